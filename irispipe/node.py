@@ -1,0 +1,168 @@
+"""The node API: a small synchronous class with typed settings, typed ports and a few hooks."""
+
+import typing
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any, ClassVar, Self, TypeAlias
+
+import pydantic
+
+from irispipe.files import RunFolder
+from irispipe.packet import Packet, Yields
+from irispipe.payload import Payload
+from irispipe.settings import CONFIG, REQUIRED, Speed, setting, validate
+
+Facts: TypeAlias = Mapping[str, Any]
+"""What is known of a stream before it runs, such as `width` and `height`. Plain data or arrays."""
+
+PLACEMENT_KEYS = ("type", "input", "process", "host", "restart")
+
+
+@dataclass(frozen=True)
+class Input:
+    """An input port with options. A bare payload type, or a union of them, is a required port."""
+
+    accepts: Any
+    optional: bool = False
+    many: bool = False
+    """Whether several edges may lead to it."""
+
+
+@dataclass(frozen=True)
+class SameAs:
+    """The type of an output that carries whatever the named input does."""
+
+    port: str
+
+
+@dataclass
+class Context:
+    """A node's place in its run."""
+
+    name: str = ""
+    upstream: Mapping[str, Facts] = field(default_factory=dict)
+    """Facts by connected input port. A feedback port has `delay_ns` alone."""
+    types: Mapping[str, type[Payload]] = field(default_factory=dict)
+    """Payload type by connected input port."""
+    connected: frozenset[str] = frozenset()
+    """The outputs that lead somewhere."""
+    facts: Facts = field(default_factory=dict)
+    """What this node's `check` returned."""
+    folder: RunFolder | None = None
+    warnings: list[str] = field(default_factory=list)
+
+
+class Node:
+    """Base of all nodes. Annotated fields are settings, unless their names start with `_`.
+
+    Hooks that are generators send what they yield: a payload goes to the output of its type.
+    """
+
+    inputs: ClassVar[Mapping[str, Any]] = {}
+    outputs: ClassVar[Mapping[str, type[Payload] | SameAs]] = {}
+    blocking: ClassVar[bool] = False
+    """Run the hooks on a thread of their own, because they wait or take long."""
+    in_time_order: ClassVar[bool] = True
+    """Feed several inputs from the one furthest behind; if False, from any that has a packet."""
+
+    def __init__(self, **settings: Any) -> None:
+        self._adopt(settings, Path())
+
+    @classmethod
+    def configure(cls, settings: Mapping[str, Any], base: Path) -> Self:
+        """Make a node whose relative paths start from `base`."""
+        node = cls.__new__(cls)
+        node._adopt(settings, base)
+        return node
+
+    def _adopt(self, settings: Mapping[str, Any], base: Path) -> None:
+        self.context = Context()
+        self.results: dict[str, Any] = {}
+        """Scalars for the summary."""
+        self.share_done: float | None = None
+        """From 0 to 1, for the progress bar. Sources that know their length set it."""
+        vars(self).update(validate(settings_model(type(self)), settings, base, PLACEMENT_KEYS))
+
+    def check(self, upstream: Mapping[str, Facts]) -> Facts:
+        """Raise `InputError` if the node can't work here, else return facts about its output.
+
+        It runs before anything starts, on an instance of its own: keep no state and write nothing.
+        """
+        return next((upstream[port] for port in self.inputs if port in upstream), {})
+
+    def start(self) -> None:
+        """Load models and compile kernels. No source begins until every node has started."""
+
+    def on_packet(self, packet: Packet[Any]) -> Yields | None:
+        """Handle one packet."""
+        raise NotImplementedError(f"{type(self).__name__} has inputs, so it needs on_packet()")
+
+    def on_progress(self, t_ns: int) -> Yields | None:
+        """Learn that every input is complete up to, but not including, stream time `t_ns`."""
+        return None
+
+    def on_gap(self, port: str) -> Yields | None:
+        """Learn that data was lost upstream, between this port's last packet and its next."""
+        return None
+
+    def on_end(self) -> Yields | None:
+        """Learn that every input has ended, and yield what is left."""
+        return None
+
+    def close(self) -> None:
+        """Release what `start` took. Always called once `start` has been, even if that failed."""
+
+    def warn(self, message: str) -> None:
+        """Put a line in the summary and under the closing table, once."""
+        if message not in self.context.warnings:
+            self.context.warnings.append(message)
+
+    def create(self, path: str | Path) -> Path:
+        """Return where to write the result file or folder `path`, relative to the run's folder.
+
+        The name is marked as partial until this node has closed.
+        """
+        if self.context.folder is None:
+            raise RuntimeError("create() works only in a run, from start() onwards")
+        return self.context.folder.claim(path)
+
+
+class Source(Node):
+    """A node that makes packets of its own, unless a forward edge leads to it."""
+
+    speed: Speed = setting("max", '1.0 is real time; "max" is as fast as possible.')
+    hold_ns: ClassVar[int] = 100_000
+    """How far progress stays behind the newest packet, since sensors report slightly unordered."""
+
+    def generate(self) -> Yields:
+        """Yield the whole stream. The runtime paces it by its stream time."""
+        raise NotImplementedError(f"{type(self).__name__} is a source, so it needs generate()")
+
+    def pace(self) -> float | None:
+        """Return stream seconds per wall second, or None to run as fast as possible."""
+        return None if self.speed == "max" else self.speed
+
+
+def input_ports(node_type: type[Node]) -> dict[str, Input]:
+    return {
+        name: port if isinstance(port, Input) else Input(port)
+        for name, port in node_type.inputs.items()
+    }
+
+
+@cache
+def settings_model(node_type: type[Node]) -> type[pydantic.BaseModel]:
+    """Build the validator for a node type's annotated fields."""
+    taken = {*PLACEMENT_KEYS, *dir(Node), "context", "results", "share_done"}
+    fields: dict[str, Any] = {}
+    for name, hint in typing.get_type_hints(node_type, include_extras=True).items():
+        if name.startswith("_") or ClassVar in (hint, typing.get_origin(hint)):
+            continue
+        if name in taken:
+            if name in Node.__annotations__:
+                continue
+            raise TypeError(f"{node_type.__name__}.{name}: irispipe uses that name; rename it")
+        fields[name] = (hint, getattr(node_type, name, REQUIRED))
+    return pydantic.create_model(node_type.__name__, __config__=CONFIG, **fields)

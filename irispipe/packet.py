@@ -1,0 +1,55 @@
+"""What hooks receive and yield."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Generic, TypeAlias, TypeVar
+
+from irispipe.payload import Payload
+
+PayloadT = TypeVar("PayloadT", bound=Payload, covariant=True)
+
+
+@dataclass(slots=True)
+class Packet(Generic[PayloadT]):
+    """A payload in its envelope."""
+
+    payload: PayloadT
+    port: str
+    """The input that it came in on."""
+    seq: int
+    """Its number among the packets of the sender's output, from 0."""
+    t_ns: int
+    """Stream time. On a feedback edge it includes the delay."""
+    origin_ns: int
+    """Wall time (`perf_counter_ns`) at which its cause left a source."""
+    source: int
+    """That source's place among the deployment's nodes."""
+    sent_ns: int
+    """Wall time at which the sender yielded it."""
+    parts: int = 1
+    """How many packets were merged to make it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Emit:
+    """Yield this in place of a bare payload to choose its output or its stream time."""
+
+    payload: Payload
+    port: str | None = None
+    t_ns: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """Yield this to promise that nothing earlier than stream time `t_ns` will follow.
+
+    A node with a feedback input has been given all feedback due up to `t_ns` when it resumes. To
+    get what is due before a later time, at most the edge's delay ahead, name it as `until_ns`.
+    """
+
+    t_ns: int
+    until_ns: int | None = None
+
+
+Yields: TypeAlias = Iterator[Payload | Emit | Progress | None]
+"""What a hook returns. None gives the runtime a turn, so that it can stop a waiting source."""

@@ -1,0 +1,1 @@
+"""Drives nodes: flow control, scheduling and process supervision."""

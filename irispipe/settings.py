@@ -1,0 +1,108 @@
+"""Types for settings, and their validation."""
+
+import re
+from collections.abc import Mapping
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+import pydantic
+from pydantic import AfterValidator, BeforeValidator, PlainValidator, ValidationInfo
+
+from irispipe.errors import InputError, suggest
+
+ModelT = TypeVar("ModelT", bound=pydantic.BaseModel)
+REQUIRED: Any = ...
+CONFIG = pydantic.ConfigDict(
+    extra="forbid",
+    validate_default=True,
+    allow_inf_nan=False,
+    arbitrary_types_allowed=True,
+    protected_namespaces=(),
+)
+_NS = {"ns": 1, "us": 10**3, "µs": 10**3, "μs": 10**3, "ms": 10**6, "s": 10**9}
+_NS |= {"min": 60 * 10**9, "h": 3600 * 10**9}
+_BYTES = {"b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
+
+
+def setting(default: Any = REQUIRED, doc: str = "", **limits: Any) -> Any:
+    """Declare a setting with help text and pydantic's limits (`gt`, `le`, ...); `...` requires it."""
+    return pydantic.Field(default, description=doc, **limits)
+
+
+def _quantity(value: object, units: Mapping[str, int], example: str) -> int:
+    match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)(e-?\d{1,2})?\s*(\S+)\s*", str(value).lower())
+    if not match or match[3] not in units:
+        raise InputError(f'expected a number and a unit, such as "{example}", not {value!r}')
+    amount = round(Decimal(match[1] + (match[2] or "")) * units[match[3]])
+    if amount >= 2**62:
+        raise InputError(f"{value!r} is too large")
+    return amount
+
+
+def parse_duration(value: object) -> int:
+    """Return nanoseconds from text such as "25ms"."""
+    return _quantity(value, _NS, "25ms")
+
+
+def _parse_size(value: object) -> int:
+    return value if isinstance(value, int) else _quantity(value, _BYTES, "32MB")
+
+
+def _parse_speed(value: Any) -> float | str:
+    if value == "max":
+        return "max"
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < 1e12:
+        raise ValueError(f'expected "max" or a number above 0 (1.0 is real time), not {value!r}')
+    return float(value)
+
+
+def _find_path(path: Path, info: ValidationInfo) -> Path:
+    found = Path((info.context or {}).get("base", "."), path.expanduser()).absolute()
+    if found.exists():
+        return found
+    if not found.parent.is_dir():
+        raise ValueError(f"{found} does not exist, and nor does its folder")
+    hint = suggest(found.name, (sibling.name for sibling in found.parent.iterdir()))
+    if not hint.startswith("Did"):
+        hint = "A relative path starts from the deployment file's folder, if there is one."
+    raise ValueError(f"{found} does not exist. {hint}")
+
+
+def _refuse_folder(path: Path) -> Path:
+    if path.is_dir():
+        raise ValueError(f"{path} is a folder; name a file in it")
+    return path
+
+
+Duration = Annotated[int, BeforeValidator(parse_duration)]
+"""Written as "25ms", held as integer nanoseconds."""
+Size = Annotated[int, BeforeValidator(_parse_size)]
+"""Written as a number of bytes or as "32MB"."""
+Speed = Annotated[float | Literal["max"], PlainValidator(_parse_speed)]
+InputPath = Annotated[Path, AfterValidator(_find_path)]
+"""A file or folder that exists, relative to the deployment file."""
+InputFile = Annotated[InputPath, AfterValidator(_refuse_folder)]
+"""A file that exists, relative to the deployment file."""
+
+
+def validate(
+    model: type[ModelT], values: Mapping[str, Any], base: Path, also: tuple[str, ...] = ()
+) -> ModelT:
+    """Check `values`, or raise `InputError` for the most telling fault. `also` are other keys."""
+    try:
+        return model.model_validate(values, context={"base": base})
+    except pydantic.ValidationError as error:
+        # A mistyped key also shows as a missing one, so unknown keys come first.
+        fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+    key = str(fault["loc"][0]) if fault["loc"] else None
+    if fault["type"] == "extra_forbidden" and len(fault["loc"]) == 1:
+        known = [field.alias or name for name, field in model.model_fields.items()]
+        message = f"unknown key {key!r}. {suggest(str(key), [*known, *also])}"
+    elif fault["type"] == "missing":
+        message = f"{fault['loc'][-1]!r} is required; add it."
+    elif fault["type"] == "value_error":
+        message = str(fault["ctx"]["error"])
+    else:
+        message = f"{fault['msg'].replace('Input should', 'must')}, not {fault['input']!r}"
+    raise InputError(message, setting=key)

@@ -1,0 +1,1 @@
+"""Carries packets between processes: msgpack over ZeroMQ, and shared memory."""

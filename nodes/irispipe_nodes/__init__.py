@@ -1,0 +1,1 @@
+"""The built-in nodes, their payload types and their algorithms."""

@@ -1,0 +1,1 @@
+"""A cellular processor array: its programs, an interpreter and a fusing compiler."""

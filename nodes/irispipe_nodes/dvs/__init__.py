@@ -1,0 +1,1 @@
+"""Dynamic vision sensors: their events, recordings and windows."""

@@ -1,0 +1,81 @@
+"""The payloads of a dynamic vision sensor."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from irispipe import Payload, freeze
+
+EVENT_DTYPE = np.dtype([("t", "<i8"), ("x", "<u2"), ("y", "<u2"), ("p", "u1")])
+
+
+class Events(Payload):
+    """Events as columns: `t` in µs, `x` and `y` from the top-left, and `p` 1 for ON, 0 for OFF."""
+
+    t: NDArray[np.int64]
+    x: NDArray[np.uint16]
+    y: NDArray[np.uint16]
+    p: NDArray[np.uint8]
+    width: int
+    height: int
+
+    def validate(self) -> None:
+        if self.t.ndim != 1 or not self.t.shape == self.x.shape == self.y.shape == self.p.shape:
+            raise ValueError("t, x, y and p must be columns of one length")
+
+    def span_ns(self) -> tuple[int, int] | None:
+        return (int(self.t[0]) * 1000, int(self.t[-1]) * 1000) if len(self.t) else None
+
+    def __len__(self) -> int:
+        return len(self.t)
+
+    def __getitem__(self, rows: slice | NDArray[Any]) -> Self:
+        t, x, y, p = (freeze(column[rows]) for column in (self.t, self.x, self.y, self.p))
+        return type(self)(t, x, y, p, self.width, self.height)
+
+    def split(self, size: int) -> Iterator[Self]:
+        """Cut into packets of at most `size` events."""
+        return (self[start : start + size] for start in range(0, len(self), size))
+
+    @classmethod
+    def merge(cls, parts: Sequence[Self]) -> Self:
+        t, x, y, p = (
+            freeze(np.concatenate([getattr(part, name) for part in parts])) for name in "txyp"
+        )
+        return cls(t, x, y, p, parts[0].width, parts[0].height)
+
+    @classmethod
+    def from_structured(cls, array: NDArray[Any], width: int, height: int) -> Self:
+        """Convert from the `t, x, y, p` array that other libraries use."""
+        return cls(array["t"], array["x"], array["y"], array["p"] > 0, width, height)
+
+    def to_structured(self) -> NDArray[Any]:
+        array = np.empty(len(self), EVENT_DTYPE)
+        for name in "txyp":
+            array[name] = getattr(self, name)
+        return array
+
+
+class Bin(Payload):
+    """One window of stream time, from `t_start_us` up to but not including `t_end_us`."""
+
+    t_start_us: int
+    t_end_us: int
+    counts: NDArray[np.int32]
+    """ON less OFF events per pixel, height × width."""
+    events: Events
+    """The window's events in order of arrival, all within the sensor."""
+    complete: bool = True
+    """False if events of this window may have been lost upstream."""
+
+    def span_ns(self) -> tuple[int, int]:
+        return self.t_start_us * 1000, self.t_end_us * 1000
+
+    @classmethod
+    def merge(cls, parts: Sequence[Self]) -> Self:
+        counts = freeze(np.sum([part.counts for part in parts], axis=0, dtype=np.int32))
+        events = Events.merge([part.events for part in parts])
+        complete = all(part.complete for part in parts)
+        return cls(parts[0].t_start_us, parts[-1].t_end_us, counts, events, complete)

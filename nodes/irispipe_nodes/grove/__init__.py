@@ -1,0 +1,1 @@
+"""Groves: classifiers that see only the order in which pixels fire."""

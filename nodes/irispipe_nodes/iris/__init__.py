@@ -1,0 +1,1 @@
+"""The intensity-ranking image sensor of Ahlberg, Åström and Forchheimer (2018)."""

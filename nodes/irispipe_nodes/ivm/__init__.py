@@ -1,0 +1,1 @@
+"""Interacting visual maps (Martel, Chau, Dudek and Cook): rotation, flow and intensity."""
