@@ -1,0 +1,31 @@
+"""Cutting a line of a text table into cells, whichever way it was saved."""
+
+import csv
+import re
+
+SEPARATORS = (";", "\t", "|", ",", " ")
+"""A space stands for any run of blanks."""
+_NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
+
+
+def split(line: str, separator: str) -> list[str]:
+    """Return the cells without quotes, padding or empty ones at the end."""
+    line = " ".join(line.split()) if separator == " " else line.strip("\r\n")
+    try:
+        (row,) = csv.reader([line], delimiter=separator, skipinitialspace=True)
+    except csv.Error:
+        return [line]
+    cells = [cell.strip() for cell in row]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def is_number(cell: str) -> bool:
+    """Tell whether a cell is a decimal number, with a point or a comma."""
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def best_separator(line: str) -> str:
+    """Return the separator that makes the most numbers of a line."""
+    return max(SEPARATORS, key=lambda separator: sum(map(is_number, split(line, separator))))
