@@ -1,9 +1,11 @@
 """The payload for anything that a person looks at."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
-from irispipe import Payload
+from irispipe import Payload, freeze
 
 
 class Picture(Payload):
@@ -18,3 +20,11 @@ class Picture(Payload):
 
     def span_ns(self) -> tuple[int, int]:
         return self.t_us * 1000, self.t_us * 1000
+
+
+def red_and_blue(counts: NDArray[Any], full: int) -> NDArray[np.uint8]:
+    """Colour whole numbers: white at 0, pure red from `full` up and pure blue from `-full` down."""
+    strength = np.arange(-full, full + 1) / full
+    red, blue = np.maximum(strength, 0), np.maximum(-strength, 0)
+    palette = np.rint(255 * (1 - np.array([blue, red + blue, red]).T)).astype(np.uint8)
+    return freeze(palette.take(np.clip(counts, -full, full) + full, axis=0))

@@ -7,8 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from irispipe import Payload, freeze
+from irispipe_nodes.picture import Picture, red_and_blue
 
 EVENT_DTYPE = np.dtype([("t", "<i8"), ("x", "<u2"), ("y", "<u2"), ("p", "u1")])
+LARGEST_SIDE = 8192
+"""The most pixels that a sensor may have across or down."""
 
 
 class Events(Payload):
@@ -51,6 +54,9 @@ class Events(Payload):
         """Convert from the `t, x, y, p` array that other libraries use."""
         return cls(array["t"], array["x"], array["y"], array["p"] > 0, width, height)
 
+    def columns(self) -> dict[str, Any]:
+        return {"t_us": self.t, "x": self.x, "y": self.y, "p": self.p}
+
     def to_structured(self) -> NDArray[Any]:
         array = np.empty(len(self), EVENT_DTYPE)
         for name in "txyp":
@@ -72,6 +78,19 @@ class Bin(Payload):
 
     def span_ns(self) -> tuple[int, int]:
         return self.t_start_us * 1000, self.t_end_us * 1000
+
+    def picture(self) -> Picture:
+        """Show ON in red and OFF in blue, at full strength from three events."""
+        return Picture(self.t_end_us, red_and_blue(self.counts, 3))
+
+    def columns(self) -> dict[str, Any]:
+        return {
+            "t_start_us": self.t_start_us,
+            "t_end_us": self.t_end_us,
+            "events": len(self.events),
+            "on": np.count_nonzero(self.events.p),
+            "complete": self.complete,
+        }
 
     @classmethod
     def merge(cls, parts: Sequence[Self]) -> Self:

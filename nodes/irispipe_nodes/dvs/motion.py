@@ -1,0 +1,94 @@
+"""How a simulated camera turns. Axes: x right, y down, z forward; ω is what a gyro reads."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from irispipe import InputError, Payload
+
+Vector = NDArray[np.float64]
+Motion = Callable[[float], Vector]
+"""Gives ω in rad/s at a time in seconds."""
+FASTEST_DEG_S = 10_000
+_PERIOD_S = 20
+
+
+class Pose(Payload):
+    """The truth at one time: ω in rad/s, and the camera-to-world rotation as a quaternion.
+
+    ω is exactly linear from one pose to the next.
+    """
+
+    t_us: int
+    wx: float
+    wy: float
+    wz: float
+    qx: float
+    qy: float
+    qz: float
+    qw: float
+
+    def span_ns(self) -> tuple[int, int]:
+        return self.t_us * 1000, self.t_us * 1000
+
+
+def shaking(peak_deg_s: float, duration_s: float, random: np.random.Generator) -> Motion:
+    """Make a hand-held motion: three sines of 0.3 to 1.5 Hz per axis, with |ω| up to the peak."""
+    rates = 2 * np.pi * random.integers(6, 31, (3, 3)) / _PERIOD_S
+    phases, sizes = random.uniform(0, 2 * np.pi, (3, 3)), random.uniform(0.5, 1, (3, 3))
+
+    def omega(t_s: Any) -> Vector:
+        return np.asarray((sizes * np.sin(rates * t_s + phases)).sum(axis=-1))
+
+    times = np.arange(0, min(duration_s, _PERIOD_S) + 5e-4, 1e-3)
+    sizes *= math.radians(peak_deg_s) / np.linalg.norm(omega(times[:, None, None]), axis=1).max()
+    return omega
+
+
+def prescribed(rows: ArrayLike) -> Motion:
+    """Make a motion from a constant `[wx, wy, wz]`, or from rows of `[t_s, wx, wy, wz]`."""
+    expected = "expected [wx, wy, wz] in rad/s, or rows of [t_s, wx, wy, wz] in rising time"
+    try:
+        table = np.array(rows, np.float64)
+    except (TypeError, ValueError):
+        raise InputError(expected) from None
+    if table.shape == (3,):
+        table = np.array([[0, *table]])
+    if table.shape[1:] != (4,) or not table.size or not np.isfinite(table).all():
+        raise InputError(expected)
+    times, *axes = np.ascontiguousarray(table.T)
+    if (np.diff(times) <= 0).any():
+        raise InputError(expected)
+    if np.linalg.norm(axes, axis=0).max() > math.radians(FASTEST_DEG_S):
+        raise InputError(f"that is faster than {FASTEST_DEG_S}°/s. Give it in rad/s.")
+    return lambda t_s: np.array([np.interp(t_s, times, axis) for axis in axes])
+
+
+def turn(orientation: Vector, first: Vector, last: Vector, seconds: float) -> Vector:
+    """Advance a quaternion (x, y, z, w) while ω goes linearly from `first` to `last`.
+
+    The step is the fourth-order Magnus expansion.
+    """
+    (ax, ay, az), (bx, by, bz) = (first * seconds).tolist(), (last * seconds).tolist()
+    x = (ax + bx) / 2 + (ay * bz - az * by) / 12
+    y = (ay + by) / 2 + (az * bx - ax * bz) / 12
+    z = (az + bz) / 2 + (ax * by - ay * bx) / 12
+    angle = math.hypot(x, y, z)
+    gain = math.sin(angle / 2) / angle if angle else 0.5
+    x, y, z, w = x * gain, y * gain, z * gain, math.cos(angle / 2)
+    return np.array([[w, z, -y, x], [-z, w, x, y], [y, -x, w, z], [-x, -y, -z, w]]) @ orientation
+
+
+def matrix(orientation: Vector) -> NDArray[np.float64]:
+    """Return a unit quaternion's rotation matrix."""
+    x, y, z, w = orientation.tolist()
+    return np.array(
+        [
+            [1 - 2 * (y * y + z * z), 2 * (x * y - z * w), 2 * (x * z + y * w)],
+            [2 * (x * y + z * w), 1 - 2 * (x * x + z * z), 2 * (y * z - x * w)],
+            [2 * (x * z - y * w), 2 * (y * z + x * w), 1 - 2 * (x * x + y * y)],
+        ]
+    )

@@ -1,0 +1,138 @@
+"""`dvs.simulator`: an event camera that turns on the spot, with exact ground truth."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from irispipe import Duration, Facts, InputError, InputFile, Progress, Source, Yields, setting
+from irispipe_nodes.dvs.calibration import Calibration
+from irispipe_nodes.dvs.events import LARGEST_SIDE, Events
+from irispipe_nodes.dvs.motion import FASTEST_DEG_S, Motion, Pose, matrix, prescribed, shaking, turn
+from irispipe_nodes.dvs.pacing import paced
+from irispipe_nodes.dvs.pixels import PixelArray, PixelModel
+from irispipe_nodes.dvs.scene import Scene, read_photograph
+
+TICK_US = 1000
+STEP_PX = 0.4
+"""The most that the view moves between two rendered frames."""
+
+
+def film(
+    scene: Scene, motion: Motion, model: PixelModel, duration_us: int, random: np.random.Generator
+) -> Iterator[Pose | Events]:
+    """Yield the pose at every millisecond and at the end, with the events between them."""
+    orientation, omega = np.array([0.0, 0, 0, 1]), motion(0)
+    frame = scene.view(matrix(orientation))
+    pixels = PixelArray(frame, model, random)
+    yield Pose(0, *omega, *orientation)
+    for start_us in range(0, duration_us, TICK_US):
+        span_us = min(TICK_US, duration_us - start_us)
+        first, last = omega, motion((start_us + span_us) / 1e6)
+        moved_px = max(math.hypot(*first), math.hypot(*last)) * span_us / 1e6 * scene.pixels_per_rad
+        steps = min(max(math.ceil(moved_px / STEP_PX), 1), span_us)
+        parts = []
+        for step in range(1, steps + 1):
+            t_us = start_us + span_us * step // steps
+            before, omega = omega, first + (last - first) * (t_us - start_us) / span_us
+            if moved_px:
+                orientation = turn(orientation, before, omega, (t_us - pixels.t_us) / 1e6)
+                frame = scene.view(matrix(orientation))
+            parts.append(pixels.expose(frame, t_us))
+        yield Events.merge(parts)
+        yield Pose(pixels.t_us, *omega, *orientation)
+
+
+class Simulator(Source):
+    """A pinhole event camera that turns inside a generated scene or a photograph.
+
+    `truth` gives its angular velocity and orientation every millisecond. Its facts hold its
+    calibration. In Python, `Simulator(...).record()` gives the same without a pipeline.
+    """
+
+    outputs = {"events": Events, "truth": Pose}
+    blocking = True
+    hold_ns = 0
+
+    width: int = setting(240, "Sensor width in pixels.", ge=1, le=LARGEST_SIDE)
+    height: int = setting(180, "Sensor height in pixels.", ge=1, le=LARGEST_SIDE)
+    field_of_view: float = setting(60.0, "Horizontal, in degrees.", ge=1, le=150)
+    duration: Duration = setting("2s", "Length of the stream.", ge=1000)
+    seed: int = setting(0, "Chooses the scene, the motion and the noise.", ge=0)
+    photograph: InputFile | None = setting(None, "A picture to use as the scene.")
+    peak_deg_s: float = setting(
+        150.0, "Top speed of the random hand-held motion, in °/s.", ge=0, le=FASTEST_DEG_S
+    )
+    angular_velocity: Any = setting(
+        None, "A motion of your own, in rad/s: [wx, wy, wz], or rows of [t_s, wx, wy, wz]."
+    )
+    threshold: float = setting(PixelModel.threshold, "Change of log intensity per event.", ge=0.01)
+    mismatch: float = setting(
+        PixelModel.mismatch, "Relative standard deviation of pixels' thresholds.", ge=0, le=1
+    )
+    imbalance: float = setting(
+        PixelModel.imbalance, "ON less OFF threshold, as a share of their mean.", ge=-1, le=1
+    )
+    refractory: Duration = setting("100us", "How long a pixel is silent after an event.")
+    noise_hz: float = setting(
+        PixelModel.noise_hz, "Random events per pixel a second.", ge=0, le=1e3
+    )
+    packet_size: int = setting(65_536, "Most events in a packet; none spans over 1 ms.", ge=1)
+
+    def calibration(self) -> Calibration:
+        return Calibration.from_field_of_view(self.field_of_view, self.width, self.height)
+
+    def scene(self) -> Scene:
+        """Return the scene, whose `view` is the true log intensity for an orientation."""
+        camera, size = self.calibration(), (self.width, self.height)
+        if self.photograph is None:
+            return Scene.generated(camera, size, self._random(0))
+        return Scene.of_photograph(read_photograph(self.photograph), camera, size)
+
+    def record(self) -> tuple[Events, NDArray[np.float64]]:
+        """Return all events, and the truth as rows of `t_us wx wy wz qx qy qz qw`."""
+        stream = list(self._film(self.scene()))
+        poses = [pose for pose in stream if isinstance(pose, Pose)]
+        truth = [[getattr(pose, field.name) for field in Pose.payload_fields] for pose in poses]
+        return Events.merge([part for part in stream if isinstance(part, Events)]), np.array(truth)
+
+    def check(self, upstream: Facts) -> Facts:
+        self._motion()
+        if self.photograph is not None:
+            read_photograph(self.photograph)
+        return {"width": self.width, "height": self.height, **self.calibration().to_facts()}
+
+    def start(self) -> None:
+        self._scene = self.scene()
+        list(film(self._scene, self._motion(), PixelModel(), 1, self._random(2)))
+
+    def generate(self) -> Yields:
+        self.results["events"] = 0
+        for part in self._film(self._scene):
+            if isinstance(part, Events):
+                self.results["events"] += len(part)
+                yield from paced(part.split(self.packet_size), self.pace(), self.hold_ns)
+            else:
+                self.share_done = part.t_us / (self.duration // 1000)
+                if "truth" in self.context.connected:
+                    yield part
+                yield Progress(part.t_us * 1000)
+
+    def _random(self, purpose: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, purpose])
+
+    def _motion(self) -> Motion:
+        if self.angular_velocity is None:
+            return shaking(self.peak_deg_s, self.duration / 1e9, self._random(1))
+        try:
+            return prescribed(self.angular_velocity)
+        except InputError as error:
+            raise InputError(str(error), setting="angular_velocity") from None
+
+    def _film(self, scene: Scene) -> Iterator[Pose | Events]:
+        model = PixelModel(
+            self.threshold, self.mismatch, self.imbalance, self.refractory / 1000, self.noise_hz
+        )
+        return film(scene, self._motion(), model, self.duration // 1000, self._random(2))
