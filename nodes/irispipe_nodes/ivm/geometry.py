@@ -1,0 +1,46 @@
+"""How a camera's rotation moves its picture: the paper's map C and the relation F = R × C."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from irispipe import InputError
+from irispipe_nodes.dvs.calibration import Calibration
+
+SMALLEST_SIDE = 16
+FIELD_OF_VIEW = (0.05, 170.0)
+"""Degrees across the sensor's width that a pinhole calibration can sensibly have."""
+
+
+def flow_basis(calibration: Calibration, width: int, height: int) -> NDArray[np.float64]:
+    """Return B, 2 × 3 × height × width: a rotation θ in radians makes the flow Bθ in pixels.
+
+    Raises `InputError` if the calibration plainly belongs to another sensor.
+    """
+    if min(width, height) < SMALLEST_SIDE:
+        raise InputError(
+            f"IVM needs {SMALLEST_SIDE} pixels or more each way, but the sensor is {width}×{height}"
+        )
+    _check_fit(calibration, width, height)
+    x, y = calibration.normalised(width, height)
+    pinhole = np.array([[x * y, -1 - x * x, y], [1 + y * y, -x * y, -x]])
+    focal = [calibration.fx, calibration.fy]
+    basis: NDArray[np.float64] = np.einsum(
+        "i,ijyx,jkyx->ikyx", focal, calibration.jacobian(x, y), pinhole
+    )
+    return basis
+
+
+def _check_fit(calibration: Calibration, width: int, height: int) -> None:
+    cx, cy, fx, fy = calibration.cx, calibration.cy, calibration.fx, calibration.fy
+    if abs(cx / width - 0.5) > 0.18 or abs(cy / height - 0.5) > 0.18:
+        raise InputError(
+            f"the calibration's centre ({cx:g}, {cy:g}) suits a sensor of about "
+            f"{2 * cx:.0f}×{2 * cy:.0f}, but this one is {width}×{height}. "
+            "Use this camera's calibration, in pixels, or correct the sensor's size."
+        )
+    degrees = np.degrees(2 * np.arctan(width / 2 / fx))
+    if not (FIELD_OF_VIEW[0] < degrees < FIELD_OF_VIEW[1] and 0.4 < fx / fy < 2.5):
+        raise InputError(
+            f"focal lengths of {fx:g} and {fy:g} don't suit a {width}×{height} sensor. "
+            "Give both in pixels, in the order fx fy cx cy."
+        )
