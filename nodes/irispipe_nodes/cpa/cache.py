@@ -44,6 +44,7 @@ def compile_stages(source: str, signature: str) -> list[Callable[..., None]]:
             # What runs is the text made here. The file gives numba a place for its machine code.
             module = sys.modules[name] = ModuleType(name)
             try:
+                vars(module).update(primitives.PRIMITIVES)
                 exec(compile(source, path, "exec"), vars(module))
                 vars(module)["STAGES"] = [jit(stage) for stage in module.STAGES]
             except BaseException:

@@ -1,25 +1,12 @@
-"""Writes a scheduled program as numba source, for one shape of array.
-
-Every address in a loop is the cell's plus a constant, which lets LLVM vectorise it. So the planes
-that live in lines share one buffer, a few rows apart, and slide down it together.
-"""
+"""Writes a scheduled program as numba source, for one shape of array."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from textwrap import indent
 
-from irispipe_nodes.cpa.instructions import ARITHMETIC, Program
+from irispipe_nodes.cpa.instructions import LANES, Program
 from irispipe_nodes.cpa.schedule import Loop, Tap, needed, schedule
 
-LANES = 16
-"""Rows are padded to whole vectors of this many cells, so that no loop has a scalar tail."""
 ARGUMENTS = "fixed, old, new, lines, row_sums, scalars, first, last"
-HEADER = """\
-from math import inf, nan, sqrt
-
-from numba import float32, float64
-
-from irispipe_nodes.cpa.primitives import gather, load, select, store
-"""
 
 
 def _whole_vectors(cells: int) -> int:
@@ -29,6 +16,10 @@ def _whole_vectors(cells: int) -> int:
 def _slots(counts: Mapping[str, int]) -> dict[tuple[str, int], int]:
     components = [(name, i) for name, count in counts.items() for i in range(count)]
     return {component: slot for slot, component in enumerate(components)}
+
+
+def _block(head: str, body: Iterable[str]) -> str:
+    return head + "\n" + indent("\n".join(body) or "pass", "    ")
 
 
 class Layout:
@@ -44,31 +35,23 @@ class Layout:
         self.scalars = _slots(program.scalars)
         loops = [loop for sweep in self.sweeps for loop in sweep]
         self.sums = {place: slot for slot, place in enumerate(s for x in loops for s in x.sums)}
-        taps = [tap for loop in loops for tap in loop.taps.values()]
-        self.margin = _whole_vectors(max((abs(tap.dx) for tap in taps), default=0))
-        self.line_pitch = self.pitch + 2 * self.margin
-        self.line_starts: list[dict[int, int]] = []
-        """For each sweep, the address of cell (0, 0) of each plane that lives in lines."""
-        self.line_cells = 0
+        self.across: dict[int, int] = {}
+        """How far along x each plane in lines is read."""
+        depths: dict[int, int] = {}
         for sweep in self.sweeps:
-            starts, rows = {}, 0
-            for loop in reversed(sweep):
-                for place in loop.lines:
-                    _, reach = _reach(sweep, place)
-                    starts[place] = (rows + reach) * self.line_pitch + self.margin
-                    rows += loop.lead + 2 * reach + 1
-            self.line_starts.append(starts)
-            self.line_cells = max(self.line_cells, (rows + self.height) * self.line_pitch)
-
-
-def _reach(sweep: list[Loop], place: int) -> tuple[int, int]:
-    """Return how far along x and y a plane is read."""
-    taps = [tap for loop in sweep for tap in loop.taps.values() if tap.source == place]
-    return max(abs(tap.dx) for tap in taps), max(abs(tap.dy) for tap in taps)
-
-
-def _block(head: str, body: Iterable[str]) -> str:
-    return head + "\n" + indent("\n".join(body) or "pass", "    ")
+            leads = {place: loop.lead for loop in sweep for place in loop.lines}
+            for loop in sweep:
+                for place, dx, dy, _ in loop.taps.values():
+                    self.across[place] = max(self.across.get(place, 0), abs(dx))
+                    depths[place] = max(depths.get(place, 0), leads[place] - loop.lead - dy)
+        margin = _whole_vectors(max(self.across.values(), default=0))
+        self.line_pitch = self.pitch + 2 * margin
+        self.rings: dict[int, tuple[int, int]] = {}
+        """For each plane in lines, its first cell's address and its rows, a power of two."""
+        self.line_cells = 0
+        for place, depth in depths.items():
+            self.rings[place] = self.line_cells + margin, 1 << depth.bit_length()
+            self.line_cells += self.line_pitch << depth.bit_length()
 
 
 class Writer:
@@ -78,105 +61,91 @@ class Writer:
         self.program, self.code, self.layout = program, program.instructions, layout
 
     def source(self) -> str:
-        bodies = [*map(self._sweep, self.layout.sweeps, self.layout.line_starts), self._finish()]
+        bodies = [*map(self._sweep, self.layout.sweeps), self._finish()]
         names = [f"stage{i}" for i in range(len(bodies))]
-        heads = [f"def {name}({ARGUMENTS}):" for name in names]
-        return "\n\n".join([HEADER, *map(_block, heads, bodies), f"STAGES = [{', '.join(names)}]\n"])
+        stages = map(_block, (f"def {name}({ARGUMENTS}):" for name in names), bodies)
+        return "\n\n".join(["from math import inf, nan", *stages, f"STAGES = [{', '.join(names)}]"])
 
-    def _expression(self, place: int) -> str:
+    def _expression(self, place: int, names: Mapping[int, str]) -> str:
         op, args, is_plane, detail = self.code[place]
         layout = self.layout
         if op == "const":
             return repr(detail)
-        if op == "broadcast":
-            return f"float32(v{args[0]})"
-        if op == "load" and not is_plane:
-            return f"load(scalars, {layout.scalars[detail]})"
-        if op == "load":
-            bank, slots = ("old", layout.written)
-            if detail in layout.fixed:
-                bank, slots = ("fixed", layout.fixed)
-            return f"load({bank}, cell + {slots[detail] * layout.height * layout.pitch})"
-        number = "float32" if is_plane else "float64"
-        return ARITHMETIC[op].source.format(*(f"v{arg}" for arg in args), number=number)
+        if op != "load":
+            return f"{op}({', '.join(names.get(arg, f's{arg}') for arg in args)})"
+        if not is_plane:
+            return f"scalars[{layout.scalars[detail]}]"
+        bank, slots = ("fixed", layout.fixed) if detail in layout.fixed else ("old", layout.written)
+        return f"load({bank}, {self._cell(slots[detail])})"
+
+    def _cell(self, slot: int) -> str:
+        return f"(y + {slot * self.layout.height}) * {self.layout.pitch} + x"
+
+    def _line(self, place: int, dy: int = 0) -> str:
+        """Return the address of row y + dy of a plane in lines, or of the nearest that exists."""
+        start, rows = self.layout.rings[place]
+        y = f"min(y + {dy}, {self.layout.height - 1})" if dy > 0 else f"max(y - {-dy}, 0)"
+        return f"{start} + ({y if dy else 'y'} & {rows - 1}) * {self.layout.line_pitch}"
 
     def _controller(self, roots: Iterable[int]) -> Iterator[str]:
         """Compute scalars. Rows are totalled in order, so no split into bands changes a sum."""
         places = needed(self.program, roots, self.layout.sums.__contains__)
         sums = {place: self.layout.sums[place] for place in places if place in self.layout.sums}
-        height = self.layout.height
         if sums:
-            yield from (f"v{place} = 0.0" for place in sums)
-            terms = (f"v{p} += load(row_sums, y + {slot * height})" for p, slot in sums.items())
-            yield _block(f"for y in range({height}):", terms)
-        yield from (f"v{p} = {self._expression(p)}" for p in places if p not in sums)
+            yield from (f"s{place} = 0.0" for place in sums)
+            terms = (f"s{p} += row_sums[row, {slot}]" for p, slot in sums.items())
+            yield _block(f"for row in range({self.layout.height}):", terms)
+        yield from (f"s{p} = {self._expression(p, {})}" for p in places if p not in sums)
 
     def _finish(self) -> Iterator[str]:
         slots = self.layout.scalars
         writes = {slots[key]: place for key, place in self.program.writes.items() if key in slots}
         yield from self._controller(writes.values())
-        yield from (f"store(scalars, {slot}, v{place})" for slot, place in writes.items())
+        yield from (f"scalars[{slot}] = s{place}" for slot, place in writes.items())
 
-    def _sweep(self, sweep: list[Loop], starts: Mapping[int, int]) -> Iterator[str]:
+    def _sweep(self, sweep: list[Loop]) -> Iterator[str]:
         body = [place for loop in sweep for place in loop.body]
         yield from self._controller(p for p in body if self.code[p].op == "broadcast")
         turns = []
-        for loop in sweep:
+        for number, loop in enumerate(sweep):
+            # Each loop has names of its own, since numba is slow over those assigned twice.
+            names = {p: f"v{number}_{p}" for p in loop.body if self.code[p].op != "broadcast"}
             turns.append(f"y = row + {loop.lead}")
-            due = f"if (y >= max(first - {loop.lead}, 0)) & (y < {self.layout.height}):"
-            turns.append(_block(due, self._row(sweep, loop, starts)))
+            due = f"if max(first - {loop.lead}, 0) <= y < {self.layout.height}:"
+            turns.append(_block(due, self._row(loop, names)))
         lead = max(loop.lead for loop in sweep)
         yield _block(f"for row in range(first - {2 * lead}, last):", turns)
 
-    def _row(self, sweep: list[Loop], loop: Loop, starts: Mapping[int, int]) -> Iterator[str]:
+    def _row(self, loop: Loop, names: Mapping[int, str]) -> Iterator[str]:
         layout = self.layout
-        yield f"line = y * {layout.line_pitch}"
-        yield from (f"total{place} = float32(0)" for place in loop.sums)
-        yield _block(f"for x in range({layout.pitch}):", self._cell(loop, starts))
-        for place in loop.sums:
-            yield f"store(row_sums, y + {layout.sums[place] * layout.height}, total{place})"
-        # Replicate the borders of new lines, as far as they are read.
-        above, below = [], []
-        for place in loop.lines:
-            (across, down), left = _reach(sweep, place), starts[place]
-            right = left + layout.width - 1
-            for step in range(1, across + 1):
-                yield _copy("line", left, left - step)
-                yield _copy("line", right, right + step)
-            for step in range(1, down + 1):
-                above.append(_copy("line + x", left, left - step * layout.line_pitch))
-                below.append(_copy("line + x", left, left + step * layout.line_pitch))
-        for y, copies in ((0, above), (layout.height - 1, below)):
-            if copies:
-                yield _block(f"for x in range({layout.pitch} * (y == {y})):", copies)
+        yield from (f"total{place} = broadcast(0.0)" for place in loop.sums)
+        yield _block(f"for x in range(0, {layout.pitch}, {LANES}):", self._vector(loop, names))
+        yield from (f"row_sums[y, {layout.sums[p]}] = fold(total{p})" for p in loop.sums)
+        for place in loop.lines:  # Repeat a new line's ends, as far as they are read.
+            line = self._line(place)
+            for step in range(1, layout.across[place] + 1):
+                for end, beyond in ((0, -step), (layout.width - 1, layout.width - 1 + step)):
+                    yield f"lines[{line} + {beyond}] = lines[{line} + {end}]"
 
-    def _cell(self, loop: Loop, starts: Mapping[int, int]) -> Iterator[str]:
+    def _vector(self, loop: Loop, names: Mapping[int, str]) -> Iterator[str]:
         layout = self.layout
-        yield f"cell = y * {layout.pitch} + x"
-        yield "here = line + x"
-        # A name is assigned once, or numba spends long on renaming it.
-        for place in loop.body:
-            if place in loop.taps:
-                yield f"v{place} = {self._tap(loop.taps[place], starts)}"
-            elif self.code[place].op != "broadcast":
-                yield f"v{place} = {self._expression(place)}"
-        yield from (f"store(lines, here + {starts[place]}, v{place})" for place in loop.lines)
+        for place, name in names.items():
+            tap = loop.taps.get(place)
+            yield f"{name} = {self._tap(tap) if tap else self._expression(place, names)}"
+        values = {place: names.get(place, f"s{place}") for place in loop.body}
+        yield from (f"store(lines, {self._line(p)} + x, {values[p]})" for p in loop.lines)
         for register, place in loop.writes.items():
-            start = layout.written[register] * layout.height * layout.pitch
-            yield f"store(new, cell + {start}, v{place})"
+            yield f"store(new, {self._cell(layout.written[register])}, {values[place]})"
         for place in loop.sums:
-            term = f"select(x < {layout.width}, v{self.code[place].args[0]}, float32(0))"
-            yield f"total{place} = gather(total{place}, {term})"
+            term = values[self.code[place].args[0]]
+            if layout.width < layout.pitch:
+                term = f"keep({term}, 0, {layout.width} - x)"
+            yield f"total{place} = add(total{place}, {term})"
 
-    def _tap(self, tap: Tap, starts: Mapping[int, int]) -> str:
-        layout = self.layout
-        read = f"load(lines, here + {starts[tap.source] + tap.dy * layout.line_pitch + tap.dx})"
+    def _tap(self, tap: Tap) -> str:
+        read = f"load(lines, {self._line(tap.source, tap.dy)} + x + {tap.dx})"
         if tap.border == "edge":
             return read
-        axis, step, size = ("x", tap.dx, layout.width) if tap.dx else ("y", tap.dy, layout.height)
-        inside = f"{axis} < {size - step}" if step > 0 else f"{axis} >= {-step}"
-        return f"select({inside}, {read}, float32(0))"
-
-
-def _copy(base: str, source: int, target: int) -> str:
-    return f"store(lines, {base} + {target}, load(lines, {base} + {source}))"
+        if tap.dx:
+            return f"keep({read}, {-tap.dx} - x, {self.layout.width - tap.dx} - x)"
+        return f"keep({read}, 0, {LANES} * (0 <= y + {tap.dy} < {self.layout.height}))"

@@ -8,21 +8,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from irispipe_nodes.cpa.cache import compile_stages
-from irispipe_nodes.cpa.codegen import LANES, Layout, Writer
+from irispipe_nodes.cpa.codegen import Layout, Writer
+from irispipe_nodes.cpa.instructions import LANES
 from irispipe_nodes.cpa.interpreter import Interpreter
 
-SIGNATURE = "void(f4[:, :, ::1], f4[:, :, ::1], f4[:, :, ::1], f4[::1], f4[::1], f8[::1], i8, i8)"
+SIGNATURE = "void(f4[:,:,::1], f4[:,:,::1], f4[:,:,::1], f4[::1], f4[:,::1], f8[::1], i8, i8)"
 
 
 def _aligned(*shape: int) -> NDArray[np.float32]:
     """Return zeros that start on a vector's boundary, so that no load straddles cache lines."""
-    cells = np.zeros(prod(shape) + 8 * LANES, np.float32)
+    cells = np.zeros(prod(shape) + LANES, np.float32)
     start = -cells.ctypes.data // cells.itemsize % LANES
     return cells[start : start + prod(shape)].reshape(shape)
 
 
 class Fused(Interpreter):
-    """The interpreter's results, faster. Only the order of addition within a row's sum differs."""
+    """Gives the interpreter's results to the last bit. Each shape of array compiles once."""
 
     def _allocate(self) -> dict[str, NDArray[Any]]:
         layout = Layout(self.program, self.shape)
@@ -30,7 +31,7 @@ class Fused(Interpreter):
         fixed = _aligned(len(layout.fixed), layout.height, layout.pitch)
         old, new = (_aligned(len(layout.written), layout.height, layout.pitch) for _ in range(2))
         scalars = np.zeros(len(layout.scalars))
-        rest = _aligned(layout.line_cells), _aligned(len(layout.sums) * layout.height), scalars
+        rest = _aligned(layout.line_cells), _aligned(layout.height, len(layout.sums)), scalars
         counts = {**self.program.planes, **self.program.scalars}
 
         def views(bank: NDArray[Any], slots: Mapping[tuple[str, int], int]) -> dict[str, Any]:

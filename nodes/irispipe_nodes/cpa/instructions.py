@@ -20,27 +20,21 @@ import numpy as np
 
 Border = Literal["edge", "zero"]
 """What a cell reads from beyond the array: its own value, or zero."""
-
-
-class Arithmetic(NamedTuple):
-    """An operation's meaning, and its spelling in compiled code."""
-
-    apply: Callable[..., Any]
-    source: str
-
-
-ARITHMETIC = {
-    "add": Arithmetic(np.add, "{} + {}"),
-    "sub": Arithmetic(np.subtract, "{} - {}"),
-    "mul": Arithmetic(np.multiply, "{} * {}"),
-    "div": Arithmetic(np.divide, "{} / {}"),
-    "neg": Arithmetic(np.negative, "-{}"),
-    "abs": Arithmetic(np.abs, "abs({})"),
-    "sqrt": Arithmetic(np.sqrt, "sqrt({})"),
-    "min": Arithmetic(lambda a, b: np.where(a < b, a, b), "select({0} < {1}, {0}, {1})"),
-    "max": Arithmetic(lambda a, b: np.where(a > b, a, b), "select({0} > {1}, {0}, {1})"),
-    "less": Arithmetic(np.less, "{number}({} < {})"),
-    "where": Arithmetic(np.where, "select({} != {number}(0), {}, {})"),
+LANES = 16
+"""A row is summed in this many interleaved float32 parts, which are then added half onto half.
+Rows are totalled from the top in float64. The order is fixed so that every run gives one result."""
+ARITHMETIC: dict[str, Callable[..., Any]] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "neg": np.negative,
+    "abs": np.abs,
+    "sqrt": np.sqrt,
+    "minimum": lambda a, b: np.where(a < b, a, b),
+    "maximum": lambda a, b: np.where(a > b, a, b),
+    "less": np.less,
+    "where": np.where,
 }
 
 

@@ -5,7 +5,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from irispipe_nodes.cpa.instructions import ARITHMETIC, Instruction, Program
+from irispipe_nodes.cpa.instructions import ARITHMETIC, LANES, Instruction, Program
+
+
+def _total(plane: NDArray[np.float32]) -> Any:
+    padded = np.pad(plane, ((0, 0), (0, -plane.shape[1] % LANES)))
+    parts = padded.reshape(len(plane), -1, LANES).cumsum(axis=1)[:, -1] + 0
+    while half := parts.shape[1] // 2:
+        parts = parts[:, :half] + parts[:, half:]
+    return parts.cumsum(dtype=np.float64)[-1]
 
 
 class Interpreter:
@@ -53,5 +61,5 @@ class Interpreter:
                 padded = np.pad(args[0], 1, "edge" if border == "edge" else "constant")
                 return padded[1 + dy :, 1 + dx :][: self.shape[0], : self.shape[1]]
             case "sum", _:
-                return args[0].sum(axis=1).sum(dtype=np.float64)
-        return ARITHMETIC[instruction.op].apply(*args)
+                return _total(args[0])
+        return ARITHMETIC[instruction.op](*args)

@@ -1,47 +1,116 @@
-"""What compiled CPA programs are made of, besides arithmetic.
+"""What compiled CPA programs are made of: numba intrinsics on vectors of LANES cells.
 
-The intrinsics are single LLVM instructions. Array indexing and `if` would do the same, but take
-numba several times longer to compile. Nothing here checks bounds: `codegen.Layout` fixes them all.
+Left to find the vectors itself, LLVM gave slower loops and took longer over them. Arithmetic here
+is exact IEEE, on a vector or on a float64. Nothing checks bounds: `codegen.Layout` fixes them all.
 """
 
+from collections.abc import Callable
 from typing import Any
 
+from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
+from numba.extending import intrinsic, models, register_model
+
+from irispipe_nodes.cpa.instructions import LANES
+
+_FLOATS, _LANE = ir.VectorType(ir.FloatType(), LANES), ir.IntType(32)
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, args[0])
-    return builder.gep(array.data, [args[1]], inbounds=True)
+class Cells(types.Type):  # type: ignore[misc]
+    """The numba type of LANES neighbouring cells of a row."""
 
 
-def _load(_: Any, array: Any, index: Any) -> Any:
-    """array[index]"""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, signature, args))
-
-    return array.dtype(array, types.intp), build
+CELLS = Cells("cpa_cells")
+register_model(Cells)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
 
 
-def _store(_: Any, array: Any, index: Any, value: Any) -> Any:
-    """array[index] = value"""
+def _unary(build: Callable[..., Any], result: Any = None) -> Any:
+    return intrinsic(lambda _, a: ((result or a)(a), lambda _, ll, __, args: build(ll, *args)))
 
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        builder.store(args[2], _address(context, builder, signature, args))
+
+def _binary(build: Callable[..., Any]) -> Any:
+    return intrinsic(lambda _, a, b: (a(a, a), lambda _, ll, __, args: build(ll, *args)))
+
+
+def _number(like: Any, number: float) -> Any:
+    return ir.Constant(like.type, [number] * LANES if like.type == _FLOATS else number)
+
+
+def _call(ll: Any, name: str, a: Any) -> Any:
+    name = f"llvm.{name}.{f'v{LANES}f32' if a.type == _FLOATS else 'f64'}"
+    return ll.call(ll.module.declare_intrinsic(name, fnty=ir.FunctionType(a.type, [a.type])), [a])
+
+
+def _shuffle(ll: Any, vector: Any, lanes: list[int]) -> Any:
+    return ll.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_LANE, len(lanes)), lanes))
+
+
+def _spread(ll: Any, value: Any) -> Any:
+    empty = ir.Constant(ir.VectorType(value.type, LANES), None)
+    return _shuffle(ll, ll.insert_element(empty, value, _LANE(0)), [0] * LANES)
+
+
+def _fold(ll: Any, vector: Any) -> Any:
+    while half := vector.type.count // 2:
+        low, high = list(range(half)), list(range(half, 2 * half))
+        vector = ll.fadd(_shuffle(ll, vector, low), _shuffle(ll, vector, high))
+    return ll.extract_element(vector, _LANE(0))
+
+
+def _address(context: Any, ll: Any, signature: Any, args: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, ll, args[0])
+    return ll.bitcast(ll.gep(array.data, [args[1]]), _FLOATS.as_pointer())
+
+
+def _load(_: Any, array: Any, start: Any) -> Any:
+    def build(context: Any, ll: Any, signature: Any, args: Any) -> Any:
+        return ll.load(_address(context, ll, signature, args), align=4)
+
+    return CELLS(array, types.intp), build
+
+
+def _store(_: Any, array: Any, start: Any, cells: Any) -> Any:
+    def build(context: Any, ll: Any, signature: Any, args: Any) -> Any:
+        ll.store(args[2], _address(context, ll, signature, args), align=4)
         return context.get_dummy_value()
 
-    return types.none(array, types.intp, array.dtype), build
+    return types.none(array, types.intp, CELLS), build
 
 
-def _select(_: Any, condition: Any, a: Any, b: Any) -> Any:
-    """a if condition else b"""
-    return a(types.boolean, a, a), lambda _, builder, __, args: builder.select(*args)
+def _keep(_: Any, cells: Any, low: Any, high: Any) -> Any:
+    def build(_: Any, ll: Any, __: Any, args: Any) -> Any:
+        lanes = ir.Constant(ir.VectorType(_LANE, LANES), list(range(LANES)))
+        low, high = (_spread(ll, ll.trunc(bound, _LANE)) for bound in args[1:])
+        inside = ll.and_(ll.icmp_signed(">=", lanes, low), ll.icmp_signed("<", lanes, high))
+        return ll.select(inside, args[0], _number(args[0], 0))
+
+    return CELLS(CELLS, types.intp, types.intp), build
 
 
-def _gather(_: Any, total: Any, term: Any) -> Any:
-    """total + term, which alone may be reordered, so that a row's sum is vectorised."""
-    return total(total, total), lambda _, builder, __, args: builder.fadd(*args, flags=["reassoc"])
+def _where(_: Any, mask: Any, a: Any, b: Any) -> Any:
+    def build(_: Any, ll: Any, __: Any, args: Any) -> Any:
+        return ll.select(ll.fcmp_unordered("!=", args[0], _number(args[0], 0)), *args[1:])
+
+    return a(a, a, a), build
 
 
-load, store, select, gather = map(intrinsic, (_load, _store, _select, _gather))
+PRIMITIVES = {
+    "add": _binary(lambda ll, a, b: ll.fadd(a, b)),
+    "sub": _binary(lambda ll, a, b: ll.fsub(a, b)),
+    "mul": _binary(lambda ll, a, b: ll.fmul(a, b)),
+    "div": _binary(lambda ll, a, b: ll.fdiv(a, b)),
+    "neg": _unary(lambda ll, a: ll.fneg(a)),
+    "abs": _unary(lambda ll, a: _call(ll, "fabs", a)),
+    "sqrt": _unary(lambda ll, a: _call(ll, "sqrt", a)),
+    "minimum": _binary(lambda ll, a, b: ll.select(ll.fcmp_ordered("<", a, b), a, b)),
+    "maximum": _binary(lambda ll, a, b: ll.select(ll.fcmp_ordered(">", a, b), a, b)),
+    "less": _binary(
+        lambda ll, a, b: ll.select(ll.fcmp_ordered("<", a, b), _number(a, 1), _number(a, 0))
+    ),
+    "where": intrinsic(_where),
+    "broadcast": _unary(lambda ll, a: _spread(ll, ll.fptrunc(a, ir.FloatType())), CELLS),
+    "load": intrinsic(_load),  # load(array, start), counting cells
+    "store": intrinsic(_store),  # store(array, start, cells)
+    "keep": intrinsic(_keep),  # keep(cells, low, high) zeroes all lanes but low:high
+    "fold": _unary(_fold, types.float32),  # fold(cells) adds the lanes, half onto half
+}

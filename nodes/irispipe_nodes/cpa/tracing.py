@@ -80,11 +80,11 @@ def sqrt(a: Value) -> Value:
 
 
 def minimum(a: Operand, b: Operand) -> Value:
-    return _arithmetic("min", a, b)
+    return _arithmetic("minimum", a, b)
 
 
 def maximum(a: Operand, b: Operand) -> Value:
-    return _arithmetic("max", a, b)
+    return _arithmetic("maximum", a, b)
 
 
 def clip(a: Value, low: Operand, high: Operand) -> Value:
