@@ -1,0 +1,100 @@
+"""The `irispipe grove` commands."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from irispipe.cli import RunOptions, run_graph, run_options
+
+
+@click.group()
+def grove() -> None:
+    """Train and evaluate classifiers for an intensity-ranking sensor.
+
+    DATA is an .npz of `images` and `labels`, a CIFAR-10 binary batch or its folder, or
+    builtin:shapes.
+    """
+
+
+@grove.command()
+@click.argument("data")
+@click.option(
+    "--out",
+    metavar="MODEL",
+    required=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The model file to write.",
+)
+@click.option("--method", metavar="NAME", help="paper, the default, is the paper's voting Grove.")
+@click.option("--classes", metavar="A,B", default="", help="Only these, by name or number.")
+@click.option("--ferns", type=int, help="Number of ferns.  [default: 40]")
+@click.option("--tests", type=int, help="Tests in each fern.  [default: 8]")
+@click.option("--seed", type=click.IntRange(min=0), help="For the random tests.  [default: 0]")
+@click.option("--overwrite", is_flag=True, help="Replace MODEL if it exists.")
+def train(data: str, out: Path, classes: str, overwrite: bool, **options: Any) -> None:
+    """Train a model on DATA. Of a CIFAR-10 folder it reads the training batches."""
+    from irispipe import InputError
+    from irispipe_nodes.grove.model import Model
+    from irispipe_nodes.iris.dataset import list_names
+    from irispipe_nodes.iris.sources import load_dataset, split_names
+
+    if out.exists() and Path(data).exists() and out.samefile(data):
+        raise InputError(f"{out} is the training data. Choose another name for the model.")
+    if out.exists() and not overwrite:
+        raise InputError(f"{out} exists. Choose another name, or --overwrite.")
+    given = {name: value for name, value in options.items() if value is not None}
+    model = Model.train(load_dataset(data, "train").select(split_names(classes)), **given)
+    model.save(out)
+    header = model.header
+    click.echo(
+        f"Wrote {out}: method {header.method}, {model.classifier.table_bytes:,} bytes of tables, "
+        f"from {header.training_images:,} images of {header.width}×{header.height} in "
+        f"{len(header.classes)} classes ({list_names(header.classes)})."
+    )
+
+
+@grove.command("eval")
+@click.argument("model", type=click.Path(path_type=Path))
+@click.argument("data")
+@click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
+@run_options
+def evaluate(model: Path, data: str, as_json: bool, options: RunOptions) -> None:
+    """Stream DATA through emitter, arbiter and voter, and score MODEL's verdicts.
+
+    Of a CIFAR-10 folder it reads the test batch. Images of classes that MODEL was not trained on
+    are left out. The run's folder gets verdicts.csv, with a row per frame.
+    """
+    from irispipe import Graph
+
+    graph = Graph("grove-eval")
+    graph.add("emitter", "iris.emitter", data=data, classes=_shared_classes(model, data))
+    graph.add("arbiter", "aer.arbiter", input="emitter.firings")
+    graph.add("voter", "grove.voter", input="arbiter", model=model)
+    graph.add("scorer", "grove.scorer", input=["voter", "emitter.labels"])
+    graph.add("verdicts", "sink.csv", input="scorer")
+    nodes = run_graph(graph, options).summary["nodes"]
+    figures = nodes["scorer"]["results"] | {"table_bytes": nodes["voter"]["results"]["table_bytes"]}
+    if as_json:
+        click.echo(json.dumps(figures))
+        return
+    for name, value in figures.items():
+        click.echo(f"{name:<12} {value:.4f}" if isinstance(value, float) else f"{name:<12} {value}")
+
+
+def _shared_classes(model_path: Path, source: str) -> list[str]:
+    """Name the data's classes that the model knows, and say which of either are left out."""
+    from irispipe_nodes.grove.model import Model
+    from irispipe_nodes.grove.scorer import match_classes
+    from irispipe_nodes.iris.dataset import list_names
+    from irispipe_nodes.iris.sources import load_dataset
+
+    model, data = Model.load(model_path), load_dataset(source)
+    model.check_sensor(*data.size)
+    matches = match_classes(model.header.classes, data.classes)
+    if unknown := [category for category in data.classes if category.number not in matches]:
+        click.echo(f"Left out, as the model doesn't know them: {list_names(unknown)}", err=True)
+    if unseen := [known for known in model.header.classes if known.number not in matches.values()]:
+        click.echo(f"Untested, as the data has none: {list_names(unseen)}", err=True)
+    return [category.names[0] for category in data.classes if category.number in matches]

@@ -1,0 +1,105 @@
+"""The `grove.scorer` node."""
+
+from collections import deque
+from collections.abc import Mapping
+
+import numpy as np
+
+from irispipe import Facts, InputError, Node, Packet, Yields
+from irispipe_nodes.grove.verdicts import Scores, Verdicts
+from irispipe_nodes.iris.dataset import Category, list_names
+from irispipe_nodes.iris.firings import Labels
+
+
+def match_classes(known: list[Category], shown: list[Category]) -> dict[int, int]:
+    """Return the model's number for each class of the data that it knows, by the data's number."""
+    # A name outranks a number: class 0 of the shapes is not class 0 of CIFAR-10.
+    named = all(len(category.names) > 1 for category in (*known, *shown))
+    numbers = {name: number for number, names in known for name in names[: 1 if named else None]}
+    matches = {
+        number: numbers[name] for number, names in shown for name in names if name in numbers
+    }
+    if not matches:
+        raise InputError(
+            f"the model knows the classes {list_names(known)}, but the data has "
+            f"{list_names(shown)}. Label the data as the training data was, or train on its like."
+        )
+    return matches
+
+
+class Scorer(Node):
+    """Joins verdicts with the emitter's labels, and reports accuracy and the share of pixels read.
+
+    A frame whose verdict is incomplete, or never comes, counts as wrong.
+    """
+
+    inputs = {"verdicts": Verdicts, "labels": Labels}
+    outputs = {"scores": Scores}
+    in_time_order = False  # Rows are joined by frame number, so neither input need wait.
+
+    def check(self, upstream: Mapping[str, Facts]) -> Facts:
+        _match(upstream)
+        return upstream["verdicts"]
+
+    def start(self) -> None:
+        self._matches = _match(self.context.upstream)
+        self._waiting: deque[Verdicts] = deque()
+        self._truth: dict[int, int] = {}
+        self._newest_label = -1
+        self._frames = self._complete = self._correct = self._read = self._unlabelled = 0
+
+    def on_packet(self, packet: Packet[Verdicts | Labels]) -> Yields:
+        rows = packet.payload
+        if not rows:
+            return
+        if isinstance(rows, Labels):
+            self._truth.update(zip(rows.frame.tolist(), rows.label.tolist(), strict=True))
+            self._newest_label = rows.frame.item(-1)
+            self._frames += len(rows)
+        else:
+            self._waiting.append(rows)
+        while self._waiting and self._waiting[0].frame[-1] <= self._newest_label:
+            yield from self._score(self._waiting.popleft())
+
+    def _score(self, verdicts: Verdicts) -> Yields:
+        labelled = [frame in self._truth for frame in verdicts.frame.tolist()]
+        if not all(labelled):
+            self._unlabelled += labelled.count(False)
+            verdicts = verdicts[np.array(labelled)]
+        truth = [self._truth.pop(frame) for frame in verdicts.frame.tolist()]
+        wanted = truth if self._matches is None else [self._matches.get(t) for t in truth]
+        if None in wanted:
+            self.warn("some frames are of classes that the model doesn't know; they count as wrong")
+        correct = verdicts.complete & (verdicts.label == np.array(wanted))
+        self._complete += int(np.count_nonzero(verdicts.complete))
+        self._correct += int(np.count_nonzero(correct))
+        self._read += int(verdicts.addresses_read @ verdicts.complete)
+        if truth:
+            yield Scores(**verdicts.columns(), truth=np.array(truth), correct=correct)
+
+    def on_end(self) -> Yields:
+        while self._waiting:
+            yield from self._score(self._waiting.popleft())
+        sensor = self.context.upstream["verdicts"]
+        offered = self._complete * sensor.get("width", 0) * sensor.get("height", 0)
+        incomplete = self._frames - self._complete
+        self.results.update(
+            accuracy=self._correct / self._frames if self._frames else None,
+            pixels_read=self._read / offered if offered else None,
+            frames=self._frames,
+            correct=self._correct,
+            incomplete=incomplete,
+        )
+        if incomplete:
+            self.warn(f"{incomplete:,} frames have no complete verdict, and count as wrong")
+        if self._unlabelled:
+            self.warn(f"{self._unlabelled:,} verdicts have no label, and are left out")
+
+
+def _match(upstream: Mapping[str, Facts]) -> dict[int, int] | None:
+    """Return None if an input doesn't list its classes, so that numbers are taken as they are."""
+    known, shown = (
+        [Category(*entry) for entry in upstream[port].get("classes", [])]
+        for port in ("verdicts", "labels")
+    )
+    return match_classes(known, shown) if known and shown else None

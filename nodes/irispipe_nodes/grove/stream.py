@@ -1,0 +1,93 @@
+"""Turns a stream of firings into one verdict per frame, for any method."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from irispipe import InputError, freeze
+from irispipe_nodes.grove.method import UNDECIDED
+from irispipe_nodes.grove.model import Model
+from irispipe_nodes.grove.verdicts import NO_LABEL, Verdicts
+from irispipe_nodes.iris.firings import Firings
+
+MAX_MISSING_FRAMES = 1_000_000
+
+
+class FrameReader:
+    """Classifies frames as their addresses arrive, however they are cut into packets."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.stale = 0
+        """Addresses that came after a later frame had begun, and were ignored."""
+        self.after_gap = False
+        """Whether addresses were lost since the last one that was read."""
+        self._tally = model.classifier.tally()
+        self._tally.read(freeze(np.empty(0, np.uint32)))
+        self._frame = -1
+        self._open = False
+        self._intact = True
+        self._addresses_read = 0
+        self._newest_ns = 0
+        self._rows: list[tuple[int, int, int, int, bool]] = []
+
+    def read(self, firings: Firings) -> Verdicts | None:
+        """Return the verdicts that these firings settle, if any."""
+        self.model.check_sensor(firings.width, firings.height)
+        if not len(firings):
+            return None
+        frames = firings.frame
+        changes = (frames[1:] != frames[:-1]).nonzero()[0] + 1
+        for start, stop in pairwise([0, *changes.tolist(), len(frames)]):
+            frame = frames.item(start)
+            if frame < self._frame:
+                self.stale += stop - start
+                continue
+            if frame > self._frame:
+                self._begin(frame, firings.t_ns.item(start))
+            self.after_gap = False
+            if self._open:
+                count, winner = self._tally.read(firings.address[start:stop])
+                self._addresses_read += count
+                if winner != UNDECIDED:
+                    label = self.model.header.classes[winner].number
+                    self._settle(firings.t_ns.item(start + count - 1), label, self._intact)
+        self._newest_ns = firings.t_ns.item(-1)
+        return self._take()
+
+    def note_gap(self) -> None:
+        """Learn that addresses were lost here: this frame's, or the first of the next one seen."""
+        self._intact, self.after_gap = False, True
+
+    def end(self) -> Verdicts | None:
+        """Return the verdict on a frame that the end of the stream cut off."""
+        if self._open:
+            self._settle(self._newest_ns, NO_LABEL, complete=False)
+        return self._take()
+
+    def _begin(self, frame: int, t_ns: int) -> None:
+        if self._open:
+            self._settle(t_ns, NO_LABEL, complete=False)
+        # A stream may begin at any frame, unless its beginning is known to be lost.
+        if self._frame >= 0 or self.after_gap:
+            missing = range(self._frame + 1, frame)
+            if len(missing) > MAX_MISSING_FRAMES:
+                raise InputError(
+                    f"frame {frame} follows {len(missing):,} missing frames, and the limit is "
+                    f"{MAX_MISSING_FRAMES:,}. Number the frames 0, 1, 2 and so on."
+                )
+            self._rows += [(t_ns, lost, NO_LABEL, 0, False) for lost in missing]
+        self._frame, self._open, self._intact = frame, True, not self.after_gap
+        self._addresses_read = 0
+        self._tally.reset()
+
+    def _settle(self, t_ns: int, label: int, complete: bool) -> None:
+        self._rows.append((t_ns, self._frame, label, self._addresses_read, complete))
+        self._open = False
+
+    def _take(self) -> Verdicts | None:
+        if not self._rows:
+            return None
+        t_ns, frame, label, read, complete = freeze(np.array(self._rows, np.int64).T.copy())
+        self._rows = []
+        return Verdicts(t_ns, frame.astype(np.uint32), label, read, complete.astype(bool))

@@ -1,0 +1,115 @@
+"""The IRIS pixel array (Section 2): light in, addresses out, brightest first."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from irispipe import freeze
+from irispipe_nodes.iris.firings import Firings
+from irispipe_nodes.jit import kernel
+
+EXPOSURE_NS = 20_000_000
+DYNAMIC_RANGE = 1024
+"""Exposure over white time by default: enough for every level of a 10-bit image to fire."""
+_DIGIT_BITS = 10
+
+
+@dataclass(frozen=True)
+class Sensor:
+    """A pixel of level I fires `white_ns` · `white` / I after its exposure begins (Figure 1).
+
+    The paper leaves two cases open. Of equal pixels the lower address fires first, and pixels
+    that have not fired by the end of the exposure are flushed then, in address order.
+    """
+
+    white: int
+    """The level of a white pixel."""
+    exposure_ns: int = EXPOSURE_NS
+    white_ns: float = EXPOSURE_NS / DYNAMIC_RANGE
+
+    @property
+    def dark(self) -> int:
+        """The highest level that is flushed."""
+        return int(self.white * self.white_ns / self.exposure_ns)
+
+    def expose(self, images: NDArray[Any], first_frame: int = 0, start_ns: int = 0) -> Firings:
+        """Expose `images` (count × height × width, unsigned levels) one straight after another."""
+        count, height, width = images.shape
+        levels = images.reshape(count, height * width)
+        order = self._order(levels)
+        t_ns = np.empty(order.shape, np.int64)
+        charge = float(self.white * self.white_ns)
+        _time_firings(levels, order, self.dark, charge, start_ns, self.exposure_ns, t_ns)
+        frame = np.arange(first_frame, first_frame + count, dtype=np.uint32).repeat(height * width)
+        return Firings(freeze(t_ns.ravel()), freeze(order.ravel()), freeze(frame), width, height)
+
+    def ranks(self, images: NDArray[Any]) -> NDArray[np.uint32]:
+        """Return each pixel's place in its frame's firing order, as count × pixels."""
+        return _invert(self._order(images.reshape(len(images), -1)))
+
+    def _order(self, levels: NDArray[Any]) -> NDArray[np.uint32]:
+        order = np.empty(levels.shape, np.uint32)
+        bits = int(levels.max(initial=1)).bit_length()
+        _sort_addresses(levels, self.dark, -(-bits // _DIGIT_BITS), order)
+        return order
+
+
+@kernel
+def _sort_addresses(
+    levels: NDArray[Any], dark: int, passes: int, order: NDArray[np.uint32]
+) -> None:
+    """Stable radix sort by falling level. Images of up to 10 bits take one counting pass."""
+    pixels = levels.shape[1]
+    top = (1 << _DIGIT_BITS) - 1
+    # Unsigned indices spare numba its test for negative ones.
+    digits = np.empty(pixels, np.uint16)
+    places = np.empty(top + 1, np.uint32)
+    for frame in range(len(levels)):
+        light, addresses = levels[frame], order[frame]
+        for done in range(passes):
+            for pixel in range(pixels):
+                level = light[pixel] if light[pixel] > dark else 0
+                digits[pixel] = top - ((level >> done * _DIGIT_BITS) & top)
+            places[:] = 0
+            for digit in digits:
+                places[digit] += 1
+            total = 0
+            for digit in range(top + 1):
+                places[digit], total = total, total + places[digit]
+            if done == 0:
+                for pixel in range(pixels):
+                    addresses[places[digits[pixel]]] = pixel
+                    places[digits[pixel]] += 1
+            else:
+                for address in addresses.copy():
+                    addresses[places[digits[address]]] = address
+                    places[digits[address]] += 1
+
+
+@kernel
+def _time_firings(
+    levels: NDArray[Any],
+    order: NDArray[np.uint32],
+    dark: int,
+    charge: float,
+    start_ns: int,
+    exposure_ns: int,
+    t_ns: NDArray[np.int64],
+) -> None:
+    for frame in range(len(levels)):
+        light, addresses, times = levels[frame], order[frame], t_ns[frame]
+        for place in range(len(addresses)):
+            level = light[addresses[place]]
+            delay_ns = int(charge / level) if level > dark else exposure_ns
+            times[place] = start_ns + frame * exposure_ns + delay_ns
+
+
+@kernel
+def _invert(order: NDArray[np.uint32]) -> NDArray[np.uint32]:
+    ranks = np.empty_like(order)
+    for frame in range(len(order)):
+        for place in range(order.shape[1]):
+            ranks[frame, order[frame, place]] = place
+    return ranks

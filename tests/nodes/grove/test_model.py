@@ -1,0 +1,81 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from irispipe import InputError
+from irispipe_nodes.grove.model import Model
+from irispipe_nodes.grove.scorer import match_classes
+from irispipe_nodes.iris.dataset import Category, Dataset
+from tests.nodes.grove import reference
+
+IMAGES = np.random.default_rng(0).integers(0, 9, (300, 8, 8))
+LABELS = np.repeat([0, 1, 2], [200, 70, 30])
+DATA = Dataset.from_arrays(IMAGES, LABELS)
+
+
+def test_each_leaf_votes_by_equation_1():
+    grove = Model.train(DATA, ferns=8, tests=4).classifier
+    assert sorted(grove.pairs.ravel()) == list(range(64))
+    leaves = reference.leaves(IMAGES, grove.pairs)
+    for fern, leaf in np.ndindex(8, 16):
+        counts = np.bincount(LABELS[leaves[:, fern] == leaf], minlength=3)
+        assert grove.outputs[fern, leaf] == np.argmax((counts + 1) / [216, 86, 46])
+    assert grove.table_bytes == 8 * 16 + 64 * 2
+
+
+def test_the_file_depends_on_the_seed_alone_and_loads_back():
+    for name, seed in (("a", 1), ("b", 1), ("c", 2)):
+        model = Model.train(DATA, seed=seed, ferns=4)
+        model.save(name)
+    assert Path("a").read_bytes() == Path("b").read_bytes() != Path("c").read_bytes()
+    loaded = Model.load("c")
+    assert loaded.header == model.header
+    np.testing.assert_equal(vars(loaded.classifier), vars(model.classifier))
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "message"),
+    [
+        (DATA, {}, "need 640 pixels, but the images have 64. Set ferns to 4"),
+        (DATA, {"ferns": 1, "tests": 17}, "1 to 16 tests"),
+        (DATA, {"method": "oak"}, "Choose from: paper"),
+        (DATA.select(["1"]), {}, "two classes"),
+        (DATA.select(count=250), {}, "no image is of class 2"),
+    ],
+)
+def test_impossible_training_is_refused(data, options, message):
+    with pytest.raises(InputError, match=message):
+        Model.train(data, **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("pairs", lambda pairs: pairs + 64, "outside the sensor"),
+        ("pairs", lambda pairs: pairs // 2, "repeat a pixel"),
+        ("pairs", lambda pairs: pairs[0], "damaged"),
+        ("outputs", lambda outputs: outputs + 3, "unknown class"),
+        ("outputs", lambda outputs: outputs[:, 1:], "shape"),
+        ("irispipe_grove", lambda text: str(text).replace('n":1', 'n":2'), "version 2"),
+        ("irispipe_grove", lambda text: str(text)[:-5], "damaged"),
+    ],
+)
+def test_a_damaged_model_is_refused(name, change, message):
+    Model.train(DATA, ferns=4).save("model.npz")
+    with np.load("model.npz") as archive:
+        arrays = dict(archive)
+    np.savez("model.npz", **arrays | {name: change(arrays[name])})
+    with pytest.raises(InputError, match=f"model.npz: .*{message}"):
+        Model.load("model.npz")
+
+
+def test_classes_match_by_name_or_by_a_number_that_both_were_given():
+    cifar = [Category(0, ["airplane", "0"]), Category(7, ["horse", "7"])]
+    text = [Category(0, ["horse"]), Category(1, ["zebra"])]
+    numbers = [Category(1, ["1"]), Category(7, ["7"])]
+    assert match_classes(cifar, text) == {0: 7}
+    assert match_classes(cifar, numbers) == match_classes(numbers, cifar) == {7: 7}
+    for known, shown in ((text, numbers), (cifar, [Category(0, ["disk", "0"])])):
+        with pytest.raises(InputError, match="the model knows the classes"):
+            match_classes(known, shown)
