@@ -50,6 +50,10 @@ class Events(Payload):
         return cls(t, x, y, p, parts[0].width, parts[0].height)
 
     @classmethod
+    def none(cls, width: int, height: int) -> Self:
+        return cls.from_structured(np.zeros(0, EVENT_DTYPE), width, height)
+
+    @classmethod
     def from_structured(cls, array: NDArray[Any], width: int, height: int) -> Self:
         """Convert from the `t, x, y, p` array that other libraries use."""
         return cls(array["t"], array["x"], array["y"], array["p"] > 0, width, height)

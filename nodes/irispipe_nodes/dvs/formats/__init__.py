@@ -1,0 +1,1 @@
+"""One decoder per file format, behind `irispipe_nodes.dvs.recording`."""

@@ -1,0 +1,158 @@
+"""Text and CSV: one event a line, as the Event Camera Dataset has it or as people save it."""
+
+import codecs
+import itertools
+import math
+import re
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from irispipe import InputError
+from irispipe_nodes.dvs.cells import is_number
+from irispipe_nodes.dvs.formats import text_rows
+from irispipe_nodes.dvs.formats.decoder import Block, Hints
+from irispipe_nodes.dvs.formats.layout import MICROSECOND_DIGITS, SAMPLE_PLACES, SAMPLE_ROWS
+from irispipe_nodes.dvs.formats.table import POLARITIES, Narrower, TableDecoder
+from irispipe_nodes.dvs.formats.text_head import WORDS, cells_of, read_head
+
+BLOCK_BYTES = 2**19
+HEAD_BYTES = 2**16
+"""The most that may lie above the data, and the longest line."""
+_NAMES = ("t", "x", "y", "the polarity")
+
+
+class TextDecoder(TableDecoder):
+    format = "text"
+
+    def __init__(self, path: Path, hints: Hints) -> None:
+        super().__init__(path, hints)
+        self._bytes = path.stat().st_size
+        with path.open("rb") as file:
+            top = file.read(HEAD_BYTES)
+        if b"\0" in top:
+            raise self.refuse("it is neither a .npy array nor UTF-8 text. Save it as one of those.")
+        lines = top.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True)
+        try:
+            self._head = read_head(list(map(_decode, lines)))
+        except InputError as error:
+            raise self.refuse(str(error)) from None
+        self._offset = len(top) - sum(map(len, lines[self._head.lines :]))
+        self.size = self._head.size
+
+        rows = self._sample_rows()
+        columns = [[row[place] for row in rows] for place in range(self._head.cells)]
+        sample = np.array([list(map(_value, column)) for column in columns]).T
+        floating = [any(re.search("[.,]", cell) for cell in column[:1]) for column in columns]
+        self.lay_out(sample, self._head.names, floating)
+        self._refuse_thousands([cell for place in self.layout.places for cell in columns[place]])
+        self._roles = np.full(self._head.cells, text_rows.SKIPPED, np.int64)
+        self._roles[list(self.layout.places)] = range(4)
+
+    def compile_kernels(self) -> None:
+        self._parse(b"\n", np.empty((5, 1), np.int64))
+
+    def blocks(self) -> Iterator[Block]:
+        narrower, first_line = Narrower(self), self._head.lines + 1
+        table = np.empty((5, (BLOCK_BYTES + HEAD_BYTES) // 8 + 2), np.int64)
+        with self.path.open("rb") as file:
+            file.seek(self._offset)
+            rest = before = b""
+            while text := rest + (fresh := file.read(BLOCK_BYTES)):
+                # A final carriage return waits, since its line feed may come with the next block.
+                end = max(text.rfind(b"\n"), text.rfind(b"\r", 0, -1)) + 1 if fresh else len(text)
+                text, rest = text[:end], text[end:]
+                if len(rest) > HEAD_BYTES:
+                    line = first_line + len(text.splitlines())
+                    raise self.refuse(f"line {line} is too long to be an event.")
+                if not text:
+                    continue
+                if not fresh and self._is_cut(text, before):
+                    self.warnings["cut"] = f"It is cut off in line {first_line}, which is left out."
+                    return
+                rows, lines, status, cell = self._parse(text, table)
+                if rows:
+                    place = partial(_place, first_line, table[text_rows.LINE])
+                    yield narrower.block(list(table[:4, :rows]), place, file.tell() / self._bytes)
+                first_line, before = first_line + lines, text
+                if status:
+                    line_text = _decode(text.splitlines()[lines])
+                    raise self.refuse(
+                        f"line {first_line}: {self._explain(line_text, status, cell)}"
+                    )
+
+    def _parse(self, text: bytes, table: NDArray[np.int64]) -> tuple[int, int, int, int]:
+        if not text.isascii():
+            text = _decode(text).encode("ascii", errors="replace")
+        data = np.frombuffer(text if text.endswith(b"\n") else text + b"\n", np.uint8)
+        digits = MICROSECOND_DIGITS[self.layout.time_unit]
+        return text_rows.parse_rows(data, ord(self._head.separator), self._roles, digits, table)
+
+    def _sample_rows(self) -> list[list[str]]:
+        """Return whole rows from places all over the file, its two ends included."""
+        reach = SAMPLE_ROWS * 128
+        lines = []
+        with self.path.open("rb") as file:
+            if self._bytes - self._offset <= reach * SAMPLE_PLACES:
+                file.seek(self._offset)
+                lines = file.read().splitlines()
+                lines = lines[:: 1 + len(lines) // (2 * SAMPLE_PLACES * SAMPLE_ROWS)]
+            else:
+                for start in np.linspace(self._offset, self._bytes - reach, SAMPLE_PLACES):
+                    file.seek(int(start))
+                    whole = filter(bytes.strip, file.read(reach).splitlines()[1:-1])
+                    lines += itertools.islice(whole, SAMPLE_ROWS)
+        rows = (cells_of(_decode(line), self._head.separator) for line in lines)
+        needed = min(self._head.cells, 4)
+        return [row + [""] * self._head.cells for row in rows if len(row) >= needed]
+
+    def _refuse_thousands(self, cells: list[str]) -> None:
+        for mark in ",." if self._head.separator == ";" else ",":
+            marked = [cell for cell in cells if mark in cell]
+            grouped = re.compile(rf"-?[1-9]\d{{0,2}}([{mark}]\d{{3}})+")
+            if marked and all(map(grouped.fullmatch, marked)):
+                raise self.refuse(
+                    f"the {mark!r} in {marked[0]!r} may separate thousands. Save the numbers "
+                    "without such separators or, if it marks decimals, with four or more of them."
+                )
+
+    def _is_cut(self, last_line: bytes, before: bytes) -> bool:
+        """Tell whether a line with no end lacks cells, or digits of a time in its last cell."""
+        if not before or last_line.endswith(b"\r"):
+            return False
+        cells, above = (
+            cells_of(_decode(line).rstrip("-+"), self._head.separator)
+            for line in (last_line, before[-HEAD_BYTES:].splitlines()[-1])
+        )
+        if not cells or not all(map(is_number, cells)):
+            return False
+        if self.layout.places[0] == len(cells) - 1 == len(above) - 1:
+            return len(cells[-1]) < len(above[-1]) and _value(cells[-1]) < _value(above[-1])
+        return len(cells) <= max(self.layout.places)
+
+    def _explain(self, line: str, status: int, cell: int) -> str:
+        cells = cells_of(line, self._head.separator)
+        shown = repr(line.strip()[:80])
+        if status in (text_rows.TOO_FEW, text_rows.TOO_MANY) or cell >= len(self._roles):
+            return f"{shown} has {len(cells)} cells, not {self._head.cells}. Correct or remove it."
+        role = self._roles[cell]
+        found = repr(cells[cell][:40]) if cell < len(cells) and cells[cell] else "missing"
+        if role == text_rows.POLARITY:
+            return f"the polarity is {found} in {shown}. {POLARITIES}"
+        name = "a cell" if role == text_rows.SKIPPED else _NAMES[role]
+        return f"{name} is {found} in {shown}. Make it a plain number, or remove the line."
+
+
+def _decode(line: bytes) -> str:
+    return line.decode(errors="replace").replace("−", "-").replace("\xa0", " ")
+
+
+def _value(cell: str) -> float:
+    return float(cell.replace(",", ".")) if is_number(cell) else WORDS.get(cell.lower(), math.nan)
+
+
+def _place(first_line: int, lines: NDArray[np.int64], row: int) -> str:
+    return f"line {first_line + lines[row]}"

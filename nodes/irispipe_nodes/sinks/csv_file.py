@@ -1,0 +1,83 @@
+"""`sink.csv`: any payload as rows of a table."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from irispipe import InputError, Node, Packet, Payload, setting
+from irispipe_nodes.sinks import csv_rows
+
+
+class CsvSink(Node):
+    """Writes payloads as CSV, in UTF-8 with a header.
+
+    The columns are what the payload's `columns()` returns or, without that method, its fields. A
+    one-dimensional array gives a row per element, and scalars repeat on each row. Text that a
+    spreadsheet would take for a formula gets a leading apostrophe.
+    """
+
+    inputs = {"rows": Payload}
+    blocking = True
+
+    path: Path | None = setting(None, "The file, in the run's folder. Default: `NODE.csv`.")
+
+    _file: BinaryIO | None = None
+    _names: list[str] | None = None
+
+    def start(self) -> None:
+        self._file = self.create(self._path()).open("wb")
+        self.results["rows"] = 0
+        csv_rows.compile_kernels()
+
+    def on_packet(self, packet: Packet[Payload]) -> None:
+        assert self._file is not None
+        columns = columns_of(packet.payload)
+        if self._names is None:
+            self._names = list(columns)
+            self._file.write(csv_rows.header(self._names))
+        if list(columns) != self._names:
+            raise InputError(f"the columns changed from {self._names} to {list(columns)}")
+        self.results["rows"] += csv_rows.write(self._file, columns)
+
+    def on_gap(self, port: str) -> None:
+        self.warn(f"{self._path()} is incomplete: data was lost upstream.")
+
+    def close(self) -> None:
+        if self._file is None:
+            return
+        with self._file:
+            if self._names is None:
+                self._file.write(csv_rows.header(_likely_names(self.context.types.get("rows"))))
+
+    def _path(self) -> Path:
+        return self.path or Path(f"{self.context.name}.csv")
+
+
+def columns_of(payload: Payload) -> Mapping[str, Any]:
+    """Return a payload's columns. A payload inside it gives `field.column`."""
+    if callable(method := getattr(payload, "columns", None)):
+        return dict(method())
+    columns = {}
+    for field in payload.payload_fields:
+        value = getattr(payload, field.name)
+        if isinstance(value, Payload):
+            columns |= {f"{field.name}.{name}": part for name, part in columns_of(value).items()}
+        else:
+            columns[field.name] = value
+    return columns
+
+
+def _likely_names(kind: type[Payload] | None) -> list[str]:
+    """Return the header for a stream that had no packet, by asking a blank payload."""
+    try:
+        return list(columns_of(_blank(kind or Payload)))
+    except Exception:  # A user's type may refuse blank values in any way; the file stays empty.
+        return []
+
+
+def _blank(kind: type) -> Any:
+    if issubclass(kind, Payload):
+        return kind(**{field.name: _blank(field.kind) for field in kind.payload_fields})
+    return np.zeros(0) if kind is np.ndarray else kind()

@@ -1,0 +1,105 @@
+"""Turning columns into the bytes of CSV rows."""
+
+import io
+from collections.abc import Iterable, Mapping
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from irispipe import InputError
+from irispipe_nodes.jit import kernel
+
+_BATCH_ROWS = 16_384
+_WIDEST_INTEGER = 21
+_COMMA, _NEWLINE, _MINUS, _ZERO = b",\n-0"
+
+
+def header(names: Iterable[str]) -> bytes:
+    line = ",".join(map(_cell, names))
+    return f"{line}\n".encode() if line else b""
+
+
+def write(file: BinaryIO, columns: Mapping[str, Any]) -> int:
+    """Write scalars and one-dimensional arrays as rows, and return how many."""
+    arrays = {name: np.asarray(value) for name, value in columns.items() if _is_array(value)}
+    shapes = {array.shape for array in arrays.values()}
+    if len(shapes) > 1 or any(len(shape) > 1 for shape in shapes):
+        found = ", ".join(f"{name} is {array.shape}" for name, array in arrays.items())
+        raise InputError(
+            f"a table needs one-dimensional arrays of one length, but {found}. Give the payload "
+            "a columns() method, or use another sink."
+        )
+    if not arrays:
+        file.write(_lines([[_cell(value)] for value in columns.values()]))
+        return 1
+    ((count,),) = shapes
+    for start in range(0, count, _BATCH_ROWS):
+        stop = min(start + _BATCH_ROWS, count)
+        batch = [arrays[name][start:stop] if name in arrays else columns[name] for name in columns]
+        if all(np.can_cast(np.asarray(column).dtype, np.int64) for column in batch):
+            table = np.empty((len(batch), stop - start), np.int64)
+            for row, column in zip(table, batch, strict=True):
+                row[:] = column
+            file.write(_integer_lines(table).data)
+        else:
+            file.write(_lines([_cells(column, stop - start) for column in batch]))
+    return int(count)
+
+
+def compile_kernels() -> None:
+    write(io.BytesIO(), {"": [0]})
+
+
+def _is_array(value: Any) -> bool:
+    return not isinstance(value, int | float | str | bytes) and np.ndim(value) > 0
+
+
+def _lines(cells: list[list[str]]) -> bytes:
+    if len(cells) == 1:  # An empty line would be no row.
+        cells = [[cell or '""' for cell in cells[0]]]
+    return ("\n".join(map(",".join, zip(*cells, strict=True))) + "\n").encode()
+
+
+def _cells(column: Any, count: int) -> list[str]:
+    if not _is_array(column):
+        return [_cell(column)] * count
+    return list(map(repr if column.dtype.kind in "iuf" else _cell, column.tolist()))
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.item()
+    if isinstance(value, int | float | complex):
+        return repr(int(value) if isinstance(value, int) else value)
+    text = "" if value is None else value.hex() if isinstance(value, bytes) else str(value)
+    if text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r", "\n")):
+        text = f"'{text}"
+    # Semicolons and tabs end a cell in some spreadsheets.
+    if any(mark in text for mark in ',;\t"\r\n'):
+        text = '"' + text.replace('"', '""') + '"'
+    return text
+
+
+@kernel
+def _integer_lines(table: NDArray[np.int64]) -> NDArray[np.uint8]:
+    """Format a table of columns × rows from its end, since digits come last one first."""
+    columns, rows = table.shape
+    text = np.empty(table.size * _WIDEST_INTEGER, np.uint8)
+    one, ten = np.uint64(1), np.uint64(10)
+    at = np.uint64(len(text))
+    for row in range(rows - 1, -1, -1):
+        for column in range(columns - 1, -1, -1):
+            at -= one
+            text[at] = _NEWLINE if column == columns - 1 else _COMMA
+            rest = np.uint64(abs(table[column, row]))
+            while True:
+                at -= one
+                text[at] = np.uint64(_ZERO) + rest % ten
+                rest //= ten
+                if not rest:
+                    break
+            if table[column, row] < 0:
+                at -= one
+                text[at] = _MINUS
+    return text[at:]
