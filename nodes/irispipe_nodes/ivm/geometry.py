@@ -7,6 +7,8 @@ from irispipe import InputError
 from irispipe_nodes.dvs.calibration import Calibration
 
 SMALLEST_SIDE = 16
+FURTHEST_CENTRE = 0.18
+"""From the sensor's middle, as a share of its size. Real DAVIS240 lenses reach 0.13."""
 FIELD_OF_VIEW = (0.05, 170.0)
 """Degrees across the sensor's width that a pinhole calibration can sensibly have."""
 
@@ -16,10 +18,7 @@ def flow_basis(calibration: Calibration, width: int, height: int) -> NDArray[np.
 
     Raises `InputError` if the calibration plainly belongs to another sensor.
     """
-    if min(width, height) < SMALLEST_SIDE:
-        raise InputError(
-            f"IVM needs {SMALLEST_SIDE} pixels or more each way, but the sensor is {width}×{height}"
-        )
+    check_size(width, height)
     _check_fit(calibration, width, height)
     x, y = calibration.normalised(width, height)
     pinhole = np.array([[x * y, -1 - x * x, y], [1 + y * y, -x * y, -x]])
@@ -30,9 +29,16 @@ def flow_basis(calibration: Calibration, width: int, height: int) -> NDArray[np.
     return basis
 
 
+def check_size(width: int, height: int) -> None:
+    if min(width, height) < SMALLEST_SIDE:
+        raise InputError(
+            f"IVM needs {SMALLEST_SIDE} pixels or more each way, but the sensor is {width}×{height}"
+        )
+
+
 def _check_fit(calibration: Calibration, width: int, height: int) -> None:
     cx, cy, fx, fy = calibration.cx, calibration.cy, calibration.fx, calibration.fy
-    if abs(cx / width - 0.5) > 0.18 or abs(cy / height - 0.5) > 0.18:
+    if np.hypot(cx / width - 0.5, cy / height - 0.5) > FURTHEST_CENTRE:
         raise InputError(
             f"the calibration's centre ({cx:g}, {cy:g}) suits a sensor of about "
             f"{2 * cx:.0f}×{2 * cy:.0f}, but this one is {width}×{height}. "

@@ -5,12 +5,12 @@ from math import ceil
 import numpy as np
 from numpy.typing import NDArray
 
-from irispipe import Payload
+from irispipe import InputError, Payload
 from irispipe_nodes.cpa.fused import Fused
 from irispipe_nodes.cpa.interpreter import Interpreter
 from irispipe_nodes.dvs.accumulate import accumulate
 from irispipe_nodes.dvs.calibration import Calibration
-from irispipe_nodes.dvs.events import Events
+from irispipe_nodes.dvs.events import Bin, Events
 from irispipe_nodes.ivm import metric
 from irispipe_nodes.ivm.geometry import flow_basis
 
@@ -22,6 +22,9 @@ FEWEST_EVENTS, EVENT_RANGE, GROWTH = 0.005, (0.01, 0.15), 1.2
 PREDICTOR_RATE = 0.7
 LEAST_EXPLAINED, LEAST_BALANCE = 0.4, 0.15
 LOCK_PIXELS = 8.0
+"""Motion that must pass the trust test after a start. Until then the speed reads low."""
+HASTE, HASTE_PIXELS = 0.3, 15.0
+"""The blending rate at a start, and the motion that halves it. It clears the first view's ghost."""
 
 
 class Rotation(Payload):
@@ -64,10 +67,11 @@ class Tracker:
         margin = min(MARGIN, width // 8, height // 8)
         cpa["region"][1:-1, 1:-1] = 1
         cpa["region"][margin:-margin, margin:-margin] = 2
-        self._load(Events(*np.zeros((4, 0), np.uint8), width, height), 0, 0)  # type: ignore[call-arg]
+        self._load(Events.none(width, height), 0, 0)
         self.explained = self.balance = 0.0
         """The last window's trust test: the share of its events that the motion explains, and
         how evenly its texture constrains the three axes."""
+        self._end_us: int | None = None
         self.restart()
 
     def restart(self) -> None:
@@ -75,26 +79,39 @@ class Tracker:
         for name in ("P", "I", "polarity"):
             self.cpa[name] = 0
         self._velocity = np.zeros(3)  # Radians per µs.
-        self._expected_events = self._travel = self._followed = 0.0
+        self._expected_events = self._travel = self._followed = self._last_step_us = 0.0
 
     @property
     def intensity(self) -> NDArray[np.float32]:
         """I: log intensity in contrast thresholds, less its local mean."""
         return self.cpa["I"].copy()
 
-    def track(self, events: Events, t_start_us: int, t_end_us: int) -> Rotation:
-        """Take the events of the next window, and return the rotation during it."""
-        length_us = t_end_us - t_start_us
-        if not len(events) or length_us <= 0:
-            self._velocity = np.zeros(3)
-            self._expected_events = self.explained = self.balance = 0.0
-            return Rotation(t_start_us, t_end_us, 0.0, 0.0, 0.0, False)
+    def track(self, window: Bin) -> Rotation:
+        """Take the next window, and return the rotation during it."""
+        height, width = self.cpa.shape
+        if (window.events.width, window.events.height) != (width, height):
+            size = f"{window.events.width}×{window.events.height}"
+            raise InputError(f"events of a {size} sensor came to a model of {width}×{height}")
+        if window.t_start_us != self._end_us:
+            self.restart()
+        self._end_us = window.t_end_us if window.complete else None
         for name in ("texture", "energy", "unexplained"):
             self.cpa[name] = 0
+        travel_before = self._travel
+        wx, wy, wz = 1e6 * self._follow(window.events, window.t_start_us, window.t_end_us)
+        trusted = self._judge(self._travel - travel_before) and window.complete
+        return Rotation(window.t_start_us, window.t_end_us, wx, wy, wz, trusted)
+
+    def _follow(self, events: Events, t_start_us: int, t_end_us: int) -> NDArray[np.float64]:
+        """Step through a window, and return its mean angular velocity."""
+        length_us = t_end_us - t_start_us
+        if not len(events) or length_us <= 0:
+            self._velocity, self._expected_events = np.zeros(3), 0.0
+            return np.zeros(3)
         # An event that is out of order counts as being as new as the one before it.
         times = np.maximum.accumulate(events.t)
         times -= t_start_us
-        turn, now, start, travel_before = np.zeros(3), 0.0, 0, self._travel
+        turn, now, start = np.zeros(3), 0.0, 0
         while now < length_us:
             wanted_us = self._step_length(times, start, now)
             # Equal steps fill the window, so that its estimate needn't wait for the next.
@@ -103,12 +120,10 @@ class Tracker:
             now = now + step_us if steps_left > 1 else length_us
             stop = int(times.searchsorted(ceil(now))) if steps_left > 1 else len(times)
             self._load(events, start, stop)
-            turn += self._step(step_us)
+            turn += self._step(step_us, wanted_us) * step_us
             self._expected_events = GROWTH * (stop - start) * wanted_us / step_us
             start = stop
-        trusted = self._judge(self._travel - travel_before)
-        wx, wy, wz = turn / length_us * 1e6
-        return Rotation(t_start_us, t_end_us, wx, wy, wz, trusted)
+        return turn / length_us
 
     def _pixels(self, rotation: NDArray[np.float64]) -> float:
         """Return the largest flow that a rotation makes at the corners, edges and centre."""
@@ -130,14 +145,21 @@ class Tracker:
         self.cpa["V"] = 0
         accumulate(self.cpa["V"], events.x, events.y, events.p, start, stop)
 
-    def _step(self, step_us: float) -> NDArray[np.float64]:
+    def _step(self, step_us: float, wanted_us: float) -> NDArray[np.float64]:
+        """Run the model once, and return the angular velocity during the step."""
         self.cpa["theta"] = self._velocity * step_us
-        self.cpa["haste"] = 0.3 / (1 + self._travel / 15)
+        self.cpa["haste"] = HASTE / (1 + self._travel / HASTE_PIXELS)
         self.cpa.run()
         theta = self.cpa["theta"]
-        self._velocity += PREDICTOR_RATE * (theta / step_us - self._velocity)
+        # A sliver, such as a stream's last window, also corrects error left by the step before.
+        # Dividing that by the sliver's own length would make a huge velocity of it.
+        over_us = max(step_us, min(wanted_us, self._last_step_us) / 2)
+        correction = (theta - self._velocity * step_us) / over_us
+        velocity: NDArray[np.float64] = self._velocity + correction
+        self._velocity += PREDICTOR_RATE * correction
         self._travel += min(self._pixels(theta), 1)
-        return theta
+        self._last_step_us = step_us
+        return velocity
 
     def _judge(self, pixels_moved: float) -> bool:
         """Apply the trust test to the window's sums."""
