@@ -2,6 +2,7 @@
 
 import csv
 import re
+from contextlib import suppress
 
 SEPARATORS = (";", "\t", "|", ",", " ")
 """A space stands for any run of blanks."""
@@ -11,10 +12,10 @@ _NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
 def split(line: str, separator: str) -> list[str]:
     """Return the cells without quotes, padding or empty ones at the end."""
     line = " ".join(line.split()) if separator == " " else line.strip("\r\n")
-    try:
-        (row,) = csv.reader([line], delimiter=separator, skipinitialspace=True)
-    except csv.Error:
-        return [line]
+    row = line.split(separator)
+    if '"' in line:
+        with suppress(csv.Error):
+            (row,) = csv.reader([line], delimiter=separator, skipinitialspace=True)
     cells = [cell.strip() for cell in row]
     while cells and not cells[-1]:
         cells.pop()

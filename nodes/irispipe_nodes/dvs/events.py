@@ -1,6 +1,7 @@
 """The payloads of a dynamic vision sensor."""
 
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from irispipe import Payload, freeze
 from irispipe_nodes.picture import Picture, red_and_blue
 
 EVENT_DTYPE = np.dtype([("t", "<i8"), ("x", "<u2"), ("y", "<u2"), ("p", "u1")])
+_EVENT_BYTES = EVENT_DTYPE.itemsize
 LARGEST_SIDE = 8192
 """The most pixels that a sensor may have across or down."""
 
@@ -35,7 +37,15 @@ class Events(Payload):
         return len(self.t)
 
     def __getitem__(self, rows: slice | NDArray[Any]) -> Self:
-        t, x, y, p = (freeze(column[rows]) for column in (self.t, self.x, self.y, self.p))
+        if isinstance(rows, slice) and rows.step is None:
+            # A stretch of valid events is valid. Not checking it again is three times as fast.
+            part, t = object.__new__(type(self)), self.t[rows]
+            vars(part).update(
+                t=t, x=self.x[rows], y=self.y[rows], p=self.p[rows],
+                width=self.width, height=self.height, nbytes=len(t) * _EVENT_BYTES,
+            )  # fmt: skip
+            return part
+        t, x, y, p = (freeze(getattr(self, name)[rows]) for name in "txyp")
         return type(self)(t, x, y, p, self.width, self.height)
 
     def split(self, size: int) -> Iterator[Self]:
@@ -56,7 +66,9 @@ class Events(Payload):
     @classmethod
     def from_structured(cls, array: NDArray[Any], width: int, height: int) -> Self:
         """Convert from the `t, x, y, p` array that other libraries use."""
-        return cls(array["t"], array["x"], array["y"], array["p"] > 0, width, height)
+        return cls(
+            array["t"], array["x"], array["y"], (array["p"] > 0).view(np.uint8), width, height
+        )
 
     def columns(self) -> dict[str, Any]:
         return {"t_us": self.t, "x": self.x, "y": self.y, "p": self.p}
@@ -98,7 +110,7 @@ class Bin(Payload):
 
     @classmethod
     def merge(cls, parts: Sequence[Self]) -> Self:
-        counts = freeze(np.sum([part.counts for part in parts], axis=0, dtype=np.int32))
+        counts = freeze(reduce(np.add, (part.counts for part in parts)))
         events = Events.merge([part.events for part in parts])
         complete = all(part.complete for part in parts)
         return cls(parts[0].t_start_us, parts[-1].t_end_us, counts, events, complete)

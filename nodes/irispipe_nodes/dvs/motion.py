@@ -79,7 +79,8 @@ def turn(orientation: Vector, first: Vector, last: Vector, seconds: float) -> Ve
     angle = math.hypot(x, y, z)
     gain = math.sin(angle / 2) / angle if angle else 0.5
     x, y, z, w = x * gain, y * gain, z * gain, math.cos(angle / 2)
-    return np.array([[w, z, -y, x], [-z, w, x, y], [y, -x, w, z], [-x, -y, -z, w]]) @ orientation
+    product: Vector = np.array([[w, z, -y, x], [-z, w, x, y], [y, -x, w, z], [-x, -y, -z, w]])
+    return product @ orientation
 
 
 def matrix(orientation: Vector) -> NDArray[np.float64]:

@@ -52,9 +52,9 @@ class PixelArray:
             self.t_us, span_us, float(self.model.refractory_us),
             self.random.random((noise_count, 2)),
         )  # fmt: skip
-        t, x, y, p = map(freeze, _in_time_order(offsets, codes, self.t_us, span_us, self.width))
+        t, x, y, p = _in_time_order(offsets, codes, self.t_us, span_us, self.width)
         self._level, self.t_us = level, t_us
-        return Events(t, x, y, p, self.width, self.height)
+        return Events(freeze(t), freeze(x), freeze(y), freeze(p), self.width, self.height)
 
 
 @kernel

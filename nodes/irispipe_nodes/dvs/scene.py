@@ -66,7 +66,7 @@ class Scene:
         """Crop and scale `gray` (0 to 1) to fill the first view, and mirror it beyond."""
         width, height = size
         picture = ImageOps.fit(Image.fromarray(gray.astype(np.float32)), size)
-        texture = np.log(np.clip(picture, 0, 1) + np.float32(BLACK_LEVEL))
+        texture = np.log(np.asarray(picture).clip(0, 1) + np.float32(BLACK_LEVEL))
         texture = np.pad(texture, ((0, height), (0, width)), "symmetric")
         return cls(texture, ((width - 1) / 2, (height - 1) / 2), camera, size)
 
@@ -86,7 +86,7 @@ def read_photograph(path: Path) -> Frame:
     white = gray.max() if upright.mode[0] in "IF" else 255
     if not (np.isfinite(gray).all() and white > 0):
         raise InputError(f"{path} has no light, or values that are not finite. Use PNG or JPEG.")
-    return gray / np.float32(white)
+    return np.asarray(gray / white, np.float32)
 
 
 def _blur(texture: Frame) -> Frame:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from irispipe import InputError, freeze
+from irispipe import InputError
 from irispipe_nodes.dvs.accumulate import accumulate
 from irispipe_nodes.dvs.backlog import Backlog, survey
 from irispipe_nodes.dvs.events import Bin, Events
@@ -148,7 +148,7 @@ class Windows:
 
     def _close(self, start_us: int, end_us: int) -> Bin:
         self._start_us = end_us
-        if events := self._backlog.take(end_us, *self._size):
+        if (events := self._backlog.take(end_us)) is not None:
             self._empty_run = 0
             counts, events = self._count(events)
         else:
@@ -160,16 +160,17 @@ class Windows:
             self._gaps = [gap for gap in self._gaps if gap[1] >= start_us]
             complete = all(since_us >= end_us for since_us, _ in self._gaps)
         self.tally.windows += 1
-        self.tally.events += len(events)
+        self.tally.events += len(events.t)
         self.tally.incomplete_windows += not complete
         return Bin(start_us, end_us, counts, events, complete)
 
     def _count(self, events: Events) -> tuple[NDArray[np.int32], Events]:
         counts = np.zeros((events.height, events.width), np.int32)
-        if outside := accumulate(counts, events.x, events.y, events.p, 0, len(events)):
+        if outside := accumulate(counts, events.x, events.y, events.p, 0, len(events.t)):
             self.tally.outside += outside
             events = events[(events.x < events.width) & (events.y < events.height)]
-        return freeze(counts), events
+        counts.setflags(False)
+        return counts, events
 
 
 def bin_events(packets: Events | Iterable[Events], window_us: int) -> Iterator[Bin]:

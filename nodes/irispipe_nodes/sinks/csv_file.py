@@ -59,7 +59,7 @@ def columns_of(payload: Payload) -> Mapping[str, Any]:
     """Return a payload's columns. A payload inside it gives `field.column`."""
     if callable(method := getattr(payload, "columns", None)):
         return dict(method())
-    columns = {}
+    columns: dict[str, Any] = {}
     for field in payload.payload_fields:
         value = getattr(payload, field.name)
         if isinstance(value, Payload):

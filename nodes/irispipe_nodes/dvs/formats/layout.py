@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,7 @@ class Layout:
     assumed: list[str]
 
 
+@lru_cache
 def role_of(name: str) -> str | None:
     """Return "t", "x", "y" or "p" for a column's name, such as "Timestamp [us]" or "events/x"."""
     words = _words(name)
@@ -111,7 +113,7 @@ def _likely_order(sample: Sample) -> str:
     orders = [
         order
         for order, (_, x, y, p) in tables.items()
-        if _mostly(np.isin(p, (-1, 0, 1)), 0.5)
+        if _mostly(_is_polarity(p), 0.5)
         and _mostly((np.abs(x) < LARGEST_SIDE) & (np.abs(y) < LARGEST_SIDE), 0.5)
     ]
     if not orders:
@@ -120,17 +122,21 @@ def _likely_order(sample: Sample) -> str:
             f"1, or false and true. {_SET_COLUMNS}"
         )
     for is_likely in (
-        lambda t, x, y, p: _mostly(np.isin(p, (-1, 0, 1)), 0.9),
+        lambda t, x, y, p: _mostly(_is_polarity(p), 0.9),
         lambda t, x, y, p: not _falls(t),
         lambda t, x, y, p: _mostly((x == np.rint(x)) & (y == np.rint(y)), 1),
         lambda t, x, y, p: t[-1] > t[0],
-        lambda t, x, y, p: not np.isin(t, (0, 1)).all(),
+        lambda t, x, y, p: not _is_polarity(t).all(),
     ):
         orders = [order for order in orders if is_likely(*tables[order])] or orders
     if len(orders) > 1:
         options = " or ".join(f'"{",".join(order)}"' for order in orders)
         raise InputError(f"its columns could be {options}. Set `columns` to the right one.")
     return orders[0]
+
+
+def _is_polarity(values: NDArray[np.float64]) -> NDArray[np.bool_]:
+    return np.asarray((values == 0) | (np.abs(values) == 1))
 
 
 def _mostly(truths: NDArray[Any], share: float) -> bool:

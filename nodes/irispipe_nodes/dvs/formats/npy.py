@@ -99,7 +99,7 @@ def _microseconds(t: NDArray[Any], digits: int) -> NDArray[Any]:
     if t.dtype.kind == "f":
         t = np.clip(t.astype(np.float64), -1e19, 1e19)
         if digits <= 0:
-            return np.rint(t / 10**-digits)
+            return np.asarray(np.rint(t / 10**-digits))
         # The fraction is scaled apart, since Unix seconds times 10⁶ would be rounded twice.
         whole = np.trunc(t)
         return np.asarray(whole * 10**digits + np.rint((t - whole) * 10**digits))

@@ -35,12 +35,13 @@ class TextDecoder(TableDecoder):
             top = file.read(HEAD_BYTES)
         if b"\0" in top:
             raise self.refuse("it is neither a .npy array nor UTF-8 text. Save it as one of those.")
-        lines = top.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True)
+        body = top.removeprefix(codecs.BOM_UTF8)
+        lines = body.splitlines(keepends=True)
         try:
-            self._head = read_head(list(map(_decode, lines)))
+            self._head = read_head(map(_decode, lines))
         except InputError as error:
             raise self.refuse(str(error)) from None
-        self._offset = len(top) - sum(map(len, lines[self._head.lines :]))
+        self._offset = len(top) - len(body) + sum(map(len, lines[: self._head.lines]))
         self.size = self._head.size
 
         rows = self._sample_rows()

@@ -1,7 +1,9 @@
 """Reading the top of a text table: its title, comments, header and separator."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from irispipe import InputError
 from irispipe_nodes.dvs.cells import SEPARATORS, best_separator, is_number, split
@@ -30,10 +32,10 @@ def cells_of(line: str, separator: str) -> list[str]:
     return split(line if '"' in line and line[0] != "#" else _COMMENT.split(line)[0], separator)
 
 
-def read_head(lines: list[str]) -> Head:
+def read_head(lines: Iterator[str]) -> Head:
     """Find the first row of data, and what the lines above say about it."""
-    size = None
-    for number, line in enumerate(lines):
+    size, above = None, []
+    for line in lines:
         separator = best_separator(_COMMENT.split(line)[0])
         cells = cells_of(line, separator)
         numbers = sum(map(is_number, cells))
@@ -44,16 +46,17 @@ def read_head(lines: list[str]) -> Head:
         elif found := _SIZE.search(line):
             width, height = (int(side) for side in found.groups() if side)
             size = width, height
+        above.append(line)
     else:
-        number, separator, cells = len(lines), ",", []
-    below, names = _find_names(lines[:number], separator, len(cells))
+        separator, cells = ",", []
+    below, names = _find_names(above, separator, len(cells))
     if names:
         return Head(below, separator, len(names), names, size)
     if not cells:
         raise InputError("it has no rows of numbers. Expected one event a line: t x y p.")
     # A first row that is cut short must not set the width.
-    widths = [len(cells_of(line, separator)) for line in lines[number : number + 20]]
-    return Head(number, separator, max(filter(None, widths), key=widths.count), None, size)
+    widths = [len(cells), *(len(cells_of(line, separator)) for line in islice(lines, 20))]
+    return Head(len(above), separator, max(filter(None, widths), key=widths.count), None, size)
 
 
 def _find_names(above: list[str], separator: str, count: int) -> tuple[int, list[str] | None]:

@@ -1,9 +1,12 @@
 """Parsing rows of decimal numbers into integers, exactly: no float is ever made."""
 
+from typing import cast
+
 import numpy as np
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from irispipe_nodes.jit import kernel
+from irispipe_nodes.jit import FunctionT, kernel
 
 Bytes = NDArray[np.uint8]
 FINE, NOT_A_NUMBER, TOO_FEW, TOO_MANY, NOT_WHOLE = range(5)
@@ -18,6 +21,11 @@ _POWERS = 10 ** np.arange(19)
 _ONE = np.uint64(1)  # Positions are unsigned, which spares numba's test for negative indices.
 
 
+def _helper(function: FunctionT) -> FunctionT:
+    """Compile into the caller, without the reference counting that would take most of the time."""
+    return cast(FunctionT, register_jitable(_nrt=False, forceinline=True)(function))
+
+
 @kernel
 def parse_rows(
     text: Bytes, separator: int, roles: NDArray[np.int64], digits: int, table: NDArray[np.int64]
@@ -30,8 +38,20 @@ def parse_rows(
     """
     if not len(text) or text[-1] != _LF or table.shape[1] <= len(text) // 8:
         raise ValueError("the text must end with a line feed, and fit the table")
+    return _rows(text, separator, roles, digits, table)
+
+
+@_helper
+def _rows(
+    text: Bytes, separator: int, roles: NDArray[np.int64], digits: int, table: NDArray[np.int64]
+) -> tuple[int, int, int, int]:
     at, rows, lines = np.uint64(0), 0, 0
     while at < np.uint64(len(text)):
+        end = _plain_row(text, at, separator, roles, digits, table, rows)
+        if end:
+            table[LINE, rows] = lines
+            at, rows, lines = end, rows + 1, lines + 1
+            continue
         cell, filled, gap = 0, 0, -1
         while True:
             quoted = False
@@ -86,7 +106,39 @@ def parse_rows(
     return rows, lines, FINE, 0
 
 
-@kernel
+@_helper
+def _plain_row(
+    text: Bytes,
+    at: np.uint64,
+    separator: int,
+    roles: NDArray[np.int64],
+    digits: int,
+    table: NDArray[np.int64],
+    row: int,
+) -> np.uint64:
+    """The fast path, for bare numbers and single separators. Returns the next line's start, or 0."""
+    for cell in range(len(roles)):
+        role, start, value = roles[cell], at, 0
+        scaled = role == 0 and digits != 0
+        while not scaled and np.uint8(text[at] - _ZERO) <= 9:
+            value = 10 * value + int(text[at]) - _ZERO
+            at += _ONE
+        if at == start or at - start > np.uint64(18) or text[at] == _POINT:
+            at, value, status = _number(text, start, _POINT, digits if role == 0 else 0)
+            if status == NOT_A_NUMBER or (status == NOT_WHOLE and role == POLARITY):
+                break
+        if role != SKIPPED:
+            table[np.uint64(role), np.uint64(row)] = value
+        if cell == len(roles) - 1:
+            at += np.uint64(text[at] == _CR)
+            return at + _ONE if text[at] == _LF else np.uint64(0)
+        if text[at] != separator:
+            break
+        at += _ONE
+    return np.uint64(0)
+
+
+@_helper
 def _ends_row(text: Bytes, at: np.uint64) -> bool:
     byte = text[at]
     if byte == _SLASH:
@@ -94,14 +146,14 @@ def _ends_row(text: Bytes, at: np.uint64) -> bool:
     return byte in (_LF, _CR, _HASH, _PERCENT)
 
 
-@kernel
+@_helper
 def _skip_blanks(text: Bytes, at: np.uint64, separator: int) -> np.uint64:
     while text[at] == _SPACE or (text[at] == _TAB and separator != _TAB):
         at += _ONE
     return at
 
 
-@kernel
+@_helper
 def _skip_cell(text: Bytes, at: np.uint64, separator: int, quoted: bool) -> np.uint64:
     end = _QUOTE if quoted else separator
     while text[at] != _LF and text[at] != _CR:
@@ -113,28 +165,20 @@ def _skip_cell(text: Bytes, at: np.uint64, separator: int, quoted: bool) -> np.u
     return at
 
 
-@kernel
+@_helper
 def _number(text: Bytes, at: np.uint64, mark: int, shift: int) -> tuple[np.uint64, int, int]:
     """Read a decimal number times 10^shift, rounded to the nearest integer with ties to even."""
     start, sign = at, -1 if text[at] == _MINUS else 1
     if text[at] == _MINUS or text[at] == _PLUS:
         at += _ONE
-    mantissa, count, in_fraction, lost = 0, 0, False, False
-    while True:
-        digit = np.int64(text[at]) - _ZERO
-        if 0 <= digit <= 9:
-            if mantissa < HUGE // 10:
-                mantissa = 10 * mantissa + digit
-                shift -= in_fraction
-            else:
-                shift += not in_fraction
-                lost |= digit > 0
-            count += 1
-        elif not in_fraction and (text[at] == _POINT or text[at] == mark):
-            in_fraction = True
-        else:
-            break
-        at += _ONE
+    first = at
+    at, mantissa, dropped, lost = _digits(text, at, 0)
+    count, shift = int(np.int64(at - first)), shift + dropped
+    if text[at] == _POINT or text[at] == mark:
+        first = at + _ONE
+        at, mantissa, dropped, lost_here = _digits(text, first, mantissa)
+        decimals = int(np.int64(at - first))
+        count, shift, lost = count + decimals, shift - decimals + dropped, lost or lost_here
     if not count:
         return start, 0, NOT_A_NUMBER
     if text[at] | 0x20 == _E:
@@ -145,7 +189,7 @@ def _number(text: Bytes, at: np.uint64, mark: int, shift: int) -> tuple[np.uint6
         if not _ZERO <= text[at] <= _ZERO + 9:
             return start, 0, NOT_A_NUMBER
         while _ZERO <= text[at] <= _ZERO + 9:
-            exponent = min(10 * exponent + np.int64(text[at]) - _ZERO, 9999)
+            exponent = min(10 * exponent + int(text[at]) - _ZERO, 9999)
             at += _ONE
         shift += direction * exponent
     if shift == 0 or mantissa == 0:
@@ -160,7 +204,20 @@ def _number(text: Bytes, at: np.uint64, mark: int, shift: int) -> tuple[np.uint6
     return at, sign * whole, NOT_WHOLE if rest or lost else FINE
 
 
-@kernel
+@_helper
+def _digits(text: Bytes, at: np.uint64, mantissa: int) -> tuple[np.uint64, int, int, bool]:
+    """Append digits while they fit. Also returns how many did not, and whether any was not 0."""
+    dropped, lost = 0, False
+    while np.uint8(text[at] - _ZERO) <= 9 and mantissa < HUGE // 10:
+        mantissa = 10 * mantissa + int(text[at]) - _ZERO
+        at += _ONE
+    while np.uint8(text[at] - _ZERO) <= 9:
+        dropped, lost = dropped + 1, lost or text[at] != _ZERO
+        at += _ONE
+    return at, mantissa, dropped, lost
+
+
+@_helper
 def _word(text: Bytes, at: np.uint64) -> tuple[np.uint64, int, int]:
     """Read true, false, on or off, in any case."""
     word = 0
