@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from irispipe.graph import Graph as Graph
     from irispipe.node import Facts as Facts
     from irispipe.node import Input as Input
+    from irispipe.node import NamedBy as NamedBy
     from irispipe.node import Node as Node
     from irispipe.node import SameAs as SameAs
     from irispipe.node import Source as Source
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "errors": ["InputError"],
     "graph": ["Graph"],
-    "node": ["Facts", "Input", "Node", "SameAs", "Source"],
+    "node": ["Facts", "Input", "NamedBy", "Node", "SameAs", "Source"],
     "packet": ["Emit", "Packet", "Progress", "Yields"],
     "payload": ["Payload", "freeze"],
     "result": ["Interrupted", "Result", "RunFailed"],

@@ -37,6 +37,13 @@ class SameAs:
     port: str
 
 
+@dataclass(frozen=True)
+class NamedBy:
+    """The type of an output that the user chooses, through the named setting."""
+
+    setting: str
+
+
 @dataclass
 class Context:
     """A node's place in its run."""
@@ -61,11 +68,13 @@ class Node:
     """
 
     inputs: ClassVar[Mapping[str, Any]] = {}
-    outputs: ClassVar[Mapping[str, type[Payload] | SameAs]] = {}
+    outputs: ClassVar[Mapping[str, type[Payload] | SameAs | NamedBy]] = {}
     blocking: ClassVar[bool] = False
     """Run the hooks on a thread of their own, because they wait or take long."""
     in_time_order: ClassVar[bool] = True
     """Feed several inputs from the one furthest behind; if False, from any that has a packet."""
+    stays_with_caller: ClassVar[bool] = False
+    """It holds Python objects of the calling program, so `processes="each"` leaves it there."""
 
     def __init__(self, **settings: Any) -> None:
         self._adopt(settings, Path())
@@ -83,7 +92,8 @@ class Node:
         """Scalars for the summary."""
         self.share_done: float | None = None
         """From 0 to 1, for the progress bar. Sources that know their length set it."""
-        vars(self).update(validate(settings_model(type(self)), settings, base, PLACEMENT_KEYS))
+        model = settings_model(typing.cast(type, type(self)))
+        vars(self).update(validate(model, settings, base, PLACEMENT_KEYS))
 
     def check(self, upstream: Mapping[str, Facts]) -> Facts:
         """Raise `InputError` if the node can't work here, else return facts about its output.
@@ -135,6 +145,8 @@ class Source(Node):
     speed: Speed = setting("max", '1.0 is real time; "max" is as fast as possible.')
     hold_ns: ClassVar[int] = 100_000
     """How far progress stays behind the newest packet, since sensors report slightly unordered."""
+    live: ClassVar[bool] = False
+    """Its packets come at the world's own pace, so its latency is not that of saturation."""
 
     def generate(self) -> Yields:
         """Yield the whole stream. The runtime paces it by its stream time."""
@@ -153,7 +165,7 @@ def input_ports(node_type: type[Node]) -> dict[str, Input]:
 
 
 @cache
-def settings_model(node_type: type[Node]) -> type[pydantic.BaseModel]:
+def settings_model(node_type: type) -> type[pydantic.BaseModel]:
     """Build the validator for a node type's annotated fields."""
     taken = {*PLACEMENT_KEYS, *dir(Node), "context", "results", "share_done"}
     fields: dict[str, Any] = {}

@@ -7,6 +7,8 @@ from typing import Generic, TypeAlias, TypeVar
 from irispipe.payload import Payload
 
 PayloadT = TypeVar("PayloadT", bound=Payload, covariant=True)
+NO_TIME = -(2**63)
+"""The stream time of packets from a source that gives them none."""
 
 
 @dataclass(slots=True)
@@ -22,10 +24,10 @@ class Packet(Generic[PayloadT]):
     """Stream time. On a feedback edge it includes the delay."""
     origin_ns: int
     """Wall time (`perf_counter_ns`) at which its cause left a source."""
-    source: int
-    """That source's place among the deployment's nodes."""
     sent_ns: int
     """Wall time at which the sender yielded it."""
+    source: int
+    """The number of the source that `origin_ns` refers to."""
     parts: int = 1
     """How many packets were merged to make it."""
 

@@ -58,7 +58,7 @@ def _to_int(value: Any) -> int:
     return number
 
 
-def _to_instance(kind: type, value: Any) -> Any:
+def _to_instance(kind: Any, value: Any) -> Any:
     if type(value) is kind:
         return value
     if kind in (str, bytes) and isinstance(value, kind):

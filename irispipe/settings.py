@@ -26,7 +26,7 @@ _BYTES = {"b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2*
 
 
 def setting(default: Any = REQUIRED, doc: str = "", **limits: Any) -> Any:
-    """Declare a setting with help text and pydantic's limits (`gt`, `le`, ...); `...` requires it."""
+    """Declare a setting with help and pydantic's limits (`gt`, `le`). `...` makes it required."""
     return pydantic.Field(default, description=doc, **limits)
 
 

@@ -1,0 +1,3 @@
+from irispipe.cli.main import main
+
+main(prog_name="irispipe")

@@ -1,0 +1,33 @@
+"""The nodes through which a Python program feeds a graph and collects from it."""
+
+from typing import Any
+
+from irispipe.node import Facts, NamedBy, Node, Source
+from irispipe.packet import Packet, Yields
+from irispipe.payload import Payload
+
+
+class Feed(Source):
+    outputs = {"out": NamedBy("payload")}
+    stays_with_caller = True
+    payload: Any
+    payloads: Any
+
+    def check(self, upstream: Any) -> Facts:
+        first = self.payloads[0]
+        scalars = (field.name for field in first.payload_fields if field.kind in (int, float, str))
+        return {name: getattr(first, name) for name in scalars}
+
+    def generate(self) -> Yields:
+        for count, payload in enumerate(self.payloads, 1):
+            yield payload
+            self.share_done = count / len(self.payloads)
+
+
+class Collect(Node):
+    inputs = {"in": Payload}
+    stays_with_caller = True
+    into: Any
+
+    def on_packet(self, packet: Packet[Payload]) -> None:
+        self.into.append(packet.payload)

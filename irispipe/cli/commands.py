@@ -1,0 +1,109 @@
+"""The framework's own commands. Each imports what it needs, so that `--help` is quick."""
+
+from pathlib import Path
+
+import click
+
+from irispipe.cli.running import (
+    RunOptions,
+    apply_changes,
+    processes_option,
+    run_graph,
+    run_options,
+    set_option,
+)
+from irispipe.errors import InputError
+
+file_argument = click.argument("file", type=click.Path(path_type=Path))
+host_option = click.option("--host", metavar="NAME", help="Take this host's share of the nodes.")
+
+
+@click.command()
+@file_argument
+@run_options
+@host_option
+def run(file: Path, options: RunOptions, host: str | None) -> None:
+    """Run a deployment."""
+    from irispipe.graph import Graph
+
+    options.host = host
+    run_graph(Graph.load(file), options)
+
+
+@click.command()
+@file_argument
+@processes_option
+@set_option
+@host_option
+def check(file: Path, processes: str | None, changes: tuple[str, ...], host: str | None) -> None:
+    """Validate a deployment and draw it."""
+    from irispipe.cli.describe import draw
+    from irispipe.cli.display import open_console
+    from irispipe.graph import Graph
+    from irispipe.runtime.hosts import Network
+
+    graph = Graph.load(file)
+    apply_changes(graph, changes)
+    plan = graph.check(processes=processes, host=host, in_caller=False)
+    if host is not None:
+        Network(plan, host)
+    console = open_console(stderr=False)
+    for tree in draw(plan):
+        console.print(tree)
+    for name, other in plan.hosts.items():
+        if count := len(plan.links_into(name)):
+            console.print(
+                f"Host {name} listens on TCP ports {other.port}-{other.port + count - 1}."
+            )
+    console.print(f"{file} is valid.", soft_wrap=True)
+
+
+@click.command()
+@click.argument("type_name", metavar="[TYPE]", required=False)
+def nodes(type_name: str | None) -> None:
+    """List the node types, or the ports and settings of one."""
+    from irispipe.cli.describe import describe_node, describe_ports, describe_settings
+    from irispipe.cli.display import make_table, open_console
+    from irispipe.node import Node
+    from irispipe.registry import NODES, find_class, registered
+
+    console = open_console(stderr=False)
+    if type_name is None:
+        table = make_table(["Type", "What it does"])
+        for name in sorted(registered(NODES)):
+            try:
+                table.add_row(name, describe_node(find_class(name, Path())).partition("\n")[0])
+            except InputError as error:
+                table.add_row(name, str(error))
+        console.print(table, "", "`irispipe nodes TYPE` shows its ports and settings.", sep="\n")
+        return
+    node_type = find_class(type_name, Path())
+    if not issubclass(node_type, Node):
+        raise InputError(f"{type_name} is not a subclass of irispipe.Node")
+    console.print(describe_node(node_type))
+    for headings, rows in (
+        (["Port", "Name", "Carries"], describe_ports(node_type)),
+        (["Setting", "Default", "Meaning"], describe_settings(node_type)),
+    ):
+        table = make_table(headings)
+        for row in rows:
+            table.add_row(*row)
+        if table.row_count:
+            console.print()
+            console.print(table)
+
+
+@click.command()
+@click.argument("hosts", metavar="HOST...", nargs=-1, required=True)
+@click.option("--out", type=click.Path(path_type=Path), default="keys", show_default=True)
+def keys(hosts: tuple[str, ...], out: Path) -> None:
+    """Make the keys that link hosts."""
+    from irispipe.deployment import NAME
+    from irispipe.transport.keys import create_keys, secret_file
+
+    for host in hosts:
+        if not NAME.fullmatch(host):
+            raise InputError(f"{host!r} is not a host's name in a deployment, such as 'lab'")
+    for host in hosts:
+        public = create_keys(out, host)
+        click.echo(f"{public} goes to every host, and {secret_file(public)} to {host} alone.")

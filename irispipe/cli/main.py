@@ -1,0 +1,47 @@
+"""The `irispipe` program: finds its commands and turns errors into exit statuses."""
+
+import sys
+from importlib.metadata import entry_points
+from typing import Any
+
+import click
+
+from irispipe.cli import commands
+from irispipe.errors import InputError
+
+
+class Commands(click.Group):
+    """Adds the commands that packages register under `irispipe.commands`."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted({*self.commands, *entry_points(group="irispipe.commands").names})
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.commands:
+            for entry in entry_points(group="irispipe.commands", name=cmd_name):
+                self.add_command(entry.load(), cmd_name)
+        return self.commands.get(cmd_name)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            click.echo(f"Error: {error}", err=True)
+            sys.exit(2)
+        except BrokenPipeError:
+            raise  # click ends quietly on this.
+        except OSError as error:
+            click.echo(f"Error: {error}", err=True)
+            sys.exit(1)
+        except KeyboardInterrupt:
+            sys.exit(130)
+
+
+@click.group(
+    cls=Commands,
+    commands=[commands.run, commands.check, commands.nodes, commands.keys],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(package_name="irispipe")
+def main() -> None:
+    """Run event-vision pipelines, and account for every packet."""

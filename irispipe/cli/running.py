@@ -1,0 +1,102 @@
+"""The options and the behaviour that all commands which run a graph share."""
+
+import functools
+import signal
+import sys
+import tomllib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from irispipe.errors import InputError
+
+if TYPE_CHECKING:
+    from irispipe.graph import Graph
+    from irispipe.result import Result
+
+set_option = click.option(
+    "--set", "changes", multiple=True, metavar="NODE.KEY=VALUE", help="Change a node's key."
+)
+processes_option = click.option(
+    "--processes",
+    type=click.Choice(["one", "each"]),
+    help="Run all nodes in one process, or each in its own.",
+)
+_OPTIONS = [
+    click.option(
+        "--out",
+        type=click.Path(path_type=Path),
+        metavar="DIR",
+        help="Folder for the results.  [default: a fresh one under runs/]",
+    ),
+    click.option("--overwrite", is_flag=True, help="Replace earlier results in that folder."),
+    processes_option,
+    set_option,
+    click.option("--duration", metavar="10s", help="End the sources after this much wall time."),
+]
+
+
+@dataclass
+class RunOptions:
+    out: Path | None = None
+    overwrite: bool = False
+    processes: str | None = None
+    changes: tuple[str, ...] = ()
+    duration: str | None = None
+    host: str | None = None
+
+
+def run_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a click command the usual options of a run, as its argument `options`."""
+
+    @functools.wraps(command)
+    def gather(**arguments: Any) -> None:
+        names = ("out", "overwrite", "processes", "changes", "duration")
+        options = RunOptions(**{name: arguments.pop(name) for name in names})
+        command(options=options, **arguments)
+
+    return functools.reduce(lambda inner, option: option(inner), reversed(_OPTIONS), gather)
+
+
+def apply_changes(graph: "Graph", changes: tuple[str, ...]) -> None:
+    """Read each value as TOML if it is valid TOML, and as plain text if not."""
+    for change in changes:
+        key, equals, text = change.partition("=")
+        if not equals:
+            raise InputError(f"--set takes NODE.KEY=VALUE, not {change!r}")
+        try:
+            value = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            value = text.strip()
+        graph.set(key.strip(), value)
+
+
+def run_graph(graph: "Graph", options: RunOptions) -> "Result":
+    """Run with a progress bar and a closing table. Unless all is well, exit with the status."""
+    from irispipe.cli.display import ProgressBar, print_summary
+    from irispipe.result import Result
+    from irispipe.runtime.launch import launch_and_wait
+
+    apply_changes(graph, options.changes)
+    chosen = {key: value for key, value in vars(options).items() if key != "changes"}
+    job = graph.prepare(**chosen, in_caller=False)
+    # SIGINT is set too, because a shell starts background commands with it ignored.
+    signals = (signal.SIGINT, signal.SIGTERM)
+    before = [signal.signal(number, signal.default_int_handler) for number in signals]
+    try:
+        with ProgressBar(job.duration_s) as bar:
+            job.watch = bar.update if bar.visible else None
+            summary = launch_and_wait(job)
+    finally:
+        for number, handler in zip(signals, before, strict=True):
+            signal.signal(number, handler)
+    error = summary["error"]
+    if error and error["bad_input"]:
+        raise InputError(error["message"])
+    print_summary(summary, job.out)
+    if summary["status"] != "ok":
+        sys.exit(1 if error else 130)
+    return Result(summary, {}, job.out)

@@ -1,0 +1,102 @@
+"""A checked deployment: what runs where, and what each edge carries."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from irispipe.deployment import Deployment, RestartKeys, WhenFull
+from irispipe.node import Facts, Node
+from irispipe.payload import Payload
+
+
+@dataclass
+class NodePlan:
+    name: str
+    index: int
+    node_type: type[Node]
+    type_name: str
+    settings: dict[str, Any]
+    """As written, since each process validates them for itself."""
+    process: str = "main"
+    host: str | None = None
+    restart: RestartKeys | None = None
+    output_types: dict[str, type[Payload]] = field(default_factory=dict)
+    upstream: dict[str, Facts] = field(default_factory=dict)
+    facts: Facts = field(default_factory=dict)
+    paced: bool = False
+    sources: list[int] = field(default_factory=list)
+    """The sources whose packets can reach it, itself included."""
+
+
+@dataclass
+class EdgePlan:
+    index: int
+    sender: str
+    output: str
+    receiver: str
+    port: str
+    payload_type: type[Payload]
+    capacity: int = 64
+    capacity_bytes: int = 32_000_000
+    when_full: WhenFull = "block"
+    delay_ns: int = 0
+    """Above zero on a feedback edge."""
+    busy_poll_ns: int = 0
+    carries_progress: bool = True
+    """False where nothing downstream would use it."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.sender}.{self.output} → {self.receiver}.{self.port}"
+
+
+@dataclass
+class HostPlan:
+    address: str
+    port: int
+    bind: str
+    key_file: Path
+
+
+@dataclass
+class Plan:
+    """`nodes` are in an order in which every forward edge points onwards."""
+
+    deployment: Deployment
+    nodes: dict[str, NodePlan]
+    edges: list[EdgePlan]
+    hosts: dict[str, HostPlan] = field(default_factory=dict)
+
+    def edges_into(self, name: str) -> list[EdgePlan]:
+        """Return the forward edges to a node."""
+        return [edge for edge in self.edges if edge.receiver == name and not edge.delay_ns]
+
+    def edges_from(self, name: str) -> list[EdgePlan]:
+        """Return the forward edges from a node."""
+        return [edge for edge in self.edges if edge.sender == name and not edge.delay_ns]
+
+    def ancestors(self, name: str) -> set[str]:
+        """Return a node's name and those of all nodes upstream of it."""
+        found = {name}
+        for other in reversed(self.nodes):
+            if other in found:
+                found.update(edge.sender for edge in self.edges_into(other))
+        return found
+
+    def is_local_to(self, name: str, host: str | None) -> bool:
+        """Whether a node and everything upstream of it run on `host`."""
+        return all(self.nodes[other].host == host for other in self.ancestors(name))
+
+    def crosses_hosts(self, edge: EdgePlan) -> bool:
+        return self.nodes[edge.sender].host != self.nodes[edge.receiver].host
+
+    def links_into(self, host: str) -> list[str | int]:
+        """Return what a host listens for, a port each: the hosts named after it, then edges."""
+        later = list(self.hosts)[list(self.hosts).index(host) + 1 :]
+        crossing = filter(self.crosses_hosts, self.edges)
+        return [*later, *(e.index for e in crossing if self.nodes[e.receiver].host == host)]
+
+    def paths(self) -> list[tuple[int, int]]:
+        """Return the indices of each source and each last node that it reaches."""
+        last = (node for node in self.nodes.values() if not self.edges_from(node.name))
+        return [(source, n.index) for n in last for source in n.sources if source != n.index]

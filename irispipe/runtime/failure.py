@@ -1,0 +1,37 @@
+"""Why a run ended early."""
+
+import traceback
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from irispipe.errors import InputError
+
+_OWN_CODE = str(Path(__file__).parent)
+
+
+@dataclass
+class Failure:
+    message: str
+    nodes: list[str] = field(default_factory=list)
+    traceback: str = ""
+    bad_input: bool = False
+    symptom: bool = False
+    """Whether it is the kind that follows from another failure, as a broken link does."""
+    host: str | None = None
+
+
+def failure_of(error: BaseException, nodes: list[str]) -> Failure:
+    """Describe an exception, leaving the runtime's own frames off the top of its traceback."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, InputError):
+        return Failure(f"{name_nodes(nodes)}: {error}", nodes, bad_input=True)
+    frames = error.__traceback__
+    while frames and frames.tb_next and frames.tb_frame.f_code.co_filename.startswith(_OWN_CODE):
+        frames = frames.tb_next
+    trace = "".join(traceback.format_exception(type(error), error, frames))
+    return Failure(f"{name_nodes(nodes)} raised {type(error).__name__}: {error}", nodes, trace)
+
+
+def name_nodes(nodes: list[str]) -> str:
+    return ("node " if len(nodes) == 1 else "nodes ") + ", ".join(map(repr, nodes))

@@ -1,0 +1,257 @@
+"""Flow control for one edge. It does no I/O: an `Outlet` and an `Inlet` are joined by two calls.
+
+Invariants:
+- Items reach the receiver in the order sent, each at most once.
+- Packets transmitted and not yet taken stay within the window: the edge's capacity in packets and
+  bytes if it blocks, and one packet otherwise. An empty window admits a packet of any size.
+- On a lossy edge, the packets that wait at the sender stay within that capacity.
+- sent = delivered + dropped + waiting + in flight, with a merged packet counted as its parts.
+- Wherever packets were dropped, the receiver meets a gap before any later packet or progress.
+- Marks take no capacity and are never dropped. A run of them is joined, so their number is bounded.
+"""
+
+import math
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+from irispipe.measure import board
+from irispipe.measure.histogram import Histogram
+from irispipe.packet import NO_TIME, Packet
+from irispipe.plan import EdgePlan
+
+END = 2**63 - 1
+MAX_MARKS_IN_FLIGHT = 64
+_MARK = -1
+
+
+@dataclass(slots=True)
+class Mark:
+    """Progress up to `t_ns`, after a gap if `gap`. Progress up to `END` ends the stream."""
+
+    t_ns: int
+    origin_ns: int
+    source: int
+    gap: bool = False
+
+
+Item: TypeAlias = Packet[Any] | Mark
+
+
+def _nothing(*_: Any) -> None:
+    """Stands in for a call that is not connected yet."""
+
+
+def _append(marks: list[Mark], mark: Mark) -> None:
+    """Join `mark` to the last one, keeping the older origin so that no delay is hidden."""
+    if marks and (marks[-1].gap or not mark.gap) and mark.t_ns != END:
+        last = marks[-1]
+        older = mark if last.t_ns == NO_TIME else last
+        marks[-1] = Mark(max(last.t_ns, mark.t_ns), older.origin_ns, older.source, last.gap)
+    else:
+        marks.append(mark)
+
+
+@dataclass(slots=True)
+class _Waiting:
+    """Packets that will leave as one, and the marks that go before them."""
+
+    marks: list[Mark]
+    packets: list[Packet[Any]]
+    nbytes: int
+
+    def join(self) -> Packet[Any]:
+        first = self.packets[0]
+        if len(self.packets) > 1:
+            payload = first.payload.merge([packet.payload for packet in self.packets])
+            parts = sum(packet.parts for packet in self.packets)
+            first = replace(first, payload=payload, t_ns=self.packets[-1].t_ns, parts=parts)
+            self.packets, self.nbytes = [first], payload.nbytes
+        return first
+
+
+class Outlet:
+    """The sending end. While it is `blocked`, its sender must not put another packet."""
+
+    def __init__(self, edge: EdgePlan, counters: memoryview) -> None:
+        self.edge = edge
+        self.counters = counters
+        self.transmit: Callable[[Item], None] = _nothing
+        self.wake: Callable[[], None] = _nothing
+        self.blocked = False
+        self.waiting: deque[_Waiting] = deque()
+        self._waiting_bytes = 0
+        self._trailing: list[Mark] = []
+        self._ended = False
+        self._in_flight: deque[int] = deque()
+        self._credited = self._packets = self._bytes = 0
+        self._window: float = edge.capacity if edge.when_full == "block" else 1
+        self._window_bytes: float = edge.capacity_bytes
+        if edge.delay_ns:
+            self._window = self._window_bytes = math.inf
+
+    @property
+    def finished(self) -> bool:
+        """Whether the end of the stream has been acknowledged."""
+        return self._ended and not (self._in_flight or self.waiting or self._trailing)
+
+    def put(self, packet: Packet[Any]) -> None:
+        nbytes = packet.payload.nbytes
+        self.counters[board.SENT] += 1
+        self.counters[board.SENT_BYTES] += nbytes
+        if self.waiting or not self._fits(nbytes):
+            self._hold(packet, nbytes)
+            return
+        if self._trailing:
+            self._send_marks(self._trailing)
+        self._send(packet, nbytes)
+
+    def mark(self, mark: Mark) -> None:
+        self._ended = mark.t_ns == END
+        _append(self._trailing, mark)
+        self._pump()
+
+    def credit(self, taken: int) -> None:
+        """Learn how many items the receiver has taken in all."""
+        in_flight = self._in_flight
+        if not self._credited <= taken <= self._credited + len(in_flight):
+            raise ValueError(f"a credit of {taken} does not match what was sent")
+        for _ in range(taken - self._credited):
+            if (nbytes := in_flight.popleft()) != _MARK:
+                self._packets -= 1
+                self._bytes -= nbytes
+        self._credited = taken
+        if self.waiting or self._trailing or self._ended:
+            was_blocked = self.blocked
+            self._pump()
+            if self.finished or (was_blocked and not self.blocked):
+                self.wake()
+
+    def _fits(self, nbytes: int) -> bool:
+        return not self._packets or (
+            self._packets < self._window and self._bytes + nbytes <= self._window_bytes
+        )
+
+    def _send(self, packet: Packet[Any], nbytes: int) -> None:
+        self._packets += 1
+        self._bytes += nbytes
+        self._in_flight.append(nbytes)
+        self.transmit(packet)
+
+    def _send_marks(self, marks: list[Mark]) -> None:
+        for mark in marks:
+            self._in_flight.append(_MARK)
+            self.transmit(mark)
+        marks.clear()
+
+    def _pump(self) -> None:
+        waiting = self.waiting
+        while waiting and self._fits(waiting[0].nbytes):
+            entry = waiting.popleft()
+            self._waiting_bytes -= entry.nbytes
+            self._send_marks(entry.marks)
+            self._send(entry.join(), entry.nbytes)
+        if not waiting and len(self._in_flight) - self._packets < MAX_MARKS_IN_FLIGHT:
+            self._send_marks(self._trailing)
+        if self.blocked:
+            self.blocked = bool(waiting) if self.edge.when_full == "block" else self._overfull()
+
+    def _overfull(self) -> bool:
+        too_large = self._waiting_bytes > self.edge.capacity_bytes
+        return len(self.waiting) > self.edge.capacity or (
+            too_large and (len(self.waiting) > 1 or self.edge.when_full == "merge")
+        )
+
+    def _hold(self, packet: Packet[Any], nbytes: int) -> None:
+        """Queue a packet that the window has no room for, and apply the edge's policy."""
+        waiting, policy = self.waiting, self.edge.when_full
+        waiting.append(_Waiting(self._trailing, [packet], nbytes))
+        self._trailing = []
+        self._waiting_bytes += nbytes
+        if policy == "block":
+            self.blocked = True
+            return
+        if policy == "merge":
+            self._merge()
+            self.blocked = self._overfull()
+        else:
+            while self._overfull():
+                self._drop(oldest=policy == "drop-oldest")
+        self.counters[board.MOST_WAITING] = max(self.counters[board.MOST_WAITING], len(waiting))
+
+    def _drop(self, oldest: bool) -> None:
+        entry = self.waiting.popleft() if oldest else self.waiting.pop()
+        self._waiting_bytes -= entry.nbytes
+        self.counters[board.DROPPED] += 1
+        (packet,) = entry.packets
+        _append(entry.marks, Mark(NO_TIME, packet.origin_ns, packet.source, gap=True))
+        if oldest:
+            for mark in self.waiting[0].marks:
+                _append(entry.marks, mark)
+            self.waiting[0].marks = entry.marks
+        else:
+            self._trailing = entry.marks
+
+    def _merge(self) -> None:
+        """Join the newest packet to the one before, unless that would hide a gap between them."""
+        waiting = self.waiting
+        if len(waiting) > self.edge.capacity and not any(mark.gap for mark in waiting[-1].marks):
+            newest = waiting.pop()
+            waiting[-1].packets += newest.packets
+            waiting[-1].nbytes += newest.nbytes
+            self._trailing = newest.marks
+            self.counters[board.MERGED] += 1
+        if self._waiting_bytes > self.edge.capacity_bytes:
+            # Joining is put off to save copies, but a sum of bins is smaller than its parts.
+            self._waiting_bytes -= waiting[-1].nbytes
+            waiting[-1].join()
+            self._waiting_bytes += waiting[-1].nbytes
+
+
+class Inlet:
+    """The receiving end."""
+
+    def __init__(self, edge: EdgePlan, counters: memoryview, latency: Histogram) -> None:
+        self.edge = edge
+        self.counters = counters
+        self.latency = latency
+        self.acknowledge: Callable[[int], None] = _nothing
+        self.wake: Callable[[], None] = _nothing
+        self.queue: deque[Item] = deque()
+        self.depth = 0
+        """Packets in the queue."""
+        self.progress_ns = NO_TIME
+        """Progress as of the last item taken."""
+        self.promised_ns = NO_TIME
+        """Progress as of the last item that arrived."""
+        self.untimed = False
+        """Whether its packets have no stream time, so that there is no point in waiting for it."""
+        self._taken = self._most_queued = 0
+
+    def arrive(self, item: Item) -> None:
+        self.queue.append(item)
+        if type(item) is Packet:
+            self.depth += 1
+            if self.depth > self._most_queued:
+                self.counters[board.MOST_QUEUED] = self._most_queued = self.depth
+        elif item.t_ns > self.promised_ns:
+            self.promised_ns = item.t_ns
+        self.wake()
+
+    def take(self) -> Item:
+        item = self.queue.popleft()
+        if type(item) is Packet:
+            self.depth -= 1
+            self.counters[board.DELIVERED] += item.parts
+            self.untimed = item.t_ns == NO_TIME == self.progress_ns
+        elif item.t_ns > self.progress_ns:
+            self.progress_ns = item.t_ns
+            self.untimed = False
+        self._taken += 1
+        self.acknowledge(self._taken)
+        return item
+
+    def count_afresh(self) -> None:
+        """Count credits from zero for a restarted sender. The queue must be empty."""
+        self._taken = 0

@@ -1,0 +1,94 @@
+"""Runs a job from trio or from ordinary code, and writes its summary however it ends."""
+
+import json
+import threading
+from concurrent import futures
+from contextlib import suppress
+from typing import Any
+
+import trio
+
+from irispipe.files import SUMMARY
+from irispipe.runtime.failure import Failure
+from irispipe.runtime.supervisor import Job, Supervisor
+
+
+async def launch(supervisor: Supervisor) -> dict[str, Any]:
+    """If cancelled, stop the run at once, but still close its nodes and write its summary."""
+    summary: dict[str, Any] = {}
+    over = trio.Event()
+    interrupt: KeyboardInterrupt | None = None
+
+    @trio.lowlevel.enable_ki_protection
+    async def supervise() -> None:
+        with trio.CancelScope(shield=True):
+            summary.update(await supervisor.run())
+            _write_summary(supervisor.job, summary)
+        over.set()
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(supervise)
+        try:
+            await over.wait()
+        except KeyboardInterrupt as error:
+            interrupt = error  # Raised outside the nursery, which would wrap it in a group.
+        finally:
+            supervisor.abort()
+    if interrupt:
+        raise interrupt
+    return summary
+
+
+def _write_summary(job: Job, summary: dict[str, Any]) -> None:
+    partial = job.out / "summary.partial.json"
+    try:
+        partial.write_text(json.dumps(summary, indent=2) + "\n")
+        partial.replace(job.out / SUMMARY)
+    except OSError as error:
+        partial.unlink(missing_ok=True)
+        problem = f"can't write {job.out / SUMMARY}: {error.strerror}"
+        summary["status"] = "failed"
+        if summary["error"]:
+            summary["error"]["message"] += f"; and {problem}"
+        else:
+            summary["error"] = vars(Failure(problem))
+
+
+def launch_and_wait(job: Job) -> dict[str, Any]:
+    """Run trio on a thread of its own, so that it works under Jupyter's event loop too.
+
+    A first KeyboardInterrupt drains the run and a second stops it. A third leaves a hook that
+    won't return to itself.
+    """
+    supervisor = Supervisor(job)
+    token: futures.Future[trio.lowlevel.TrioToken] = futures.Future()
+    summary: futures.Future[dict[str, Any]] = futures.Future()
+
+    async def announce_and_launch() -> dict[str, Any]:
+        token.set_result(trio.lowlevel.current_trio_token())
+        return await launch(supervisor)
+
+    def serve() -> None:
+        try:
+            summary.set_result(trio.run(announce_and_launch))
+        except BaseException as error:
+            summary.set_exception(error)
+
+    thread = threading.Thread(target=serve, name="irispipe", daemon=True)
+    received = passed_on = 0
+    while True:
+        try:
+            if thread.ident is None:
+                thread.start()
+            while passed_on < received:
+                passed_on += 1
+                with suppress(trio.RunFinishedError):
+                    token.result().run_sync_soon(supervisor.interrupt)
+            # With a timeout, since an endless wait can't be interrupted on Windows.
+            if futures.wait([summary], timeout=0.5).done:
+                break
+        except KeyboardInterrupt:
+            received += 1
+            if received > 2:
+                raise
+    return summary.result()

@@ -1,0 +1,65 @@
+"""What a launcher tells one process to run."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self, TypeAlias
+
+from irispipe.measure.board import Layout
+from irispipe.plan import EdgePlan, NodePlan
+from irispipe.transport.channel import Curve
+
+Message: TypeAlias = dict[str, Any]
+"""A control message. Its `kind` says which other keys it has."""
+
+
+@dataclass
+class Crossing:
+    """This end of an edge to or from another host."""
+
+    address: str
+    curve: Curve
+    other_host: int
+
+
+@dataclass
+class Orders:
+    nodes: list[NodePlan]
+    edges: list[EdgePlan]
+    """All that touch those nodes."""
+    layout: Layout
+    counters: int | str
+    base: Path
+    out: Path
+    overwrite: bool
+    token: str
+    """Admits this run's processes to each other's sockets."""
+    fingerprint: str
+    arenas: dict[int, int] = field(default_factory=dict)
+    """File descriptors by edge."""
+    crossings: dict[int, Crossing] = field(default_factory=dict)
+    restartable_edges: list[int] = field(default_factory=list)
+    restarted: bool = False
+
+    def to_message(self) -> Message:
+        return vars(self) | {
+            "nodes": [vars(node) | {"restart": None} for node in self.nodes],
+            "edges": [vars(edge) for edge in self.edges],
+            "layout": vars(self.layout),
+            "crossings": {
+                index: vars(end) | {"curve": vars(end.curve)}
+                for index, end in self.crossings.items()
+            },
+        }
+
+    @classmethod
+    def from_message(cls, message: Message) -> Self:
+        rebuilt: Message = {
+            "nodes": [NodePlan(**node) for node in message["nodes"]],
+            "edges": [EdgePlan(**edge) for edge in message["edges"]],
+            "layout": Layout(**message["layout"]),
+            "crossings": {
+                index: Crossing(**end | {"curve": Curve(**end["curve"])})
+                for index, end in message["crossings"].items()
+            },
+        }
+        return cls(**message | rebuilt)

@@ -1,0 +1,173 @@
+"""One process's share of a run: takes its nodes from start to close, as the launcher commands.
+
+It says `bound`, `ready` and `done`, and is answered `connect`, `go` and `exit`. It may be told to
+`stop` its sources or to `abort` at any time.
+"""
+
+import math
+from collections.abc import AsyncIterable, Callable, Mapping
+from functools import partial
+from time import perf_counter_ns
+from typing import Any
+
+import numpy as np
+import trio
+
+from irispipe import system
+from irispipe.files import RunFolder
+from irispipe.measure.board import DONE_PPM, Board
+from irispipe.node import Context
+from irispipe.packet import NO_TIME
+from irispipe.plan import NodePlan
+from irispipe.runtime.driver import Driver
+from irispipe.runtime.ends import Ends
+from irispipe.runtime.failure import Failure, failure_of
+from irispipe.runtime.flow import Mark
+from irispipe.runtime.orders import Message, Orders
+from irispipe.runtime.outputs import Outputs
+from irispipe.runtime.tasks import NodeTask
+
+PROGRESS_INTERVAL_S = 0.25
+
+
+class Share:
+    def __init__(self, orders: Orders, say: Callable[[Message], None]) -> None:
+        self._orders, self._say = orders, say
+        memory = system.map_counters(orders.counters, orders.layout.size_bytes())
+        self._board = Board(orders.layout, memory)
+        self._ends = Ends(orders, self._board, self._fail)
+        self._tasks: list[NodeTask] = []
+        self._scopes = [trio.CancelScope() for _ in orders.nodes]
+        self._unstarted = self._unclosed = len(orders.nodes)
+        self._connected, self._go = trio.Event(), trio.Event()
+
+    async def serve(self, commands: AsyncIterable[Message]) -> None:
+        try:
+            async with trio.open_nursery() as nursery:
+                self._ends.build(nursery)
+                for plan, scope in zip(self._orders.nodes, self._scopes, strict=True):
+                    self._tasks.append(self._prepare(plan))
+                    nursery.start_soon(self._live, self._tasks[-1], scope, name=plan.name)
+                nursery.start_soon(self._show_progress)
+                self._say({"kind": "bound", "addresses": self._ends.addresses})
+                async for command in commands:
+                    if command["kind"] == "exit":
+                        break
+                    self._obey(command, nursery)
+                nursery.cancel_scope.cancel()
+        except Exception as error:
+            self._fail(failure_of(error, [node.name for node in self._orders.nodes]))
+            self._say({"kind": "done"})
+        finally:
+            for task in self._tasks:
+                if task.thread:
+                    task.thread.close()
+            self._ends.close()
+
+    def _obey(self, command: Message, nursery: trio.Nursery) -> None:
+        match command["kind"]:
+            case "connect":
+                nursery.start_soon(self._connect, command["addresses"])
+            case "go":
+                self._go.set()
+            case "stop":
+                for task in self._tasks:
+                    task.stop()
+            case "abort":
+                for scope in self._scopes:
+                    scope.cancel()
+
+    async def _connect(self, addresses: dict[int, str]) -> None:
+        await self._ends.connect(addresses)
+        self._connected.set()
+
+    def _fail(self, failure: Failure) -> None:
+        self._say({"kind": "failed", "failure": vars(failure)})
+
+    def _prepare(self, plan: NodePlan) -> NodeTask:
+        orders, board, ends = self._orders, self._board, self._ends
+        inlets = [inlet for inlet in ends.inlets if inlet.edge.receiver == plan.name]
+        outlets = [outlet for outlet in ends.outlets if outlet.edge.sender == plan.name]
+        node = plan.node_type.configure(plan.settings, orders.base)
+        node.context = Context(
+            plan.name,
+            plan.upstream,
+            {inlet.edge.port: inlet.edge.payload_type for inlet in inlets},
+            frozenset(outlet.edge.output for outlet in outlets),
+            plan.facts,
+            RunFolder(orders.out, orders.overwrite),
+        )
+        paths = {s: times for (s, last), times in board.path_latency.items() if last == plan.index}
+        outputs = Outputs(node, plan.output_types, outlets)
+        counters = board.nodes[plan.index]
+        driver = Driver(node, plan.index, inlets, outputs, counters, paths, perf_counter_ns)
+        return NodeTask(driver, ends.links, alone=len(orders.nodes) == 1)
+
+    @trio.lowlevel.enable_ki_protection
+    async def _live(self, task: NodeTask, scope: trio.CancelScope) -> None:
+        driver, node = task.driver, task.driver.node
+        started, sound = False, True
+        try:
+            with scope:
+                await self._connected.wait()
+                # A source that is told to stop while it restarts has only its stream to end.
+                if not (self._orders.restarted and driver.stopping):
+                    started = True
+                    await task.call(node.start)
+                self._unstarted -= 1
+                if not self._unstarted:
+                    self._say({"kind": "ready"})
+                await self._go.wait()
+                if self._orders.restarted:
+                    driver.outputs.announce_gap(Mark(NO_TIME, perf_counter_ns(), driver.index))
+                await task.drive()
+        except (Exception, SystemExit) as error:
+            sound = False
+            self._fail(failure_of(error, [node.context.name]))
+        try:
+            if started:
+                await task.call(partial(_close, driver, sound))
+        except (Exception, SystemExit) as error:
+            self._fail(failure_of(error, [node.context.name]))
+        report = {"results": _plain(node.results), "warnings": node.context.warnings}
+        self._say({"kind": "report", "node": node.context.name, "report": report})
+        self._unclosed -= 1
+        if not self._unclosed:
+            self._say({"kind": "done"})
+
+    async def _show_progress(self) -> None:
+        sources = [task.driver for task in self._tasks if not task.driver.inlets]
+        while sources:
+            await trio.sleep(PROGRESS_INTERVAL_S)
+            for driver in sources:
+                if (share := driver.node.share_done) is not None and share > 0:
+                    driver.counters[DONE_PPM] = round(min(share, 1) * 1e6)
+
+
+def _close(driver: Driver, sound: bool) -> None:
+    """Close a node. If it has failed, its files keep their partial names."""
+    try:
+        for steps in reversed(driver.unfinished):
+            steps.close()
+    finally:
+        driver.node.close()
+    if sound and driver.node.context.folder:
+        driver.node.context.folder.finish()
+
+
+def _plain(value: Any) -> Any:
+    """Make a node's results fit for JSON, which has no NaN."""
+    match value:
+        case np.generic() | np.ndarray():
+            return _plain(value.tolist())
+        case Mapping():
+            return {str(key): _plain(item) for key, item in value.items()}
+        case list() | tuple():
+            return [_plain(item) for item in value]
+        case float():
+            return value if math.isfinite(value) else None
+        case None | bool():
+            return value
+        case int() if abs(value) < 2**63:
+            return int(value)
+    return str(value)

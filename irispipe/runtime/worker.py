@@ -1,0 +1,67 @@
+"""The program of a worker process: one line on stdin says where its launcher listens."""
+
+import json
+import math
+import os
+import sys
+import threading
+from typing import Any
+
+import trio
+import zmq
+
+from irispipe import system
+from irispipe.runtime.failure import failure_of
+from irispipe.runtime.orders import Message, Orders
+from irispipe.runtime.share import Share
+from irispipe.transport.channel import Channel
+from irispipe.transport.values import pack_value, unpack_value
+
+GIL_TURN_S = 0.0002
+"""Python's 5 ms would let one blocking node delay every packet of the process by that much."""
+
+
+async def work(address: str, token: str, nodes: list[str]) -> None:
+    inbox, commands = trio.open_memory_channel[bytes](math.inf)
+    context: zmq.Context[Any] = zmq.Context()
+    channel = Channel(context, {"deployment": token}, listens=False, max_bytes=-1)
+    channel.on_message = inbox.send_nowait
+    channel.dial(address)
+
+    def say(message: Message) -> None:
+        channel.send(pack_value(message))
+        channel.poll()
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(channel.serve)
+        try:
+            orders = unpack_value(await commands.receive(), import_classes=True)
+            share = Share(Orders.from_message(orders), say)
+        except Exception as error:
+            say({"kind": "failed", "failure": vars(failure_of(error, nodes))})
+            say({"kind": "done"})
+        else:
+            await share.serve(unpack_value(command) async for command in commands)
+        nursery.cancel_scope.cancel()
+    channel.close(linger_ms=500)
+    context.term()
+
+
+def _exit_with_launcher(pipe: int) -> None:
+    os.read(pipe, 1)
+    os._exit(1)
+
+
+def main() -> None:
+    system.die_with_parent()
+    if not (line := sys.stdin.readline()):
+        return
+    # The launcher holds the pipe open for its life. Nodes get an empty stdin in its place.
+    threading.Thread(target=_exit_with_launcher, args=(os.dup(0),), daemon=True).start()
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    sys.setswitchinterval(GIL_TURN_S)
+    trio.run(work, *json.loads(line))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,97 @@
+"""Every call that only Linux has, each with its portable stand-in.
+
+Setting IRISPIPE_PORTABLE=1 takes the portable path on Linux too.
+"""
+
+import ctypes
+import mmap
+import os
+import secrets
+import signal
+import sys
+import tempfile
+from time import perf_counter_ns
+
+import trio
+
+PR_SET_PDEATHSIG = 1
+CLOCK_MONOTONIC = 1
+TIMER_ABSTIME = 1
+SPIN_NS = 80_000
+"""A timer wakes its task about this late, so it is set that early and the rest is spun."""
+
+
+def use_linux() -> bool:
+    return sys.platform == "linux" and os.environ.get("IRISPIPE_PORTABLE", "0") in ("", "0")
+
+
+def local_address() -> str:
+    """Return an address to bind on this machine. An abstract socket has no file to leave behind."""
+    return f"ipc://@irispipe-{secrets.token_hex(12)}" if use_linux() else "tcp://127.0.0.1:*"
+
+
+def create_memory(size: int) -> int | None:
+    """Return a descriptor for shared memory that has no name, and so dies with its last user."""
+    if sys.platform != "linux" or not use_linux():
+        return None
+    # Through libc, since not every build of Python has os.memfd_create.
+    fd: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"irispipe", 1)
+    if fd < 0:
+        raise OSError(ctypes.get_errno(), "can't create shared memory")
+    os.ftruncate(fd, size)
+    return fd
+
+
+def create_counters(size: int) -> int | str:
+    """Return a handle for a little shared memory on any system: a descriptor, or a Windows tag."""
+    if sys.platform == "win32":
+        return f"irispipe-{secrets.token_hex(12)}"
+    if (fd := create_memory(size)) is not None:
+        return fd
+    with tempfile.TemporaryFile() as file:
+        # Written out, so that a full disk fails here and not as a bus error later.
+        file.write(bytes(size))
+        file.flush()
+        return os.dup(file.fileno())
+
+
+def map_counters(handle: int | str, size: int) -> mmap.mmap:
+    if sys.platform == "win32":
+        return mmap.mmap(-1, size, tagname=str(handle))
+    return mmap.mmap(int(handle), size)
+
+
+def die_with_parent() -> None:
+    """Have the kernel kill this process when its launcher goes, even in the middle of a hook."""
+    if use_linux():
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+
+
+class Timer:
+    """Sleeps until a `perf_counter_ns` time, more punctually than `trio.sleep` where it can."""
+
+    def __init__(self) -> None:
+        self._fd = -1
+        if use_linux():
+            self._libc = ctypes.CDLL(None)
+            self._fd = self._libc.timerfd_create(CLOCK_MONOTONIC, os.O_NONBLOCK | os.O_CLOEXEC)
+            self._itimerspec = (ctypes.c_long * 4)()
+
+    async def sleep_until(self, due_ns: int) -> None:
+        if self._fd < 0:
+            while (left_ns := due_ns - perf_counter_ns()) > 0:
+                await trio.sleep(left_ns / 1e9)
+            return
+        if due_ns - perf_counter_ns() > SPIN_NS:
+            # Setting the timer also clears its last expiry, so it is never read.
+            self._itimerspec[2:] = list(divmod(due_ns - SPIN_NS, 10**9))
+            self._libc.timerfd_settime(self._fd, TIMER_ABSTIME, self._itimerspec, None)
+            await trio.lowlevel.wait_readable(self._fd)
+        else:
+            await trio.lowlevel.checkpoint()
+        while perf_counter_ns() < due_ns:
+            pass
+
+    def close(self) -> None:
+        if self._fd >= 0:
+            os.close(self._fd)
