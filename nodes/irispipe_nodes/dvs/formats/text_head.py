@@ -10,7 +10,7 @@ from irispipe_nodes.dvs.cells import SEPARATORS, best_separator, is_number, spli
 from irispipe_nodes.dvs.formats.layout import role_of
 
 WORDS = {"true": 1.0, "on": 1.0, "false": 0.0, "off": 0.0}
-_COMMENT = re.compile("#|%|//")
+_COMMENT = re.compile("#(?![A-Z][A-Z/])|%|//")
 _LEAD_IN = re.compile(r"^.*\b(columns|format|fields)\s*:\s*|^[#%/]+\s*", re.IGNORECASE)
 _SIZE = re.compile(
     r"geometry\W+(\d+)\s*[x×,]\s*(\d+)|width\W+(\d+)\W+height\W+(\d+)", re.IGNORECASE
@@ -29,7 +29,8 @@ class Head:
 
 def cells_of(line: str, separator: str) -> list[str]:
     """Return a row's cells, less any comment."""
-    return split(line if '"' in line and line[0] != "#" else _COMMENT.split(line)[0], separator)
+    bare = _COMMENT.split(line)[0]
+    return split(line if bare.count('"') % 2 else bare, separator)
 
 
 def read_head(lines: Iterator[str]) -> Head:
@@ -39,9 +40,10 @@ def read_head(lines: Iterator[str]) -> Head:
         separator = best_separator(_COMMENT.split(line)[0])
         cells = cells_of(line, separator)
         numbers = sum(map(is_number, cells))
+        prose = separator == " " and len(cells) > numbers + 1
         if size is None and len(cells) == 2 and all(map(str.isdecimal, cells)):
             size = int(cells[0]), int(cells[1])  # As E2VID's text files begin.
-        elif numbers >= 3 or (numbers == 2 and is_number(cells[0])):
+        elif (numbers >= 3 and not prose) or (numbers == 2 and is_number(cells[0])):
             break
         elif found := _SIZE.search(line):
             width, height = (int(side) for side in found.groups() if side)

@@ -143,6 +143,10 @@ def _ends_row(text: Bytes, at: np.uint64) -> bool:
     byte = text[at]
     if byte == _SLASH:
         return bool(text[at + _ONE] == _SLASH)
+    if byte == _HASH and ord("A") <= text[at + _ONE] <= ord("Z"):
+        # A spreadsheet's #N/A or #VALUE! starts no comment.
+        third = text[at + _ONE + _ONE]
+        return not (third == _SLASH or ord("A") <= third <= ord("Z"))
     return byte in (_LF, _CR, _HASH, _PERCENT)
 
 
