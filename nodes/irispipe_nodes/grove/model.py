@@ -96,8 +96,9 @@ class Model:
     def save(self, path: str | Path) -> None:
         """Write an `.npz` archive under exactly this name. An old file survives a failed write."""
         arrays: dict[str, Any] = {_HEADER: self.header.model_dump_json()}
+        arrays |= self.classifier.to_arrays()
         archive = io.BytesIO()
-        np.savez_compressed(archive, **arrays, **self.classifier.to_arrays())
+        np.savez_compressed(archive, **arrays)
         partial = Path(f"{path}.partial")
         try:
             partial.parent.mkdir(parents=True, exist_ok=True)

@@ -76,8 +76,8 @@ def _sort_addresses(
             for digit in digits:
                 places[digit] += 1
             total = 0
-            for digit in range(top + 1):
-                places[digit], total = total, total + places[digit]
+            for value in range(top + 1):
+                places[value], total = total, total + places[value]
             if done == 0:
                 for pixel in range(pixels):
                     addresses[places[digits[pixel]]] = pixel

@@ -20,7 +20,8 @@ CIFAR_NAMES = (
     *("airplane", "automobile", "bird", "cat", "deer"),
     *("dog", "frog", "horse", "ship", "truck"),
 )
-_CIFAR_RECORD = np.dtype([("label", "u1"), ("planes", "u1", (3, 32, 32))])
+_CIFAR_RECORD = 3073
+"""Bytes: a label, then the red, green and blue planes."""
 _FORMATS = f"Give an .npz of images and labels, CIFAR-10's binary version, or {SHAPES}."
 
 
@@ -84,19 +85,20 @@ def _read_cifar(batches: Sequence[Path]) -> Dataset:
     parts = []
     for batch in batches:
         size = batch.stat().st_size
-        if size == 0 or size % _CIFAR_RECORD.itemsize:
+        if size == 0 or size % _CIFAR_RECORD:
             raise InputError(
                 f"{batch.name} has {size} bytes, but a CIFAR-10 batch is made of "
-                f"{_CIFAR_RECORD.itemsize}-byte records. If it was cut short, fetch it again."
+                f"{_CIFAR_RECORD}-byte records. If it was cut short, fetch it again."
             )
-        parts.append(np.fromfile(batch, _CIFAR_RECORD))
-        if len(wrong := np.flatnonzero(parts[-1]["label"] >= len(CIFAR_NAMES))):
+        parts.append(np.fromfile(batch, np.uint8).reshape(-1, _CIFAR_RECORD))
+        if len(wrong := np.flatnonzero(parts[-1][:, 0] >= len(CIFAR_NAMES))):
             raise InputError(
-                f"record {wrong[0]} of {batch.name} has label {parts[-1]['label'][wrong[0]]}, "
+                f"record {wrong[0]} of {batch.name} has label {parts[-1][wrong[0], 0]}, "
                 f"but CIFAR-10's run from 0 to 9. {_FORMATS}"
             )
     records = np.concatenate(parts)
-    return _named(Dataset.from_arrays(records["planes"], records["label"]), CIFAR_NAMES)
+    planes = records[:, 1:].reshape(-1, 3, 32, 32)
+    return _named(Dataset.from_arrays(planes, records[:, 0]), CIFAR_NAMES)
 
 
 def _named(data: Dataset, names: Sequence[str]) -> Dataset:

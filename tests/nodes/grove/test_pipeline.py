@@ -1,0 +1,112 @@
+import csv
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from irispipe import Graph, InputError
+from irispipe_nodes.grove.model import Model
+from irispipe_nodes.grove.scorer import Scorer
+from irispipe_nodes.grove.verdicts import Scores, Verdicts
+from irispipe_nodes.iris.firings import Labels
+from irispipe_nodes.iris.sensor import Sensor
+from irispipe_nodes.iris.sources import SHAPES, load_dataset
+from tests.benchmarks.iris_accuracy import TASKS, stream_task
+
+ROOT = Path(__file__).parents[3]
+
+
+def deployment(name="iris", **settings):
+    graph = Graph.load(ROOT / "deployments" / f"{name}.toml")
+    for key, value in ({"emitter_speed": "max"} | settings).items():
+        graph.set(key.replace("_", ".", 1), value)
+    return graph
+
+
+def outcome(result):
+    results = {name: node["results"] for name, node in result.summary["nodes"].items()}
+    return (result.out / "verdicts.csv").read_bytes(), results
+
+
+def test_results_are_the_same_bytes_for_any_placement_speed_and_packet_size():
+    whole = outcome(deployment().run())
+    rows = list(csv.DictReader(whole[0].decode().splitlines()))
+    assert [int(row["truth"]) for row in rows] == load_dataset(SHAPES).labels[:200].tolist()
+    accuracy = np.mean([row["label"] == row["truth"] for row in rows])
+    assert whole[1]["scorer"]["accuracy"] == accuracy > 0.75
+    read = np.mean([int(row["addresses_read"]) for row in rows]) / 1024
+    assert whole[1]["scorer"]["pixels_read"] == pytest.approx(read)
+    assert outcome(deployment(emitter_packet_size=97).run()) == whole
+    assert outcome(deployment(emitter_packet_size=1500).run(processes="each")) == whole
+    assert outcome(deployment("iris-processes", emitter_speed=10.0).run()) == whole
+
+
+def test_a_lossy_edge_never_gives_a_wrong_verdict_marked_complete():
+    def run(service, **edge):
+        graph = Graph("lossy")
+        graph.add("emitter", "iris.emitter", data=SHAPES, count=40, packet_size=700)
+        graph.add("slow", "load.delay", input={"from": "emitter"} | edge, service=service)
+        graph.add("arbiter", "aer.arbiter", input="slow")
+        graph.add("voter", "grove.voter", input="arbiter", model={"data": SHAPES})
+        graph.collect("voter")
+        result = graph.run()
+        dropped = sum(edge["dropped"] for edge in result.summary["edges"])
+        return Verdicts.merge(result.outputs["voter"]), dropped
+
+    (whole, _), (lossy, dropped) = run("1us"), run("20ms", capacity=8, when_full="drop-oldest")
+    assert lossy.frame.tolist() == list(range(40))
+    assert dropped > 0
+    assert 0 < lossy.complete.sum() < 40
+    for name in ("label", "addresses_read"):
+        assert np.array_equal(*(getattr(rows[lossy.complete], name) for rows in (lossy, whole)))
+
+
+def test_a_frame_cut_off_by_the_end_is_incomplete():
+    data = load_dataset(SHAPES)
+    graph = Graph("cut")
+    graph.feed("sensor", Sensor(data.white).expose(data.images[:2])[:1100].split(300))
+    graph.add("voter", "grove.voter", input="sensor", model={"data": SHAPES})
+    graph.collect("voter")
+    result = graph.run()
+    assert Verdicts.merge(result.outputs["voter"]).complete.tolist() == [True, False]
+    assert result.summary["nodes"]["voter"]["results"]["incomplete"] == 1
+
+
+def test_the_scorer_joins_by_frame_and_counts_what_is_missing_as_wrong():
+    graph = Graph("scores")
+    verdicts = Verdicts([0] * 4, [0, 1, 2, 3], [5, 5, 6, 6], [9] * 4, [True, False, True, True])
+    graph.feed("verdicts", verdicts.split(3))
+    graph.feed("labels", Labels([0] * 4, [0, 1, 3, 4], [5, 5, 5, 6]).split(1))
+    graph.add("scorer", Scorer, input=["verdicts", "labels"])
+    graph.collect("scorer")
+    result = graph.run()
+    scores = Scores.merge(result.outputs["scorer"])
+    assert (scores.frame.tolist(), scores.correct.tolist()) == ([0, 1, 3], [True, False, False])
+    figures = result.summary["nodes"]["scorer"]["results"]
+    assert (figures["accuracy"], figures["frames"], figures["incomplete"]) == (0.25, 4, 2)
+
+
+def test_a_model_for_another_sensor_is_refused_before_the_run():
+    np.savez("small.npz", images=np.ones((2, 28, 30)), labels=[0, 1])
+    Model.train(load_dataset("small.npz")).save("small.grove")
+    with pytest.raises(InputError, match=r"(?s)model.*30×28 sensor.*32×32.*grove train"):
+        deployment(voter_model=Path("small.grove").absolute()).check()
+    with pytest.raises(InputError, match="unknown key 'fern'"):
+        deployment(voter_model={"data": SHAPES, "fern": 3}).check()
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_cifar_accuracy_over_five_seeds(data, task, tmp_path):
+    classes, target, margin = TASKS[task]
+    accuracy, _, differing = stream_task(data / "cifar-10-batches-bin", classes, tmp_path)
+    assert accuracy.mean() == pytest.approx(target, abs=margin)
+    assert differing.tolist() == [0] * 5
+
+
+def test_the_manual_s_example(capsys):
+    (example,) = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/iris.md").read_text("utf-8"), re.S
+    )
+    exec(example, {})
+    assert float(capsys.readouterr().out) > 0.75
