@@ -2,7 +2,8 @@
 
 Both binners turn the same columns into the same int32 frames of 25 ms. `np.bincount` gets the
 faster of two usual forms, and may assume that events are in order and within the sensor.
-The text rows need pandas, and are left out without it.
+Calls race calls, and nodes race nodes in the same pipeline. The text rows need pandas, and are
+left out without it.
 """
 
 import importlib.util
@@ -13,8 +14,10 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
-from irispipe import Graph
+from irispipe import Graph, Node, Payload, freeze
+from irispipe_nodes.dvs.events import Events
 from irispipe_nodes.dvs.recording import PACKET_SIZE, Recording
 from irispipe_nodes.dvs.simulator import Simulator
 from irispipe_nodes.dvs.windows import bin_events
@@ -25,51 +28,87 @@ from tests.nodes.dvs.streams import random_events
 WINDOW_US = 25_000
 
 
-def bincount_frames(events, weighted):
+def bincount(events, start, stop, weighted):
     size = events.width * events.height
+    pixel = events.y[start:stop].astype(np.intp)
+    pixel *= events.width
+    pixel += events.x[start:stop]
+    if weighted:
+        counts = np.bincount(pixel, events.p[start:stop].view(np.int8) * 2 - 1, size)
+    else:
+        pixel *= 2
+        pixel += events.p[start:stop]
+        both = np.bincount(pixel, minlength=2 * size)
+        counts = both[1::2] - both[::2]
+    return counts.astype(np.int32).reshape(events.height, events.width)
+
+
+def bincount_frames(events, weighted):
     edges = events.t.searchsorted(np.arange(events.t[0], events.t[-1] + WINDOW_US + 1, WINDOW_US))
-    for start, stop in pairwise(edges):
-        pixel = events.y[start:stop].astype(np.intp)
-        pixel *= events.width
-        pixel += events.x[start:stop]
-        if weighted:
-            counts = np.bincount(pixel, events.p[start:stop].view(np.int8) * 2 - 1, size)
-        else:
-            pixel *= 2
-            pixel += events.p[start:stop]
-            both = np.bincount(pixel, minlength=2 * size)
-            counts = both[1::2] - both[::2]
-        yield counts.astype(np.int32).reshape(events.height, events.width)
+    return (bincount(events, start, stop, weighted) for start, stop in pairwise(edges))
 
 
-def node_busy_s(events):
-    """Return the least time that `dvs.binner`'s hooks took in a pipeline."""
+class Frame(Payload):
+    counts: NDArray[np.int32]
+
+
+class BincountNode(Node):
+    """The baseline as a node. It sends only counts, where `dvs.binner` sends the events too."""
+
+    inputs = {"events": Events}
+    outputs = {"frames": Frame}
+    weighted: bool
+    _end_us = _partial = None
+
+    def on_packet(self, packet):
+        events, start = packet.payload, 0
+        if self._end_us is None:
+            self._end_us = events.t[0] + WINDOW_US
+        while start < len(events):
+            stop = events.t.searchsorted(self._end_us)
+            counts = bincount(events, start, stop, self.weighted)
+            if self._partial is not None:
+                counts += self._partial
+            start, self._partial = stop, counts
+            if stop < len(events):
+                self._end_us, self._partial = self._end_us + WINDOW_US, None
+                yield Frame(freeze(counts))
+
+    def on_end(self):
+        yield Frame(freeze(self._partial))
+
+
+def busy_s(events, kind, **settings):
+    """Return the time that a binner's hooks take in a pipeline."""
     graph = Graph("binner")
     graph.feed("camera", list(events.split(PACKET_SIZE)))
-    graph.add("binner", "dvs.binner", input="camera")
+    graph.add("binner", kind, input="camera", **settings)
     graph.add("sink", "load.sink", input="binner")
     with tempfile.TemporaryDirectory() as out:
-        runs = [graph.run(out=Path(out), overwrite=True) for _ in range(7)]
-    return min(run.summary["nodes"]["binner"]["busy_s"] for run in runs)
+        return graph.run(out=Path(out)).summary["nodes"]["binner"]["busy_s"]
 
 
 def binning(card, name, events):
-    for ours, theirs in zip(
-        bin_events(events, WINDOW_US), bincount_frames(events, True), strict=True
-    ):
-        assert np.array_equal(ours.counts, theirs)
-    seconds = race(
+    for weighted in (True, False):
+        pairs = zip(bin_events(events, WINDOW_US), bincount_frames(events, weighted), strict=True)
+        assert all(np.array_equal(ours.counts, theirs) for ours, theirs in pairs)
+    calls = race(
         {
-            "bin_events": lambda: deque(bin_events(events, WINDOW_US), 0),
+            "ours": lambda: deque(bin_events(events, WINDOW_US), 0),
             "weighted": lambda: deque(bincount_frames(events, True), 0),
             "two planes": lambda: deque(bincount_frames(events, False), 0),
-        }
+        },
+        15,
     )
-    peer = min(seconds["weighted"], seconds["two planes"])
-    for way, ours in (("bin_events", seconds["bin_events"]), ("dvs.binner", node_busy_s(events))):
-        rates = f"{len(events) / ours / 1e6:.0f} against {len(events) / peer / 1e6:.0f} M events/s"
+    nodes = [
+        [busy_s(events, "dvs.binner"), *(busy_s(events, BincountNode, weighted=w) for w in (1, 0))]
+        for _ in range(7)
+    ]
+    for way, (ours, *peers) in (("bin_events", calls.values()), ("dvs.binner", np.min(nodes, 0))):
+        rates = [f"{len(events) / seconds / 1e6:.0f}" for seconds in (ours, min(peers))]
         measure = f"{way}, {name}, {events.width}×{events.height}"
-        card.row(measure, peer / ours, "×", at_least=2, detail=rates)
+        detail = f"{' against '.join(rates)} M events/s"
+        card.row(measure, min(peers) / ours, "×", at_least=2, detail=detail)
 
 
 def reading(card, path, **options):

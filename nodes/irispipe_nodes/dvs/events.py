@@ -2,18 +2,28 @@
 
 from collections.abc import Iterator, Sequence
 from functools import reduce
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from irispipe import Payload, freeze
+from irispipe_nodes.dvs.accumulate import accumulate
 from irispipe_nodes.picture import Picture, red_and_blue
 
 EVENT_DTYPE = np.dtype([("t", "<i8"), ("x", "<u2"), ("y", "<u2"), ("p", "u1")])
 _EVENT_BYTES = EVENT_DTYPE.itemsize
 LARGEST_SIDE = 8192
 """The most pixels that a sensor may have across or down."""
+PayloadT = TypeVar("PayloadT", bound=Payload)
+
+
+def _unchecked(kind: type[PayloadT], fields: dict[str, Any], nbytes: int) -> PayloadT:
+    """Make a payload of fields known to be right. Checks would cost as much as a sparse bin."""
+    payload = object.__new__(kind)
+    fields["nbytes"] = nbytes
+    object.__setattr__(payload, "__dict__", fields)
+    return payload
 
 
 class Events(Payload):
@@ -38,13 +48,12 @@ class Events(Payload):
 
     def __getitem__(self, rows: slice | NDArray[Any]) -> Self:
         if isinstance(rows, slice) and rows.step is None:
-            # A stretch of valid events is valid. Not checking it again is three times as fast.
-            part, t = object.__new__(type(self)), self.t[rows]
-            vars(part).update(
-                t=t, x=self.x[rows], y=self.y[rows], p=self.p[rows],
-                width=self.width, height=self.height, nbytes=len(t) * _EVENT_BYTES,
-            )  # fmt: skip
-            return part
+            t, x, y, p = self.t[rows], self.x[rows], self.y[rows], self.p[rows]
+            return _unchecked(
+                type(self),
+                {"t": t, "x": x, "y": y, "p": p, "width": self.width, "height": self.height},
+                len(t) * _EVENT_BYTES,
+            )
         t, x, y, p = (freeze(getattr(self, name)[rows]) for name in "txyp")
         return type(self)(t, x, y, p, self.width, self.height)
 
@@ -91,6 +100,22 @@ class Bin(Payload):
     """The window's events in order of arrival, all within the sensor."""
     complete: bool = True
     """False if events of this window may have been lost upstream."""
+
+    @classmethod
+    def of(cls, events: Events, t_start_us: int, t_end_us: int, complete: bool = True) -> Self:
+        """Count a window's events, leaving out any that lie outside the sensor."""
+        counts = np.zeros((events.height, events.width), np.int32)
+        if accumulate(counts, events.x, events.y, events.p, 0, len(events.t)):
+            events = events[(events.x < events.width) & (events.y < events.height)]
+        counts.setflags(write=False)
+        fields = {
+            "t_start_us": int(t_start_us),
+            "t_end_us": int(t_end_us),
+            "counts": counts,
+            "events": events,
+            "complete": bool(complete),
+        }
+        return _unchecked(cls, fields, counts.nbytes + events.nbytes)
 
     def span_ns(self) -> tuple[int, int]:
         return self.t_start_us * 1000, self.t_end_us * 1000

@@ -9,10 +9,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from irispipe import InputError
-from irispipe_nodes.dvs.accumulate import accumulate
 from irispipe_nodes.dvs.backlog import Backlog, survey
 from irispipe_nodes.dvs.events import Bin, Events
 
@@ -47,7 +45,7 @@ class Windows:
             raise InputError("a window lasts at least 1 µs")
         self.window_us, self.max_empty = window_us, max_empty
         self.tally = Tally()
-        self._blank: tuple[NDArray[np.int32], Events] | None = None
+        self._blank: Bin | None = None
         self._size = (0, 0)
         self._stale: list[Events] = []
         self._gaps: list[tuple[int, int]] = []
@@ -147,30 +145,21 @@ class Windows:
             yield self._close(start_us, start_us + self.window_us)
 
     def _close(self, start_us: int, end_us: int) -> Bin:
-        self._start_us = end_us
-        if (events := self._backlog.take(end_us)) is not None:
-            self._empty_run = 0
-            counts, events = self._count(events)
-        else:
-            self._empty_run += 1
-            self._blank = self._blank or self._count(Events.none(*self._size))
-            counts, events = self._blank
-        complete = True
+        self._start_us, tally, complete = end_us, self.tally, True
+        tally.windows += 1
         if self._gaps:
             self._gaps = [gap for gap in self._gaps if gap[1] >= start_us]
             complete = all(since_us >= end_us for since_us, _ in self._gaps)
-        self.tally.windows += 1
-        self.tally.events += len(events.t)
-        self.tally.incomplete_windows += not complete
-        return Bin(start_us, end_us, counts, events, complete)
-
-    def _count(self, events: Events) -> tuple[NDArray[np.int32], Events]:
-        counts = np.zeros((events.height, events.width), np.int32)
-        if outside := accumulate(counts, events.x, events.y, events.p, 0, len(events.t)):
-            self.tally.outside += outside
-            events = events[(events.x < events.width) & (events.y < events.height)]
-        counts.setflags(False)
-        return counts, events
+            tally.incomplete_windows += not complete
+        if (events := self._backlog.take(end_us)) is None:
+            self._empty_run += 1
+            self._blank = self._blank or Bin.of(Events.none(*self._size), 0, 0)
+            return Bin(start_us, end_us, self._blank.counts, self._blank.events, complete)
+        self._empty_run = 0
+        window = Bin.of(events, start_us, end_us, complete)
+        tally.events += (inside := len(window.events.t))
+        tally.outside += len(events.t) - inside
+        return window
 
 
 def bin_events(packets: Events | Iterable[Events], window_us: int) -> Iterator[Bin]:

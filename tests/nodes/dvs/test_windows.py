@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 
@@ -112,6 +114,17 @@ def test_a_jump_in_time_gives_few_windows_whatever_the_packets(times, count, res
 def test_a_bin_shows_on_in_red_and_off_in_blue():
     (only,) = bin_events(Events([0] * 9, [0] * 5 + [1] * 4, [0] * 9, [1] * 5 + [0] * 4, 3, 1), 10)
     assert only.picture().pixels.tolist() == [[[255, 0, 0], [0, 0, 255], [255, 255, 255]]]
+
+
+def test_slices_and_bins_are_what_the_checked_constructors_would_make():
+    (window,) = bin_events(random_events(50, 10)[5:20], 100)
+    for payload in (window, window.events):
+        checked = dataclasses.replace(payload)
+        assert vars(payload).keys() == vars(checked).keys()
+        assert payload.nbytes == checked.nbytes
+        assert all(
+            getattr(payload, f.name) is getattr(checked, f.name) for f in payload.payload_fields
+        )
 
 
 def test_accumulate_stays_within_its_plane_and_columns():

@@ -116,7 +116,7 @@ def _plain_row(
     table: NDArray[np.int64],
     row: int,
 ) -> np.uint64:
-    """The fast path, for bare numbers and single separators. Returns the next line's start, or 0."""
+    """The fast path: bare numbers and single separators. Returns the next line's start, or 0."""
     for cell in range(len(roles)):
         role, start, value = roles[cell], at, 0
         scaled = role == 0 and digits != 0
