@@ -7,6 +7,8 @@ from irispipe_nodes.cpa.instructions import LANES, Program
 from irispipe_nodes.cpa.schedule import Loop, Tap, needed, schedule
 
 ARGUMENTS = "fixed, old, new, lines, row_sums, scalars, first, last"
+CACHED_CELLS = 8_000_000
+"""Registers with more cells than this, in all, are expected to spill from the processor's cache."""
 
 
 def _whole_vectors(cells: int) -> int:
@@ -55,7 +57,7 @@ class Layout:
 
 
 class Writer:
-    """Makes a function for each sweep, over rows `first` to `last`, and one to write the scalars."""
+    """Makes a function for each sweep, over rows `first:last`, and one to write the scalars."""
 
     def __init__(self, program: Program, layout: Layout) -> None:
         self.program, self.code, self.layout = program, program.instructions, layout
@@ -75,11 +77,31 @@ class Writer:
             return f"{op}({', '.join(names.get(arg, f's{arg}') for arg in args)})"
         if not is_plane:
             return f"scalars[{layout.scalars[detail]}]"
-        bank, slots = ("fixed", layout.fixed) if detail in layout.fixed else ("old", layout.written)
-        return f"load({bank}, {self._cell(slots[detail])})"
+        return f"load({self._cell(detail, 'old')})"
 
-    def _cell(self, slot: int) -> str:
-        return f"(y + {slot * self.layout.height}) * {self.layout.pitch} + x"
+    def _cell(self, register: tuple[str, int], bank: str, y: str = "y") -> str:
+        """Return a plane register's array and address. `bank` applies if it is ever written."""
+        layout, slots = self.layout, self.layout.written
+        if register in layout.fixed:
+            bank, slots = "fixed", layout.fixed
+        return f"{bank}, ({y} + {slots[register] * layout.height}) * {layout.pitch} + x"
+
+    def _prefetches(self, sweep: list[Loop]) -> list[list[str]]:
+        """Share the next rows' fetches among the loops by their length, to overlap with work."""
+        layout = self.layout
+        cells: dict[tuple[tuple[str, int], str], str] = {}
+        for loop in reversed(sweep):
+            y = f"row + {loop.lead + 1}"
+            loads = [self.code[p].detail for p in loop.body if self.code[p].op == "load"]
+            cells |= {(register, "old"): y for register in loads}
+            cells |= {(register, "new"): y for register in loop.writes}
+        shares: list[list[str]] = [[] for _ in sweep]
+        planes = len(layout.fixed) + 2 * len(layout.written)
+        if planes * layout.height * layout.pitch > CACHED_CELLS:
+            for (register, bank), y in cells.items():
+                least = min(range(len(sweep)), key=lambda i: len(shares[i]) / len(sweep[i].body))
+                shares[least].append(f"prefetch({self._cell(register, bank, y)})")
+        return shares
 
     def _line(self, place: int, dy: int = 0) -> str:
         """Return the address of row y + dy of a plane in lines, or of the nearest that exists."""
@@ -106,20 +128,21 @@ class Writer:
     def _sweep(self, sweep: list[Loop]) -> Iterator[str]:
         body = [place for loop in sweep for place in loop.body]
         yield from self._controller(p for p in body if self.code[p].op == "broadcast")
-        turns = []
+        turns, prefetches = [], self._prefetches(sweep)
         for number, loop in enumerate(sweep):
             # Each loop has names of its own, since numba is slow over those assigned twice.
             names = {p: f"v{number}_{p}" for p in loop.body if self.code[p].op != "broadcast"}
             turns.append(f"y = row + {loop.lead}")
             due = f"if max(first - {loop.lead}, 0) <= y < {self.layout.height}:"
-            turns.append(_block(due, self._row(loop, names)))
+            turns.append(_block(due, self._row(loop, names, prefetches[number])))
         lead = max(loop.lead for loop in sweep)
         yield _block(f"for row in range(first - {2 * lead}, last):", turns)
 
-    def _row(self, loop: Loop, names: Mapping[int, str]) -> Iterator[str]:
+    def _row(self, loop: Loop, names: Mapping[int, str], prefetches: list[str]) -> Iterator[str]:
         layout = self.layout
         yield from (f"total{place} = broadcast(0.0)" for place in loop.sums)
-        yield _block(f"for x in range(0, {layout.pitch}, {LANES}):", self._vector(loop, names))
+        body = [*prefetches, *self._vector(loop, names)]
+        yield _block(f"for x in range(0, {layout.pitch}, {LANES}):", body)
         yield from (f"row_sums[y, {layout.sums[p]}] = fold(total{p})" for p in loop.sums)
         for place in loop.lines:  # Repeat a new line's ends, as far as they are read.
             line = self._line(place)
@@ -135,7 +158,7 @@ class Writer:
         values = {place: names.get(place, f"s{place}") for place in loop.body}
         yield from (f"store(lines, {self._line(p)} + x, {values[p]})" for p in loop.lines)
         for register, place in loop.writes.items():
-            yield f"store(new, {self._cell(layout.written[register])}, {values[place]})"
+            yield f"store({self._cell(register, 'new')}, {values[place]})"
         for place in loop.sums:
             term = values[self.code[place].args[0]]
             if layout.width < layout.pitch:

@@ -77,6 +77,17 @@ def _store(_: Any, array: Any, start: Any, cells: Any) -> Any:
     return types.none(array, types.intp, CELLS), build
 
 
+def _prefetch(_: Any, array: Any, start: Any) -> Any:
+    def build(context: Any, ll: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, ll, signature, args)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _LANE, _LANE, _LANE])
+        hint = ll.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+        ll.call(hint, [address, _LANE(0), _LANE(2), _LANE(1)])  # To read, into L2, as data.
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp), build
+
+
 def _keep(_: Any, cells: Any, low: Any, high: Any) -> Any:
     def build(_: Any, ll: Any, __: Any, args: Any) -> Any:
         lanes = ir.Constant(ir.VectorType(_LANE, LANES), list(range(LANES)))
@@ -111,6 +122,7 @@ PRIMITIVES = {
     "broadcast": _unary(lambda ll, a: _spread(ll, ll.fptrunc(a, ir.FloatType())), CELLS),
     "load": intrinsic(_load),  # load(array, start), counting cells
     "store": intrinsic(_store),  # store(array, start, cells)
+    "prefetch": intrinsic(_prefetch),  # prefetch(array, start) is a hint, safe at any address
     "keep": intrinsic(_keep),  # keep(cells, low, high) zeroes all lanes but low:high
     "fold": _unary(_fold, types.float32),  # fold(cells) adds the lanes, half onto half
 }

@@ -3,7 +3,7 @@
 A *sweep* goes down the array once, and a new one begins wherever a global sum is used. Within a
 sweep, a new *loop* over a row begins wherever a shift reads a computed plane. The loops take turns
 row by row, each far enough ahead of its readers, so such a plane lives in a few cached *lines*.
-Everything else stays in the processor's registers, and is computed again by each loop that needs it.
+Everything else stays in the processor's registers, and each loop that needs it computes it anew.
 
 A sweep reads only the registers and earlier sums. So any band of rows can run apart from the rest.
 """

@@ -123,7 +123,7 @@ def trace(
         setattr(registers, name, loads[name][0] if count == 1 else list(loads[name]))
     for part in parts:
         part(registers)
-    writes = {}
+    writes: dict[tuple[str, int], int] = {}
     for name, loaded in loads.items():
         final = getattr(registers, name)
         final = final if isinstance(final, list | tuple) else [final]

@@ -46,7 +46,8 @@ def ivm(
     if calibration is not None:
         graph.add("rotation", "sink.csv", input="ivm.rotation")
     if pictures_every:
-        pictures = {"events": "binner", "intensity": "ivm.intensity", "flow": "ivm.flow"}
-        for name, source in pictures.items():
-            graph.add(name, "sink.png", input=source, every=pictures_every)
+        graph.set("ivm.pictures_every", pictures_every)
+        graph.add("events", "sink.png", input="binner", every=pictures_every)
+        graph.add("intensity", "sink.png", input="ivm.intensity")
+        graph.add("flow", "sink.png", input="ivm.flow")
     run_graph(graph, options)

@@ -65,7 +65,7 @@ def smooth(plane: Value) -> Value:
 
 
 def advect(plane: Value, flow: Sequence[Value]) -> Value:
-    """Return plane(x − flow), for flow up to a pixel, by a quartic through five samples per axis."""
+    """Return plane(x − flow), for flow up to a pixel, by a five-point quartic along each axis."""
     for (dx, dy), component in zip(((1, 0), (0, 1)), flow, strict=True):
         a, b, c, d, e = (plane.shift(k * dx, k * dy) for k in range(-2, 3))
         u = clip(component, -1, 1)

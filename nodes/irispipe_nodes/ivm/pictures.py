@@ -30,7 +30,7 @@ def intensity(tracker: Tracker, rotation: Rotation) -> Pixels:
 
 def gradient(tracker: Tracker, rotation: Rotation) -> Pixels:
     """G = ∇I, at half brightness for half a threshold per pixel."""
-    down, across = np.gradient(tracker.intensity)
+    down, across = (np.gradient(tracker.intensity, axis=axis) for axis in (0, 1))
     return _by_hue(across, down, half=0.5)
 
 

@@ -75,7 +75,7 @@ class Tracker:
         self.restart()
 
     def restart(self) -> None:
-        """Forget the scene, as after lost events. Nothing is trusted until the model locks again."""
+        """Forget the scene, as after lost events. Nothing is trusted until it locks again."""
         for name in ("P", "I", "polarity"):
             self.cpa[name] = 0
         self._velocity = np.zeros(3)  # Radians per µs.

@@ -16,7 +16,7 @@ ASSUMED_FIELD_OF_VIEW = 60
 class Worker(Node):
     """Infers a camera's rotation and its view from events alone, by interacting visual maps.
 
-    Each window gives one packet on every connected output. Use a rotation only if it is `trusted`.
+    Each window gives a rotation, to be used only if `trusted`, and the pictures that are connected.
     Without a calibration there is no rotation, and the pictures assume a 60° field of view.
     """
 
@@ -27,6 +27,7 @@ class Worker(Node):
     calibration: InputFile | None = setting(
         None, "A file of `fx fy cx cy k1 k2 p1 p2 k3`. Default: the source's own, if it has one."
     )
+    pictures_every: int = setting(1, "Make pictures of the first window and every n-th.", ge=1)
 
     def check(self, upstream: Mapping[str, Facts]) -> Facts:
         facts = dict(upstream.get("bins", {}))
@@ -75,12 +76,13 @@ class Worker(Node):
         window = packet.payload
         tracker = self._tracker_for(window.events.width, window.events.height)
         rotation = tracker.track(window)
+        pictures_due = self.results["windows"] % self.pictures_every == 0
         self.results["windows"] += 1
         if self._lens is not None:
             self.results["trusted"] += rotation.trusted
             yield rotation
         for port, paint in PAINTERS.items():
-            if port in self.context.connected:
+            if pictures_due and port in self.context.connected:
                 yield Emit(Picture(window.t_end_us, freeze(paint(tracker, rotation))), port)
 
     def on_gap(self, port: str) -> None:
