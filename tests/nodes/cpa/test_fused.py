@@ -1,0 +1,118 @@
+"""Holds the compiler to the interpreter, bit for bit, on random programs."""
+
+import operator
+import random
+
+import numpy as np
+import pytest
+
+from irispipe_nodes.cpa import fused
+from irispipe_nodes.cpa.fused import Fused
+from irispipe_nodes.cpa.instructions import ARITHMETIC, LANES
+from irispipe_nodes.cpa.interpreter import Interpreter
+from irispipe_nodes.cpa.primitives import PRIMITIVES
+from irispipe_nodes.cpa.tracing import maximum, minimum, sqrt, trace, where
+
+PLANES, SCALARS = {"a": 1, "b": 2, "c": 1, "constant": 1}, {"s": 2, "k": 1}
+BINARY = [operator.add, operator.sub, operator.mul, operator.lt, minimum, maximum]
+BINARY.append(lambda a, b: a / (abs(b) + 1))
+UNARY = [operator.neg, lambda a: sqrt(abs(a)), lambda a: 0.3 - a]
+SHAPES = [(1, 1), (2, 3), (1, 33), (19, 1), (7, 16), (11, 21), (5, 47)]
+
+
+def random_program(seed):
+    draw = random.Random(seed)
+
+    def part(r):
+        values = [*r.s, r.k, r.a, *r.b, r.c, r.constant]
+
+        def pick():
+            return draw.choice(values[-4:] if draw.random() < 0.6 else values)
+
+        for _ in range(draw.randint(1, 45)):
+            kind = draw.random()
+            if kind < 0.3:
+                step = draw.choice([-3, -2, -1, -1, 0, 0, 0, 1, 1, 2]), draw.randint(-2, 2)
+                values.append(pick().shift(*step, draw.choice(["edge", "zero"])))
+            elif kind < 0.36:
+                values.append(pick().sum() / 100)
+            elif kind < 0.44:
+                values.append(where(pick() > 0, pick(), pick()))
+            elif kind < 0.56:
+                values.append(draw.choice(UNARY)(pick()))
+            else:
+                values.append(draw.choice(BINARY)(pick(), pick()))
+        r.a, r.b, r.c = values[-1], [pick(), r.a], draw.choice(values)
+        r.s = [pick().sum() / 100, draw.choice([v for v in values if not v.is_plane])]
+
+    return trace([part], PLANES, SCALARS)
+
+
+def assert_agree(seed):
+    program, shape = random_program(seed), SHAPES[seed % len(SHAPES)]
+    reference, compiled = Interpreter(program, shape), Fused(program, shape)
+    draw = np.random.default_rng(seed)
+    for _ in range(2):
+        for name in PLANES | SCALARS:
+            reference[name] = compiled[name] = draw.normal(size=reference[name].shape)
+        reference.run()
+        compiled.run()
+        for name in PLANES | SCALARS:
+            np.testing.assert_array_equal(compiled[name], reference[name], f"{name}, seed {seed}")
+
+
+@pytest.mark.parametrize("seed", range(len(SHAPES)))
+def test_compiled_programs_match_the_interpreter(seed, monkeypatch):
+    if seed % 2:  # Compile it as for a large array.
+        monkeypatch.setattr("irispipe_nodes.cpa.codegen.CACHED_CELLS", 0)
+    assert_agree(seed)
+
+
+def test_those_programs_use_every_instruction():
+    used = {code.op for seed in range(len(SHAPES)) for code in random_program(seed).instructions}
+    assert used == {*ARITHMETIC, "load", "const", "broadcast", "shift", "sum"}
+    assert ARITHMETIC.keys() <= PRIMITIVES.keys()
+
+
+def in_python_by_bands(source, _signature):
+    """Stands in for numba. It checks bounds, and runs each sweep in bands, last band first."""
+
+    def load(array, start):
+        assert 0 <= start <= array.size - LANES
+        return array.reshape(-1)[start : start + LANES].copy()
+
+    def store(array, start, cells):
+        assert 0 <= start <= array.size - LANES
+        array.reshape(-1)[start : start + LANES] = cells
+
+    def fold(cells):
+        return cells[0] if len(cells) == 1 else fold(np.add(*np.split(cells, 2)))
+
+    def typed(apply):
+        return lambda *args: np.asarray(apply(*args), np.asarray(args[0]).dtype)
+
+    def banded(sweep):
+        def run(fixed, old, new, lines, row_sums, scalars, first, last):
+            for top in reversed(range(first, last, 4)):
+                lines[:] = np.nan
+                wide_sums = row_sums.astype(np.float64)
+                sweep(fixed, old, new, lines, wide_sums, scalars, top, min(top + 4, last))
+                row_sums[:] = wide_sums
+
+        return run
+
+    lanes = np.arange(LANES)
+    names = {op: typed(apply) for op, apply in ARITHMETIC.items()}
+    names |= {"load": load, "store": store, "fold": fold}
+    names["broadcast"] = lambda a: np.full(LANES, a, np.float32)
+    names["keep"] = lambda a, low, high: np.where((low <= lanes) & (lanes < high), a, 0)
+    exec(source, names)
+    *sweeps, finish = names["STAGES"]
+    return [*map(banded, sweeps), lambda *a: finish(*a[:4], a[4].astype(np.float64), *a[5:])]
+
+
+def test_generated_code_stays_in_bounds_and_runs_in_any_bands(monkeypatch):
+    monkeypatch.setattr(fused, "compile_stages", in_python_by_bands)
+    with np.errstate(all="ignore"):
+        for seed in range(150):
+            assert_agree(seed)
