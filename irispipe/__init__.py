@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from irispipe.node import SameAs as SameAs
     from irispipe.node import Source as Source
     from irispipe.packet import Emit as Emit
+    from irispipe.packet import Gap as Gap
     from irispipe.packet import Packet as Packet
     from irispipe.packet import Progress as Progress
     from irispipe.packet import Yields as Yields
@@ -34,7 +35,7 @@ _HOMES = {
     "errors": ["InputError"],
     "graph": ["Graph"],
     "node": ["Facts", "Input", "NamedBy", "Node", "SameAs", "Source"],
-    "packet": ["Emit", "Packet", "Progress", "Yields"],
+    "packet": ["Emit", "Gap", "Packet", "Progress", "Yields"],
     "payload": ["Payload", "freeze"],
     "result": ["Interrupted", "Result", "RunFailed"],
     "settings": ["Duration", "InputFile", "InputPath", "setting"],

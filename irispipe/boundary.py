@@ -1,4 +1,4 @@
-"""The nodes through which a Python program feeds a graph and collects from it."""
+"""The nodes through which a Python program feeds a graph and gets its results."""
 
 from typing import Any
 
@@ -31,3 +31,13 @@ class Collect(Node):
 
     def on_packet(self, packet: Packet[Payload]) -> None:
         self.into.append(packet.payload)
+
+
+class Callback(Node):
+    inputs = {"in": Payload}
+    stays_with_caller = True
+    blocking = True
+    function: Any
+
+    def on_packet(self, packet: Packet[Payload]) -> None:
+        self.function(packet)

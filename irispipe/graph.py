@@ -1,17 +1,18 @@
 """A pipeline as a Python object: built or loaded, checked, and run."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
 from irispipe import registry
-from irispipe.boundary import Collect, Feed
+from irispipe.boundary import Callback, Collect, Feed
 from irispipe.deployment import Deployment, read_deployment
 from irispipe.errors import InputError, suggest
 from irispipe.files import prepare_folder
 from irispipe.node import Node
+from irispipe.packet import Packet
 from irispipe.payload import Payload
 from irispipe.placement import examine, examine_here, place
 from irispipe.plan import Plan
@@ -63,6 +64,10 @@ class Graph:
         self.add(name, Collect, input=output, into=None, **keys)
         self._collectors[output] = name
         return self
+
+    def callback(self, name: str, function: Callable[[Packet[Any]], object], **keys: Any) -> Self:
+        """Add a sink that calls `function` with each packet of its `input`, on its own thread."""
+        return self.add(name, Callback, function=function, **keys)
 
     def set(self, key: str, value: Any) -> Self:
         """Change one key, such as "binner.window" or "ivm.input.capacity"."""

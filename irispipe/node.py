@@ -53,6 +53,7 @@ class Context:
     """Facts by connected input port. A feedback port has `delay_ns` alone."""
     types: Mapping[str, type[Payload]] = field(default_factory=dict)
     """Payload type by connected input port."""
+    output_types: Mapping[str, type[Payload]] = field(default_factory=dict)
     connected: frozenset[str] = frozenset()
     """The outputs that lead somewhere."""
     facts: Facts = field(default_factory=dict)
@@ -143,7 +144,7 @@ class Source(Node):
     """A node that makes packets of its own, unless a forward edge leads to it."""
 
     speed: Speed = setting("max", '1.0 is real time; "max" is as fast as possible.')
-    hold_ns: ClassVar[int] = 100_000
+    hold_ns = 100_000
     """How far progress stays behind the newest packet, since sensors report slightly unordered."""
     live: ClassVar[bool] = False
     """Its packets come at the world's own pace, so its latency is not that of saturation."""

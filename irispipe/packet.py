@@ -32,13 +32,20 @@ class Packet(Generic[PayloadT]):
     """How many packets were merged to make it."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Emit:
     """Yield this in place of a bare payload to choose its output or its stream time."""
 
     payload: Payload
     port: str | None = None
     t_ns: int | None = None
+    origin_ns: int | None = None
+    """For a live source: the `perf_counter_ns` at which it received the data."""
+
+
+@dataclass(frozen=True, slots=True)
+class Gap:
+    """Yield this to tell every node downstream that data is missing here."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,5 +60,5 @@ class Progress:
     until_ns: int | None = None
 
 
-Yields: TypeAlias = Iterator[Payload | Emit | Progress | None]
+Yields: TypeAlias = Iterator[Payload | Emit | Progress | Gap | None]
 """What a hook returns. None gives the runtime a turn, so that it can stop a waiting source."""

@@ -130,6 +130,14 @@ class Payload:
         values["nbytes"] = nbytes
         self.validate()
 
+    @classmethod
+    def unchecked(cls, fields: dict[str, Any], nbytes: int) -> Self:
+        """Skip all checks, for a hot loop. The fields must be exactly what checks would give."""
+        payload = object.__new__(cls)
+        fields["nbytes"] = nbytes
+        object.__setattr__(payload, "__dict__", fields)
+        return payload
+
     def validate(self) -> None:
         """Raise `ValueError` if the fields don't agree. Runs on payloads from the wire too."""
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from irispipe.deployment import NAME, HostKeys
 from irispipe.errors import InputError, suggest
-from irispipe.node import Context, Source
+from irispipe.node import Source
 from irispipe.plan import HostPlan, NodePlan, Plan
 from irispipe.registry import name_class
 from irispipe.settings import validate
@@ -101,13 +101,7 @@ def examine(plan: Plan, node: NodePlan) -> None:
         for edge in edges
     }
     with plan.deployment.blame(node.name):
-        instance = node.node_type.configure(node.settings, plan.deployment.base)
-        instance.context = Context(
-            node.name,
-            node.upstream,
-            {edge.port: edge.payload_type for edge in edges},
-            frozenset(edge.output for edge in plan.edges if edge.sender == node.name),
-        )
+        instance = node.make(plan.edges, plan.deployment.base)
         try:
             node.facts = dict(instance.check(node.upstream) or {})
         except OSError as error:

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from irispipe.deployment import Deployment, RestartKeys, WhenFull
-from irispipe.node import Facts, Node
+from irispipe.files import RunFolder
+from irispipe.node import Context, Facts, Node
 from irispipe.payload import Payload
 
 
@@ -26,6 +27,20 @@ class NodePlan:
     paced: bool = False
     sources: list[int] = field(default_factory=list)
     """The sources whose packets can reach it, itself included."""
+
+    def make(self, edges: "list[EdgePlan]", base: Path, folder: RunFolder | None = None) -> Node:
+        """Return a new instance of the node. `edges` include all that touch it."""
+        node = self.node_type.configure(self.settings, base)
+        node.context = Context(
+            self.name,
+            self.upstream,
+            {edge.port: edge.payload_type for edge in edges if edge.receiver == self.name},
+            self.output_types,
+            frozenset(edge.output for edge in edges if edge.sender == self.name),
+            self.facts,
+            folder,
+        )
+        return node
 
 
 @dataclass

@@ -1,4 +1,6 @@
 import os
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -6,15 +8,19 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+DATA = os.environ.get("IRISPIPE_DATA") and Path(os.environ["IRISPIPE_DATA"]).absolute()
+
+
+def _do_without(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
 @pytest.fixture(scope="session")
 def data():
     """The folder of public recordings and data sets."""
-    if folder := os.environ.get("IRISPIPE_DATA"):
-        return Path(folder).absolute()
-    reason = "needs the public test data: set IRISPIPE_DATA to its folder"
-    return pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
+    if not DATA:
+        _do_without("needs the public test data: set IRISPIPE_DATA to its folder")
+    return DATA
 
 
 @pytest.fixture(autouse=True)
@@ -26,3 +32,11 @@ def _run_in_scratch_folder(tmp_path, monkeypatch):
 def processes(request):
     """Runs a test with all nodes in one process, and with each in its own."""
     return request.param
+
+
+@pytest.fixture
+def root():
+    """For tests that make namespaces."""
+    tools = ("ip", "nft", "unshare")
+    if not all(map(shutil.which, tools)) or subprocess.call(["unshare", "--net", "true"]):
+        _do_without("needs root on Linux, with iproute2 and nftables")

@@ -21,7 +21,7 @@ class Account:
     final: bool = False
 
     def read(self, board: Board) -> None:
-        words = np.asarray(board.words)
+        words = np.array(board.words)  # A copy, since the workers go on writing.
         self.places = np.flatnonzero(words)
         self.values = words[self.places]
 

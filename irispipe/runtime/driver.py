@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 from irispipe.measure import board
 from irispipe.measure.histogram import Histogram
 from irispipe.node import Node, Source
-from irispipe.packet import NO_TIME, Packet, Progress
+from irispipe.packet import NO_TIME, Emit, Gap, Packet, Progress
 from irispipe.runtime.flow import END, Inlet, Mark
 from irispipe.runtime.outputs import Outputs
 
@@ -211,6 +211,8 @@ class Driver:
                 return
             if type(item) is Progress:
                 yield from self._promise(item, cause, ended)
+            elif type(item) is Gap:
+                outputs.announce_gap(cause or Mark(NO_TIME, ended, self.index))
             elif item is not None:
                 if cause is None:
                     yield from self._originate(item, ended)
@@ -233,6 +235,8 @@ class Driver:
             if self.stopping:
                 return
             now_ns = self.clock()
+        elif type(item) is Emit and item.origin_ns is not None:
+            origin_ns = int(item.origin_ns)
         outputs.send(port, payload, first_ns, t_ns, origin_ns, now_ns, self.index)
         if t_ns != NO_TIME and outputs.carry_progress:
             assert isinstance(self.node, Source)

@@ -94,7 +94,7 @@ class Ends:
 
     def close(self) -> None:
         for link in self.links:
-            link.channel.close()
+            link.close()
         if self._gate:
             self._gate.close()
         self._context.term()

@@ -82,8 +82,8 @@ class Outputs:
                 if outlet.edge.carries_progress or t_ns == END:
                     outlet.mark(mark)
 
-    def announce_gap(self, cause: Mark) -> None:
-        for outlet in self.outlets:
+    def announce_gap(self, cause: Packet[Any] | Mark) -> None:
+        for outlet in self.outlets if self.progress_ns != END else ():
             outlet.mark(Mark(NO_TIME, cause.origin_ns, cause.source, gap=True))
 
     def blocked(self) -> bool:

@@ -16,7 +16,6 @@ import trio
 from irispipe import system
 from irispipe.files import RunFolder
 from irispipe.measure.board import DONE_PPM, Board
-from irispipe.node import Context
 from irispipe.packet import NO_TIME
 from irispipe.plan import NodePlan
 from irispipe.runtime.driver import Driver
@@ -88,15 +87,7 @@ class Share:
         orders, board, ends = self._orders, self._board, self._ends
         inlets = [inlet for inlet in ends.inlets if inlet.edge.receiver == plan.name]
         outlets = [outlet for outlet in ends.outlets if outlet.edge.sender == plan.name]
-        node = plan.node_type.configure(plan.settings, orders.base)
-        node.context = Context(
-            plan.name,
-            plan.upstream,
-            {inlet.edge.port: inlet.edge.payload_type for inlet in inlets},
-            frozenset(outlet.edge.output for outlet in outlets),
-            plan.facts,
-            RunFolder(orders.out, orders.overwrite),
-        )
+        node = plan.make(orders.edges, orders.base, RunFolder(orders.out, orders.overwrite))
         paths = {s: times for (s, last), times in board.path_latency.items() if last == plan.index}
         outputs = Outputs(node, plan.output_types, outlets)
         counters = board.nodes[plan.index]

@@ -201,6 +201,8 @@ class Supervisor:
                 self._about(message["node"]).update(message["report"])
             case "failed":
                 failure = Failure(**message["failure"])
+                if failure.symptom and self._aborting.is_set():
+                    return
                 if isinstance(member, Peer):
                     self._failures.append(failure)
                     self._aborting.set()

@@ -51,6 +51,9 @@ class ArenaWriter:
         self._top += size
         return self._top - size
 
+    def close(self) -> None:
+        self._memory.close()
+
     def release(self, offsets: list[int]) -> None:
         for offset in offsets:
             self._free[self._lent.pop(offset)].append(offset)
@@ -85,6 +88,9 @@ class ArenaReader:
             if offset >= self._floor:
                 offsets.append(offset)
         return offsets
+
+    def close(self) -> None:
+        del self._memory  # It is unmapped when the last kept array goes.
 
     def hand_over(self) -> int:
         """Return the lowest offset that a restarted sender may write to."""

@@ -23,12 +23,18 @@ class Link:
     def __init__(self, channel: Channel, fail: Callable[[str], None]) -> None:
         self.channel = channel
         self._fail = fail
+        self._arena: ArenaReader | ArenaWriter | None = None
         self._pack = msgpack.Packer().pack
         channel.on_message = self._receive
         channel.on_lost = self._lost
 
     def flush(self) -> None:
         raise NotImplementedError
+
+    def close(self) -> None:
+        self.channel.close()
+        if self._arena:
+            self._arena.close()
 
     def _read(self, item: Sequence[Any]) -> None:
         raise NotImplementedError
@@ -38,7 +44,8 @@ class Link:
 
     def _receive(self, message: bytes) -> None:
         try:
-            for item in msgpack.unpackb(message, max_array_len=MAX_ARRAY_ITEMS, max_map_len=1024):
+            longest = min(len(message), MAX_ARRAY_ITEMS)
+            for item in msgpack.unpackb(message, max_array_len=longest, max_map_len=1024):
                 self._read(item)
         except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
             self.channel.on_message = lambda _: None
@@ -125,7 +132,7 @@ class ReceivingLink(Link):
         """`clock_offset[0]` is added to the sender's wall times, and may change at any moment."""
         super().__init__(channel, fail)
         self._inlet = inlet
-        self._arena = None if arena is None else ArenaReader(arena)
+        self._arena: ArenaReader | None = None if arena is None else ArenaReader(arena)
         self._fetch = self._arena.fetch if self._arena else None
         self._clock_offset = clock_offset
         self._taken: int | None = None

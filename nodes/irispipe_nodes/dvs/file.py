@@ -59,7 +59,7 @@ class EventFile(Source):
             self.warn(f"{self.path.name}: {warning}")
         self.results.update(about, width=facts["width"], height=facts["height"], events=0)
         # Progress stays behind by the file's own disorder, so that no event is late.
-        self.hold_ns = about["lag_us"] * 1000  # type: ignore[misc]
+        self.hold_ns = about["lag_us"] * 1000
 
     def generate(self) -> Yields:
         for part in paced(self._recording.packets(self.packet_size), self.pace(), self.hold_ns):
