@@ -106,7 +106,7 @@ def test_cifar_accuracy_over_five_seeds(data, task, tmp_path):
 
 def test_the_manual_s_example(capsys):
     (example,) = re.findall(
-        r"```python\n(.*?)```", (ROOT / "docs/iris.md").read_text("utf-8"), re.S
+        r"```python\n(.*?)```", (ROOT / "docs/grove.md").read_text("utf-8"), re.S
     )
     exec(example, {})
     assert float(capsys.readouterr().out) > 0.75
