@@ -1,0 +1,1 @@
+"""Commands that remake the papers' figures and tables."""
