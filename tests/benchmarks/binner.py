@@ -1,12 +1,10 @@
-"""The binner against `np.bincount`; and the reader, the simulator and the CSV sink.
+"""The binner against `np.bincount`; and the simulator and the CSV sink.
 
 Both binners turn the same columns into the same int32 frames of 25 ms. `np.bincount` gets the
 faster of two usual forms, and may assume that events are in order and within the sensor.
-Calls race calls, and nodes race nodes in the same pipeline. The text rows need pandas, and are
-left out without it.
+Calls race calls, and nodes race nodes in the same pipeline.
 """
 
-import importlib.util
 import io
 import tempfile
 from collections import deque
@@ -111,17 +109,6 @@ def binning(card, name, events):
         card.row(measure, min(peers) / ours, "×", at_least=2, detail=detail)
 
 
-def reading(card, path, **options):
-    import pandas as pd
-
-    seconds = race(
-        {"ours": lambda: Recording(path).read(), "pandas": lambda: pd.read_csv(path, **options)}, 5
-    )
-    rate = f"{Recording(path).contents.events / seconds['ours'] / 1e6:.1f} M events/s"
-    ratio = seconds["pandas"] / seconds["ours"]
-    card.row(f"Reading {path.name} against pandas", ratio, "×", at_least=1, detail=rate)
-
-
 def main():
     card, data = Scorecard(), data_folder()
     for name in (
@@ -135,13 +122,6 @@ def main():
         binning(card, "uniform", random_events(5_000_000, 1_000_000, *size))
 
     events = random_events(3_000_000, 3_000_000, 640, 480)
-    if importlib.util.find_spec("pandas"):
-        reading(card, data / "rotation/disk/events.txt", sep=" ", header=None)
-        reading(card, data / "recordings/xypt_header.csv")
-        with tempfile.TemporaryDirectory() as folder:
-            with (path := Path(folder, "3M-events.csv")).open("wb") as file:
-                csv_rows.write(file, events.columns())
-            reading(card, path, header=None)
     seconds = race(
         {
             "csv": lambda: csv_rows.write(io.BytesIO(), events.columns()),

@@ -4,9 +4,9 @@ from typing import Any
 
 from irispipe import Facts, InputError, InputFile, Source, Yields, setting
 from irispipe_nodes.dvs.events import LARGEST_SIDE, Events
-from irispipe_nodes.dvs.formats.decoder import TimeUnit
 from irispipe_nodes.dvs.pacing import paced
 from irispipe_nodes.dvs.recording import PACKET_SIZE, Recording
+from irispipe_nodes.recordings.decoder import TimeUnit
 
 LONGEST_WAIT_S = 600
 

@@ -11,11 +11,11 @@ import numpy as np
 from irispipe import InputError, freeze
 from irispipe_nodes.dvs.backlog import survey
 from irispipe_nodes.dvs.events import LARGEST_SIDE, Events
-from irispipe_nodes.dvs.formats.decoder import Block, Decoder, Hints, TimeUnit
-from irispipe_nodes.dvs.formats.layout import MICROSECOND_DIGITS
-from irispipe_nodes.dvs.formats.npy import NpyDecoder
-from irispipe_nodes.dvs.formats.text import TextDecoder
 from irispipe_nodes.dvs.windows import STALE_US
+from irispipe_nodes.recordings.decoder import Block, Decoder, Hints, TimeUnit
+from irispipe_nodes.recordings.layout import MICROSECOND_DIGITS
+from irispipe_nodes.recordings.npy import NpyDecoder
+from irispipe_nodes.recordings.text import TextDecoder
 
 PACKET_SIZE = 65_536
 DECODERS: dict[bytes, type[Decoder]] = {b"\x93NUMPY": NpyDecoder, b"": TextDecoder}

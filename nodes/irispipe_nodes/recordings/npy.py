@@ -11,9 +11,9 @@ import numpy as np
 from numpy.lib import format as npy_format
 from numpy.typing import NDArray
 
-from irispipe_nodes.dvs.formats.decoder import Block, Hints
-from irispipe_nodes.dvs.formats.layout import MICROSECOND_DIGITS, SAMPLE_PLACES, SAMPLE_ROWS
-from irispipe_nodes.dvs.formats.table import LATEST_US, Narrower, TableDecoder
+from irispipe_nodes.recordings.decoder import Block, Hints
+from irispipe_nodes.recordings.layout import MICROSECOND_DIGITS, SAMPLE_PLACES, SAMPLE_ROWS
+from irispipe_nodes.recordings.table import LATEST_US, Narrower, TableDecoder
 
 BLOCK_ROWS = 65_536
 _EXPECTED = "Save an N×4 array of numbers, or a structured array with the fields t, x, y and p."

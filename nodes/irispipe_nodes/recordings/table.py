@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from irispipe import InputError
 from irispipe_nodes.dvs.events import LARGEST_SIDE
-from irispipe_nodes.dvs.formats.decoder import Block, Decoder, Hints
-from irispipe_nodes.dvs.formats.layout import Layout, Sample, find_layout
+from irispipe_nodes.recordings.decoder import Block, Decoder, Hints
+from irispipe_nodes.recordings.layout import Layout, Sample, find_layout
 
 LATEST_US = 4 * 10**15
 """Stream time is int64 nanoseconds. This is the year 2096 in Unix time."""

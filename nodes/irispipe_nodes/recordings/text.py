@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 
 from irispipe import InputError
 from irispipe_nodes.dvs.cells import is_number
-from irispipe_nodes.dvs.formats import text_rows
-from irispipe_nodes.dvs.formats.decoder import Block, Hints
-from irispipe_nodes.dvs.formats.layout import MICROSECOND_DIGITS, SAMPLE_PLACES, SAMPLE_ROWS
-from irispipe_nodes.dvs.formats.table import POLARITIES, Narrower, TableDecoder
-from irispipe_nodes.dvs.formats.text_head import WORDS, cells_of, read_head
+from irispipe_nodes.recordings import text_rows
+from irispipe_nodes.recordings.decoder import Block, Hints
+from irispipe_nodes.recordings.layout import MICROSECOND_DIGITS, SAMPLE_PLACES, SAMPLE_ROWS
+from irispipe_nodes.recordings.table import POLARITIES, Narrower, TableDecoder
+from irispipe_nodes.recordings.text_head import WORDS, cells_of, read_head
 
 BLOCK_BYTES = 2**19
 HEAD_BYTES = 2**16

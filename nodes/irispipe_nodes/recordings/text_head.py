@@ -7,7 +7,7 @@ from itertools import islice
 
 from irispipe import InputError
 from irispipe_nodes.dvs.cells import SEPARATORS, best_separator, is_number, split
-from irispipe_nodes.dvs.formats.layout import role_of
+from irispipe_nodes.recordings.layout import role_of
 
 WORDS = {"true": 1.0, "on": 1.0, "false": 0.0, "off": 0.0}
 _COMMENT = re.compile("#(?![A-Z][A-Z/])|%|//")

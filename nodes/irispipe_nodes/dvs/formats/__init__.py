@@ -1,1 +1,0 @@
-"""One decoder per file format, behind `irispipe_nodes.dvs.recording`."""

@@ -1,0 +1,1 @@
+"""The file formats of event recordings. `dvs.recording.Recording` reads them all."""
