@@ -13,7 +13,7 @@ from types import ModuleType
 import numba
 import platformdirs
 
-from irispipe_nodes.cpa import primitives
+from irispipe_nodes.cpa import noise, primitives
 
 _importing = threading.Lock()
 
@@ -34,7 +34,7 @@ def _save(path: Path, source: bytes) -> bool:
 
 def compile_stages(source: str, signature: str) -> list[Callable[..., None]]:
     """Return the source's STAGES, compiled. Without a writable cache, each process compiles."""
-    identity = source + signature + inspect.getsource(primitives)
+    identity = source + signature + inspect.getsource(primitives) + inspect.getsource(noise)
     name = f"irispipe_cpa_{hashlib.sha256(identity.encode()).hexdigest()[:24]}"
     with _importing:
         if name not in sys.modules:

@@ -73,8 +73,11 @@ class Writer:
         layout = self.layout
         if op == "const":
             return repr(detail)
+        operands = [names.get(arg, f"s{arg}") for arg in args]
+        if op == "noise":
+            operands += [str(detail), f"y * {layout.width} + x"]
         if op != "load":
-            return f"{op}({', '.join(names.get(arg, f's{arg}') for arg in args)})"
+            return f"{op}({', '.join(operands)})"
         if not is_plane:
             return f"scalars[{layout.scalars[detail]}]"
         return f"load({self._cell(detail, 'old')})"

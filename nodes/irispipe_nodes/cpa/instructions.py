@@ -8,12 +8,13 @@ instruction makes one new value from earlier ones, which it names by their place
     broadcast  a scalar, in every cell
     shift      a plane, as one neighbour holds it      detail: (dx, dy, border)
     sum        the scalar total of a plane
+    noise      unit noise, from a seed and a count     detail: a number that tells draws apart
 
 The rest is ARITHMETIC, on all planes or all scalars. A mask is a value of 0 or 1.
 """
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -45,6 +46,13 @@ class Instruction(NamedTuple):
     detail: Any = None
 
 
+class Origin(NamedTuple):
+    """Where an instruction was first emitted: the part of the program, and its `file:line`."""
+
+    part: str
+    line: str
+
+
 @dataclass(frozen=True)
 class Program:
     """Straight-line code over named registers, which keep their values between runs."""
@@ -55,3 +63,23 @@ class Program:
     instructions: tuple[Instruction, ...]
     writes: Mapping[tuple[str, int], int]
     """The value that each (register, component) takes when the run ends."""
+    origins: Mapping[int, Origin] = field(default_factory=dict, compare=False)
+
+    def needed(self, roots: Iterable[int], stop: Callable[[int], bool] | None = None) -> list[int]:
+        """Return the roots and all that they depend on, in order, not looking behind a `stop`."""
+        found = set(roots)
+        for place in reversed(range(len(self.instructions))):
+            if place in found and not (stop and stop(place)):
+                found.update(self.instructions[place].args)
+        return sorted(found)
+
+    def masks(self) -> set[int]:
+        """Return the planes that can only be 0 or 1: comparisons, and choices between such."""
+        binary: set[int] = set()
+        for place, (op, args, _, detail) in enumerate(self.instructions):
+            sources = args[1:] if op == "where" else args
+            selects = op in ("where", "minimum", "maximum", "shift", "broadcast")
+            literal = op == "const" and detail in (0, 1)
+            if op == "less" or literal or (selects and binary.issuperset(sources)):
+                binary.add(place)
+        return {place for place in binary if self.instructions[place].is_plane}

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from irispipe_nodes.cpa import noise
 from irispipe_nodes.cpa.instructions import ARITHMETIC, LANES, Instruction, Program
 
 
@@ -60,6 +61,9 @@ class Interpreter:
             case "shift", (dx, dy, border):
                 padded = np.pad(args[0], 1, "edge" if border == "edge" else "constant")
                 return padded[1 + dy :, 1 + dx :][: self.shape[0], : self.shape[1]]
+            case "noise", stream:
+                cells = np.arange(args[0].size).reshape(self.shape)
+                return noise.draw(args[0], args[1], stream, cells)
             case "sum", _:
                 return _total(args[0])
         return ARITHMETIC[instruction.op](*args)

@@ -11,6 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, register_model
 
+from irispipe_nodes.cpa import noise
 from irispipe_nodes.cpa.instructions import LANES
 
 _FLOATS, _LANE = ir.VectorType(ir.FloatType(), LANES), ir.IntType(32)
@@ -105,6 +106,29 @@ def _where(_: Any, mask: Any, a: Any, b: Any) -> Any:
     return a(a, a, a), build
 
 
+def _noise(_: Any, seed: Any, count: Any, stream: Any, first_cell: Any) -> Any:
+    def build(_: Any, ll: Any, __: Any, args: Any) -> Any:
+        words = ir.VectorType(_LANE, LANES)
+
+        def each(number: int) -> Any:
+            return ir.Constant(words, [number] * LANES)
+
+        def mix(bits: Any) -> Any:
+            for shift, factor in noise.MIXER:
+                bits = ll.mul(ll.xor(bits, ll.lshr(bits, each(shift))), each(factor))
+            return bits
+
+        seed, count = (ll.bitcast(plane, words) for plane in args[:2])
+        stream, first = (_spread(ll, ll.trunc(number, _LANE)) for number in args[2:])
+        key = mix(ll.add(mix(ll.add(mix(seed), stream)), count))
+        bits = mix(ll.xor(mix(ll.add(first, ir.Constant(words, list(range(LANES))))), key))
+        pairs = ll.add(*(ll.and_(half, each(0xFF00FF)) for half in (bits, ll.lshr(bits, each(8)))))
+        total = ll.sitofp(ll.lshr(ll.mul(pairs, each(0x10001)), each(16)), _FLOATS)
+        return ll.fmul(ll.fsub(total, _number(total, noise.MEAN)), _number(total, noise.SCALE))
+
+    return CELLS(CELLS, CELLS, types.intp, types.intp), build
+
+
 PRIMITIVES = {
     "add": _binary(lambda ll, a, b: ll.fadd(a, b)),
     "sub": _binary(lambda ll, a, b: ll.fsub(a, b)),
@@ -120,6 +144,7 @@ PRIMITIVES = {
     ),
     "where": intrinsic(_where),
     "broadcast": _unary(lambda ll, a: _spread(ll, ll.fptrunc(a, ir.FloatType())), CELLS),
+    "noise": intrinsic(_noise),  # noise(seed, count, stream, first_cell) is `noise.draw`
     "load": intrinsic(_load),  # load(array, start), counting cells
     "store": intrinsic(_store),  # store(array, start, cells)
     "prefetch": intrinsic(_prefetch),  # prefetch(array, start) is a hint, safe at any address

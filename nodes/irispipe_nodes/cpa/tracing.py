@@ -1,25 +1,47 @@
 """Writing CPA programs as plain Python: arithmetic on a `Value` emits instructions."""
 
+import inspect
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import PurePath
 from typing import Any, TypeAlias
 
-from irispipe_nodes.cpa.instructions import Border, Instruction, Program
+from irispipe_nodes.cpa.instructions import Border, Instruction, Origin, Program
 
 Operand: TypeAlias = "Value | float"
+
+
+def _calling_line() -> str:
+    frame = inspect.currentframe()
+    while frame and frame.f_globals is globals():
+        frame = frame.f_back
+    return f"{PurePath(frame.f_code.co_filename).name}:{frame.f_lineno}" if frame else ""
 
 
 class _Tape:
     """The instructions so far. One that repeats is emitted once."""
 
     def __init__(self) -> None:
-        self.places: dict[Instruction, int] = {}
+        self.instructions: list[Instruction] = []
+        self.origins: dict[int, Origin] = {}
+        self.part = ""
+        self._places: dict[tuple[Instruction, str], int] = {}
 
     def emit(self, op: str, args: Iterable["Value"], is_plane: bool, detail: Any = None) -> "Value":
         instruction = Instruction(op, tuple(arg.place for arg in args), is_plane, detail)
-        return Value(self, self.places.setdefault(instruction, len(self.places)), is_plane)
+        # The detail's text keeps 0.0 apart from -0.0, which equals it.
+        place = self._places.setdefault((instruction, repr(detail)), len(self.instructions))
+        if place == len(self.instructions):
+            self.instructions.append(instruction)
+            self.origins[place] = Origin(self.part, _calling_line())
+        return Value(self, place, is_plane)
 
     def lift(self, operand: Operand, to_plane: bool) -> "Value":
         if not isinstance(operand, Value):
+            if getattr(operand, "ndim", 0) or isinstance(operand, list | tuple):
+                raise TypeError(
+                    "an operand is one plane, scalar or number. Take one component at a time, "
+                    "and pass an array through a register"
+                )
             operand = self.emit("const", (), False, float(operand))
         if operand.tape is not self:
             raise ValueError("this value belongs to another program; pass it through a register")
@@ -52,6 +74,35 @@ class Value:
     __truediv__, __rtruediv__ = _operator("div"), _operator("div", swap=True)
     __lt__, __gt__ = _operator("less"), _operator("less", swap=True)
 
+    __hash__ = object.__hash__
+    __array_ufunc__ = None  # A numpy number on the left then leaves the operation to us.
+
+    def __le__(self, other: Operand) -> "Value":
+        return ~(self > other)
+
+    def __ge__(self, other: Operand) -> "Value":
+        return ~(self < other)
+
+    def __ne__(self, other: Operand) -> "Value":  # type: ignore[override]
+        return (self < other) | (self > other)
+
+    def __eq__(self, other: Operand) -> "Value":  # type: ignore[override]
+        return ~(self != other)
+
+    def __and__(self, other: "Value") -> "Value":
+        return where(self, other, 0)
+
+    def __or__(self, other: "Value") -> "Value":
+        return where(self, 1, other)
+
+    def __invert__(self) -> "Value":
+        return where(self, 0, 1)
+
+    def __pow__(self, power: int) -> "Value":
+        if not isinstance(power, int) or power < 1:
+            raise ValueError(f"a power is a whole number from 1, not {power!r}; there is sqrt()")
+        return self if power == 1 else self ** (power - 1) * self
+
     def __neg__(self) -> "Value":
         return _arithmetic("neg", self)
 
@@ -65,6 +116,8 @@ class Value:
         """Return what each cell (x, y) reads at (x + dx, y + dy), one neighbour at a time."""
         if border not in ("edge", "zero"):
             raise ValueError(f'a border is "edge" or "zero", not {border!r}')
+        if not (hasattr(dx, "__index__") and hasattr(dy, "__index__")):
+            raise TypeError("a shift is by whole numbers of cells, the same for every cell")
         value = self.tape.lift(self, True)
         for step in [(1, 0)] * dx + [(-1, 0)] * -dx + [(0, 1)] * dy + [(0, -1)] * -dy:
             value = self.tape.emit("shift", [value], True, (*step, border))
@@ -96,6 +149,13 @@ def where(mask: Value, a: Operand, b: Operand) -> Value:
     return _arithmetic("where", mask, a, b)
 
 
+def noise(seed: Value, count: Operand) -> Value:
+    """Return a new plane of near-normal noise of unit variance, set by the seed and the count."""
+    tape = seed.tape
+    keys = [tape.lift(seed, True), tape.lift(count, True)]
+    return tape.emit("noise", keys, True, len(tape.instructions))
+
+
 class Registers:
     """The values of a program, as attributes. A register of several components is a list.
 
@@ -119,10 +179,14 @@ def trace(
         raise ValueError(f"{min(both)!r} can't be both a plane and a scalar")
     tape, registers, loads = _Tape(), Registers(), {}
     for name, count in {**planes, **scalars}.items():
+        if not isinstance(count, int) or count < 1:
+            raise ValueError(f"{name!r} needs a number of components from 1, not {count!r}")
         loads[name] = [tape.emit("load", (), name in planes, (name, i)) for i in range(count)]
         setattr(registers, name, loads[name][0] if count == 1 else list(loads[name]))
     for part in parts:
-        part(registers)
+        tape.part = getattr(getattr(part, "func", part), "__name__", type(part).__name__)
+        if isinstance(part(registers), Value):  # type: ignore[func-returns-value]
+            raise TypeError(f"{tape.part} returns a value; a part must assign it, as r.name = ...")
     writes: dict[tuple[str, int], int] = {}
     for name, loaded in loads.items():
         final = getattr(registers, name)
@@ -134,4 +198,4 @@ def trace(
             raise ValueError(f"the scalar {name!r} can't hold a plane; take its sum()")
         if any(new.place != old.place for new, old in zip(values, loaded, strict=True)):
             writes |= {(name, i): value.place for i, value in enumerate(values)}
-    return Program(dict(planes), dict(scalars), tuple(tape.places), writes)
+    return Program(dict(planes), dict(scalars), tuple(tape.instructions), writes, tape.origins)
