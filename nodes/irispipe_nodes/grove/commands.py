@@ -49,7 +49,7 @@ def train(data: str, out: Path, classes: str, overwrite: bool, **options: Any) -
     model.save(out)
     header = model.header
     click.echo(
-        f"Wrote {out}: method {header.method}, {model.classifier.table_bytes:,} bytes of tables, "
+        f"Wrote {out}: method {header.method}, {model.costs.table_bytes:,} bytes of tables, "
         f"from {header.training_images:,} images of {header.width}×{header.height} in "
         f"{len(header.classes)} classes ({list_names(header.classes)})."
     )
@@ -91,7 +91,7 @@ def _shared_classes(model_path: Path, source: str) -> list[str]:
     from irispipe_nodes.iris.sources import load_dataset
 
     model, data = Model.load(model_path), load_dataset(source)
-    model.check_sensor(*data.size)
+    model.header.check_sensor(*data.size)
     matches = match_classes(model.header.classes, data.classes)
     if unknown := [category for category in data.classes if category.number not in matches]:
         click.echo(f"Left out, as the model doesn't know them: {list_names(unknown)}", err=True)

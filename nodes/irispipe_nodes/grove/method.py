@@ -1,14 +1,48 @@
 """What every classifier method provides, so that one voter and one file format serve them all."""
 
+from abc import abstractmethod
 from collections.abc import Mapping
-from typing import Any, Protocol, Self
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
+import pydantic
 from numpy.typing import NDArray
 
-from irispipe_nodes.iris.dataset import Dataset
-
 UNDECIDED = -1
+Arrays: TypeAlias = Mapping[str, NDArray[Any]]
+
+
+class Task(NamedTuple):
+    """The size of the sensor, and the number of classes to tell apart."""
+
+    width: int
+    height: int
+    classes: int
+
+    @property
+    def pixels(self) -> int:
+        return self.width * self.height
+
+
+class Examples(NamedTuple):
+    """Images to learn from."""
+
+    images: NDArray[Any]
+    """Unsigned levels, count × height × width."""
+    white: int
+    truth: NDArray[np.int64]
+    """Class indices, from 0."""
+
+
+class Costs(NamedTuple):
+    """What a classifier asks of its hardware."""
+
+    table_bytes: int
+    """Every constant array that is needed to classify."""
+    working_bytes: int
+    """Every array that is written to during a frame."""
+    worst_cycles: int
+    """For one frame, at a cycle per look-up, comparison, write or addition (Section 6.3)."""
 
 
 class Tally(Protocol):
@@ -24,20 +58,29 @@ class Tally(Protocol):
 class Classifier(Protocol):
     """A trained classifier's tables."""
 
-    @classmethod
-    def train(cls, data: Dataset, seed: int, **options: int) -> Self:
-        """Learn to tell `data.classes` apart, each of which has images."""
-
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], pixels: int, classes: int) -> Self:
-        """Undo `to_arrays`. Raise `ValueError` or `KeyError` unless they are safe to run."""
-
-    def to_arrays(self) -> dict[str, NDArray[Any]]:
+    def to_arrays(self) -> Arrays:
         """Return what a model file stores."""
 
     @property
-    def table_bytes(self) -> int:
-        """The size of every array that a tally looks things up in."""
+    def costs(self) -> Costs:
+        """Its memory and time."""
 
     def tally(self) -> Tally:
         """Return fresh working memory."""
+
+
+class Method(pydantic.BaseModel, extra="forbid", frozen=True, allow_inf_nan=False):
+    """A way to train a classifier. Its fields are its options."""
+
+    @abstractmethod
+    def check(self, task: Task) -> None:
+        """Raise `InputError` if these options can't work for `task`."""
+
+    @abstractmethod
+    def train(self, task: Task, examples: Examples, seed: int) -> Classifier:
+        """Learn a task that passed `check`. Every class has an example."""
+
+    @staticmethod
+    @abstractmethod
+    def load(task: Task, arrays: Arrays) -> Classifier:
+        """Undo `to_arrays`. Raise `ValueError` or `KeyError` unless they are safe to run."""

@@ -9,14 +9,16 @@ from typing import Any, Self
 
 import numpy as np
 import pydantic
+from numpy.typing import NDArray
 
 from irispipe import InputError
-from irispipe_nodes.grove.method import Classifier
-from irispipe_nodes.grove.paper import Grove
+from irispipe_nodes.grove.method import Classifier, Costs, Examples, Method, Task
+from irispipe_nodes.grove.paper import Paper
 from irispipe_nodes.iris.dataset import Category, Dataset, list_names
+from irispipe_nodes.iris.sensor import Sensor
 from irispipe_nodes.iris.sources import read_npz
 
-METHODS: Mapping[str, type[Classifier]] = {"paper": Grove}
+METHODS: Mapping[str, type[Method]] = {"paper": Paper}
 DEFAULT_METHOD = "paper"
 VERSION = 1
 MAX_SIDE = 16_384
@@ -29,12 +31,74 @@ class Header(pydantic.BaseModel):
 
     version: int = VERSION
     method: str
+    options: dict[str, Any] = {}
     width: int = pydantic.Field(gt=0, le=MAX_SIDE)
     height: int = pydantic.Field(gt=0, le=MAX_SIDE)
     classes: list[Category] = pydantic.Field(min_length=2)
     """The classifier's class indices point into this list."""
     seed: int
     training_images: int
+
+    @property
+    def task(self) -> Task:
+        return Task(self.width, self.height, len(self.classes))
+
+    def check_sensor(self, width: int, height: int) -> None:
+        """Refuse a sensor of another size, whose addresses would mean other pixels."""
+        if (width, height) != (self.width, self.height):
+            size = f"{self.width}×{self.height}"
+            raise InputError(
+                f"the model is for a {size} sensor, but its input is {width}×{height}. Train one "
+                f"on {width}×{height} images with `irispipe grove train`, or feed it {size}.",
+                setting="model",
+            )
+
+
+def plan_training(
+    data: Dataset, method: str = DEFAULT_METHOD, seed: int = 0, **options: Any
+) -> Header:
+    """Return the header that the trained model will have, or say why it can't be trained."""
+    trainer = _choose_method(method, options)
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise InputError(f"the seed is a whole number from 0, not {seed!r}")
+    if len(data.classes) < 2:
+        raise InputError(f"training needs two classes or more, not {list_names(data.classes)}")
+    if empty := [category for category in data.classes if category.number not in data.labels]:
+        raise InputError(f"no image is of class {list_names(empty)}. Add some, or leave it out.")
+    width, height = data.size
+    if max(width, height) > MAX_SIDE:
+        raise InputError(f"{width}×{height} is past the limit of {MAX_SIDE} pixels a side")
+    if width * height < 4:
+        raise InputError(f"{width}×{height} images are too small: a model needs 4 pixels or more")
+    header = Header(
+        method=method,
+        options=trainer.model_dump(),
+        width=width,
+        height=height,
+        classes=data.classes,
+        seed=seed,
+        training_images=len(data.labels),
+    )
+    trainer.check(header.task)
+    return header
+
+
+def _choose_method(name: str, options: Mapping[str, Any]) -> Method:
+    if name not in METHODS:
+        raise InputError(f"unknown method {name!r}. Choose from: {', '.join(METHODS)}.")
+    known = METHODS[name].model_fields
+    if unknown := [option for option in options if option not in known]:
+        owners = [other for other in METHODS if unknown[0] in METHODS[other].model_fields]
+        raise InputError(
+            f"method {name} has no option {unknown[0]!r}; it has {', '.join(known)}."
+            + (f" For that one, set the method to {' or '.join(owners)}." if owners else "")
+        )
+    try:
+        return METHODS[name](**options)
+    except pydantic.ValidationError as error:
+        fault = error.errors()[0]
+        rule = fault["msg"].replace("Input should", "must")
+        raise InputError(f"{fault['loc'][0]} {rule}, not {fault['input']!r}") from None
 
 
 @dataclass(frozen=True)
@@ -46,29 +110,13 @@ class Model:
 
     @classmethod
     def train(
-        cls, data: Dataset, method: str = DEFAULT_METHOD, seed: int = 0, **options: int
+        cls, data: Dataset, method: str = DEFAULT_METHOD, seed: int = 0, **options: Any
     ) -> Self:
         """Train on every class of `data`. `options` are the method's own, such as `ferns`."""
-        if method not in METHODS:
-            raise InputError(f"unknown method {method!r}. Choose from: {', '.join(METHODS)}.")
-        if len(data.classes) < 2:
-            raise InputError(f"training needs two classes or more, not {list_names(data.classes)}")
-        if empty := [category for category in data.classes if category.number not in data.labels]:
-            raise InputError(
-                f"no image is of class {list_names(empty)}. Add some, or leave it out."
-            )
-        width, height = data.size
-        if max(width, height) > MAX_SIDE:
-            raise InputError(f"{width}×{height} is past the limit of {MAX_SIDE} pixels a side")
-        header = Header(
-            method=method,
-            width=width,
-            height=height,
-            classes=data.classes,
-            seed=seed,
-            training_images=len(data.labels),
-        )
-        return cls(header, METHODS[method].train(data, seed, **options))
+        header = plan_training(data, method, seed, **options)
+        truth = np.searchsorted([category.number for category in data.classes], data.labels)
+        examples = Examples(data.images, data.white, truth)
+        return cls(header, METHODS[method](**options).train(header.task, examples, header.seed))
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
@@ -83,8 +131,7 @@ class Model:
                     f"{fields['method']!r}. Upgrade irispipe, or train the model again."
                 )
             header = Header.model_validate(fields)
-            pixels, classes = header.width * header.height, len(header.classes)
-            return cls(header, METHODS[header.method].from_arrays(arrays, pixels, classes))
+            return cls(header, METHODS[header.method].load(header.task, arrays))
         except InputError as error:
             problem = str(error)
         except OSError as error:
@@ -107,12 +154,19 @@ class Model:
         except OSError as error:
             raise InputError(f"can't write {path}: {error.strerror}") from None
 
-    def check_sensor(self, width: int, height: int) -> None:
-        """Refuse a sensor of another size, whose addresses would mean other pixels."""
-        size = f"{self.header.width}×{self.header.height}"
-        if (width, height) != (self.header.width, self.header.height):
-            raise InputError(
-                f"the model is for a {size} sensor, but its input is {width}×{height}. Train one "
-                f"on {width}×{height} images with `irispipe grove train`, or feed it {size}.",
-                setting="model",
-            )
+    @property
+    def costs(self) -> Costs:
+        return self.classifier.costs
+
+    def classify(self, data: Dataset) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Show `data` to an ideal sensor. Return each verdict's label, and the addresses it took."""
+        self.header.check_sensor(*data.size)
+        sensor, tally, pixels = Sensor(data.white), self.classifier.tally(), self.header.task.pixels
+        step, verdicts = max(1, 2**16 // pixels), []
+        for first in range(0, len(data.images), step):
+            firings = sensor.expose(data.images[first : first + step])
+            for addresses in firings.address.reshape(-1, pixels):
+                tally.reset()
+                verdicts.append(tally.read(addresses))
+        read, winners = np.array(verdicts, np.int64).reshape(-1, 2).T
+        return np.array([category.number for category in self.header.classes])[winners], read

@@ -1,112 +1,106 @@
-"""The paper's voting Grove: random ferns in which no pixel is used twice (Section 4)."""
+"""The paper's classifiers: random ferns, each trained by counting (Sections 3 to 6)."""
 
-from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from irispipe import InputError
-from irispipe_nodes.grove.method import UNDECIDED
-from irispipe_nodes.iris.dataset import Dataset
+from irispipe_nodes.grove.ferns import MAX_TESTS, Ferns, find_leaf
+from irispipe_nodes.grove.method import Arrays, Examples, Method, Task
 from irispipe_nodes.iris.sensor import Sensor
 from irispipe_nodes.jit import kernel
 
-MAX_TESTS = 16
 _MAX_COUNTERS = 2**27
-_FERN_SHIFT = 5
-"""A Grove Table entry is 0 if empty, else (fern + 1) << 5 | the test's bit << 1 | Comp."""
+_MAX_FERNS = 100_000
+_UNITS_PER_NAT = 2**20
 
 
-class Grove:
-    """M ferns of T tests. A test is true if the first pixel of its pair fires first."""
+class Paper(Method):
+    """The paper's voting Grove, or one of the variants that it is compared with."""
 
-    def __init__(self, pairs: NDArray[Any], outputs: NDArray[Any], pixels: int, classes: int):
-        self.pairs = pairs
-        """The Fern Input Tables: M × T × 2 addresses."""
-        self.outputs = outputs.astype(np.min_scalar_type(classes - 1), order="C")
-        """The Fern Output Tables: M × 2^T class indices. Test 0 is a leaf's highest bit."""
-        self.classes = classes
-        fern, test, side = np.indices(pairs.shape)
-        entries = (fern + 1) << _FERN_SHIFT | (pairs.shape[1] - 1 - test) << 1 | (side == 0)
-        self.table = np.zeros(pixels, np.min_scalar_type(entries.max()))
-        """The Grove Table (Table 4), by address."""
-        self.table[pairs] = entries
+    ferns: int = 40
+    tests: int = 8
+    forest: bool = False
+    """Let a pixel be in any number of tests, as in an unrestricted forest (Section 4.2)."""
+    sampling: Literal["uniform", "brief"] = "uniform"
+    """BRIEF draws the pixels from a Gaussian about the centre (Section 4.4)."""
+    rule: Literal["vote", "bayes"] = "vote"
+    """A vote from each fern, or naive Bayes (Eq. 3)."""
 
-    @classmethod
-    def train(cls, data: Dataset, seed: int, ferns: int = 40, tests: int = 8, **_: int) -> Self:
-        """Section 5.2: draw the pairs at random, and let each leaf vote for its likeliest class."""
-        pixels, classes = data.images[0].size, len(data.classes)
-        _check_shape(ferns, tests, pixels, classes)
-        pairs = np.random.default_rng(seed).choice(pixels, (ferns, tests, 2), replace=False)
-        truth = np.searchsorted([category.number for category in data.classes], data.labels)
-        counts = np.zeros((ferns, 2**tests, classes), np.int32)
-        sensor, step = Sensor(data.white), max(1, 2**18 // pixels)
-        for first in range(0, len(truth), step):
+    def memory_bytes(self, task: Task) -> int:
+        """Return the paper's total memory requirement: Eq. 4 for voting, Eq. 6 for naive Bayes."""
+        leaf_bytes = 1 if self.rule == "vote" else 4 * task.classes
+        return self.ferns * (2 * self.tests + leaf_bytes * 2**self.tests) + 3 * task.pixels
+
+    def rough_memory_bytes(self, task: Task) -> int:
+        """Return Eq. 5 or Eq. 7, which leave out the Test Result Table."""
+        return self.memory_bytes(task) - 2 * self.ferns * self.tests
+
+    def cycles(self, task: Task, used_share: float | None = None) -> float:
+        """Return Eq. 8 where a share f of the pixels is in tests; by default its bound, Eq. 9."""
+        used = 2 * self.ferns * self.tests if used_share is None else used_share * task.pixels
+        return 2 * task.pixels + 3 * used + 4 * used / self.tests
+
+    def check(self, task: Task) -> None:
+        ferns, tests, pixels = self.ferns, self.tests, task.pixels
+        if not 1 <= ferns <= _MAX_FERNS or not 1 <= tests <= MAX_TESTS:
+            raise InputError(f"a Grove has 1 to {_MAX_FERNS:,} ferns, of 1 to {MAX_TESTS} tests")
+        if 2 * ferns * tests > pixels and not self.forest:
+            fit = pixels // (2 * tests)
+            raise InputError(
+                f"a Grove uses each pixel once, so {ferns} ferns of {tests} tests need "
+                f"{2 * ferns * tests} pixels, but the images have {pixels}. "
+                + (f"Set ferns to {fit} or fewer, use" if fit else "Use")
+                + " fewer tests, or train a forest."
+            )
+        if ferns * 2**tests * task.classes > _MAX_COUNTERS:
+            raise InputError(
+                f"{ferns} ferns × {2**tests} leaves × {task.classes} classes is past the limit of "
+                f"{_MAX_COUNTERS:,} counters. Use fewer tests."
+            )
+
+    def train(self, task: Task, examples: Examples, seed: int) -> Ferns:
+        """Section 5.2: draw the pairs at random, and count each leaf's examples by class."""
+        pairs = self._draw_pairs(task, np.random.default_rng(seed))
+        counts = np.zeros((self.ferns, 2**self.tests, task.classes), np.int32)
+        sensor, step = Sensor(examples.white), max(1, 2**18 // task.pixels)
+        for first in range(0, len(examples.truth), step):
             rows = slice(first, first + step)
-            _count_leaves(sensor.ranks(data.images[rows]), truth[rows], pairs, counts)
+            _count_leaves(sensor.ranks(examples.images[rows]), examples.truth[rows], pairs, counts)
         # Eq. 1 with R = 1. The paper's denominator has C · R, with which leaves don't sum to 1.
-        totals = np.bincount(truth) + 2**tests
-        outputs = np.array([((fern + 1) / totals).argmax(axis=1) for fern in counts])
-        return cls(pairs, outputs, pixels, classes)
+        totals = np.bincount(examples.truth) + 2**self.tests
+        chances = ((fern + 1) / totals for fern in counts)
+        if self.rule == "vote":
+            votes = [fern.argmax(axis=1) for fern in chances]
+            return Ferns(task, pairs, np.array(votes, np.min_scalar_type(task.classes - 1)))
+        # Eq. 3 in fixed point: as large as the paper's floats, but the sum is the same in any order.
+        scores = [np.rint(np.log(fern) * _UNITS_PER_NAT).astype(np.int32) for fern in chances]
+        return Ferns(task, pairs, np.array(scores))
 
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], pixels: int, classes: int) -> Self:
-        pairs, outputs = arrays["pairs"], arrays["outputs"]
-        ferns, tests, sides = pairs.shape
-        if sides != 2 or not 0 < tests <= MAX_TESTS or outputs.shape != (ferns, 2**tests):
-            raise ValueError("its tables differ in shape")
-        if pairs.dtype.kind != "u" or pairs.max() >= pixels or len(np.unique(pairs)) < pairs.size:
-            raise ValueError("its tests repeat a pixel or lie outside the sensor")
-        if outputs.dtype.kind != "u" or outputs.max() >= classes:
-            raise ValueError("a fern votes for an unknown class")
-        return cls(pairs, outputs, pixels, classes)
+    @staticmethod
+    def load(task: Task, arrays: Arrays) -> Ferns:
+        return Ferns.load(task, arrays)
 
-    def to_arrays(self) -> dict[str, NDArray[Any]]:
-        return {"pairs": self.pairs.astype(np.uint32), "outputs": self.outputs}
-
-    @property
-    def table_bytes(self) -> int:
-        return self.table.nbytes + self.outputs.nbytes
-
-    def tally(self) -> "GroveTally":
-        return GroveTally(self)
-
-
-class GroveTally:
-    """The variables of Algorithm 1."""
-
-    def __init__(self, grove: Grove) -> None:
-        self._grove = grove
-        ferns = len(grove.outputs)
-        self._memory = np.zeros(2 * ferns + grove.classes, np.uint32)
-        self._done, self._result, self._votes = np.split(self._memory, [ferns, 2 * ferns])
-
-    def reset(self) -> None:
-        self._memory.fill(0)
-
-    def read(self, addresses: NDArray[np.uint32]) -> tuple[int, int]:
-        grove = self._grove
-        return _classify(
-            addresses, grove.table, grove.outputs, self._done, self._result, self._votes
-        )
+    def _draw_pairs(self, task: Task, random: np.random.Generator) -> NDArray[np.uint32]:
+        shape, chances = (self.ferns, self.tests, 2), None
+        if self.sampling == "brief":
+            chances = np.outer(_bell(task.height), _bell(task.width)).ravel()
+        if self.forest:
+            pairs = random.choice(task.pixels, shape, p=chances)
+            while (same := pairs[..., 0] == pairs[..., 1]).any():
+                pairs[same] = random.choice(task.pixels, (same.sum(), 2), p=chances)
+        else:
+            pairs = random.choice(task.pixels, shape, replace=False, p=chances)
+            if chances is not None:
+                random.shuffle(pairs.reshape(-1))  # Or the first ferns would get the centre.
+        return pairs.astype(np.uint32)
 
 
-def _check_shape(ferns: int, tests: int, pixels: int, classes: int) -> None:
-    if ferns < 1 or not 1 <= tests <= MAX_TESTS:
-        raise InputError(f"a Grove has one fern or more, of 1 to {MAX_TESTS} tests")
-    if 2 * ferns * tests > pixels:
-        fit = pixels // (2 * tests)
-        raise InputError(
-            f"a Grove uses each pixel once, so {ferns} ferns of {tests} tests need "
-            f"{2 * ferns * tests} pixels, but the images have {pixels}. "
-            + (f"Set ferns to {fit} or fewer, or use fewer tests." if fit else "Use fewer tests.")
-        )
-    if ferns * 2**tests * classes > _MAX_COUNTERS:
-        raise InputError(
-            f"{ferns} ferns × {2**tests} leaves × {classes} classes is past the limit of "
-            f"{_MAX_COUNTERS:,} counters. Use fewer tests."
-        )
+def _bell(side: int) -> NDArray[np.float64]:
+    """Return a Gaussian's weights, with a standard deviation of a fifth of the side."""
+    weights = np.exp(-0.5 * ((np.arange(side) - (side - 1) / 2) / (side / 5)) ** 2)
+    return np.asarray(weights / weights.sum())
 
 
 @kernel
@@ -115,53 +109,4 @@ def _count_leaves(
 ) -> None:
     for image in range(len(ranks)):
         for fern in range(len(pairs)):
-            leaf = 0
-            for test in range(pairs.shape[1]):
-                first, second = pairs[fern, test, 0], pairs[fern, test, 1]
-                leaf = 2 * leaf + (ranks[image, first] < ranks[image, second])
-            counts[fern, leaf, truth[image]] += 1
-
-
-@kernel
-def _classify(
-    addresses: NDArray[np.uint32],
-    table: NDArray[Any],
-    outputs: NDArray[Any],
-    done: NDArray[np.uint32],
-    result: NDArray[np.uint32],
-    votes: NDArray[np.uint32],
-) -> tuple[int, int]:
-    """Algorithm 1, resumable, with a count of votes per class in place of TotalVote."""
-    all_done = outputs.shape[1] - 1
-    ferns_to_go = len(outputs) - np.int64(votes.sum())
-    for place in range(len(addresses)):
-        address = addresses[place]
-        if address >= len(table) or table[address] == 0:
-            continue
-        entry = np.int64(table[address])
-        fern = np.uint32((entry >> _FERN_SHIFT) - 1)
-        # Masks stand in for the paper's test of Done, a branch that no processor could predict.
-        before = done[fern]
-        fresh = (1 << (entry >> 1 & MAX_TESTS - 1)) & ~before
-        result[fern] |= fresh * (entry & 1)
-        done[fern] = before | fresh
-        if (fresh != 0) & (before | fresh == all_done):
-            votes[outputs[fern, result[fern]]] += 1
-            ferns_to_go -= 1
-            winner = _certain_winner(votes, ferns_to_go)
-            if winner != UNDECIDED:
-                return place + 1, winner
-    return len(addresses), UNDECIDED
-
-
-@kernel
-def _certain_winner(votes: NDArray[np.uint32], ferns_to_go: np.int64) -> int:
-    """Return the class that wins however the open ferns vote. A tie goes to the lowest class.
-
-    For two classes this is the paper's TotalVote > FernsToGo, or TotalVote ≤ −FernsToGo.
-    """
-    leader = int(votes.argmax())
-    for rival in range(len(votes)):
-        if rival != leader and votes[rival] + ferns_to_go + (rival < leader) > votes[leader]:
-            return UNDECIDED
-    return leader
+            counts[fern, find_leaf(ranks[image], pairs[fern]), truth[image]] += 1

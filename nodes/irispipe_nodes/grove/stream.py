@@ -33,7 +33,7 @@ class FrameReader:
 
     def read(self, firings: Firings) -> Verdicts | None:
         """Return the verdicts that these firings settle, if any."""
-        self.model.check_sensor(firings.width, firings.height)
+        self.model.header.check_sensor(firings.width, firings.height)
         if not len(firings):
             return None
         frames = firings.frame

@@ -1,40 +1,31 @@
 """The `grove.voter` node."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any
+from collections.abc import Callable, Mapping
+from typing import Annotated, TypeVar
 
 import pydantic
 
 from irispipe import Facts, InputError, InputFile, Node, Packet, Yields, setting
-from irispipe_nodes.grove.model import DEFAULT_METHOD, Model
+from irispipe_nodes.grove.model import Model, plan_training
 from irispipe_nodes.grove.stream import FrameReader
 from irispipe_nodes.grove.verdicts import Verdicts
 from irispipe_nodes.iris.firings import Firings
 from irispipe_nodes.iris.sources import ClassNames, DataPath, load_dataset
 
+T = TypeVar("T")
 
-class Recipe(pydantic.BaseModel):
+
+class Recipe(pydantic.BaseModel, extra="allow"):
     """How to train a model: the arguments of `irispipe grove train`."""
 
     data: DataPath
-    method: str = DEFAULT_METHOD
     classes: ClassNames = []
-    seed: pydantic.NonNegativeInt = 0
-    ferns: int | None = None
-    tests: int | None = None
 
-    @pydantic.model_validator(mode="before")
-    @classmethod
-    def _refuse_unknown_keys(cls, values: Any) -> Any:
-        if unknown := [key for key in values if key not in cls.model_fields]:
-            known = ", ".join(cls.model_fields)
-            raise ValueError(f"unknown key {unknown[0]!r}. Choose from: {known}.")
-        return values
-
-    def train(self) -> Model:
-        options = self.model_dump(exclude={"data", "classes"}, exclude_none=True)
+    def follow(self, step: Callable[..., T]) -> T:
+        """Call `plan_training` or `Model.train` with these arguments."""
         try:
-            return Model.train(load_dataset(self.data, "train").select(self.classes), **options)
+            data = load_dataset(self.data, "train").select(self.classes)
+            return step(data, **self.model_extra or {})
         except InputError as error:
             raise InputError(str(error), setting="model") from None
 
@@ -46,7 +37,7 @@ ModelSource = Annotated[
 
 
 class Voter(Node):
-    """Classifies each frame from the order of its firings, and says so as soon as it is certain.
+    """Classifies each frame from the order of its firings, and says so as soon as it is decided.
 
     Every frame gets one verdict. It is marked incomplete if addresses were lost before it.
     """
@@ -59,21 +50,22 @@ class Voter(Node):
         'before the run, such as { data = "builtin:shapes", seed = 1 }.'
     )
 
-    def _load(self) -> Model:
-        return self.model.train() if isinstance(self.model, Recipe) else Model.load(self.model)
-
     def check(self, upstream: Mapping[str, Facts]) -> Facts:
-        model, sensor = self._load(), upstream.get("firings", {})
+        source, sensor = self.model, upstream.get("firings", {})
+        if isinstance(source, Recipe):
+            header = source.follow(plan_training)
+        else:
+            header = Model.load(source).header
         if "width" in sensor and "height" in sensor:
-            model.check_sensor(sensor["width"], sensor["height"])
-        header = model.header
+            header.check_sensor(sensor["width"], sensor["height"])
         classes = [list(category) for category in header.classes]
         return {"width": header.width, "height": header.height, "classes": classes}
 
     def start(self) -> None:
-        model = self._load()
+        source = self.model
+        model = source.follow(Model.train) if isinstance(source, Recipe) else Model.load(source)
         self._reader = FrameReader(model)
-        self.results.update(frames=0, incomplete=0, table_bytes=model.classifier.table_bytes)
+        self.results.update(frames=0, incomplete=0, **model.costs._asdict())
 
     def on_packet(self, packet: Packet[Firings]) -> Yields:
         return self._send(self._reader.read(packet.payload))

@@ -21,7 +21,7 @@ def test_each_leaf_votes_by_equation_1():
     for fern, leaf in np.ndindex(8, 16):
         counts = np.bincount(LABELS[leaves[:, fern] == leaf], minlength=3)
         assert grove.outputs[fern, leaf] == np.argmax((counts + 1) / [216, 86, 46])
-    assert grove.table_bytes == 8 * 16 + 64 * 2
+    assert grove.costs.table_bytes == 8 * 16 + 64 * 2
 
 
 def test_the_file_depends_on_the_seed_alone_and_loads_back():
@@ -53,7 +53,7 @@ def test_impossible_training_is_refused(data, options, message):
     ("name", "change", "message"),
     [
         ("pairs", lambda pairs: pairs + 64, "outside the sensor"),
-        ("pairs", lambda pairs: pairs // 2, "repeat a pixel"),
+        ("pairs", lambda pairs: pairs // 64, "with itself"),
         ("pairs", lambda pairs: pairs[0], "damaged"),
         ("outputs", lambda outputs: outputs + 3, "unknown class"),
         ("outputs", lambda outputs: outputs[:, 1:], "shape"),

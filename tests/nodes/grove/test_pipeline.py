@@ -92,7 +92,7 @@ def test_a_model_for_another_sensor_is_refused_before_the_run():
     Model.train(load_dataset("small.npz")).save("small.grove")
     with pytest.raises(InputError, match=r"(?s)model.*30×28 sensor.*32×32.*grove train"):
         deployment(voter_model=Path("small.grove").absolute()).check()
-    with pytest.raises(InputError, match="unknown key 'fern'"):
+    with pytest.raises(InputError, match="no option 'fern'"):
         deployment(voter_model={"data": SHAPES, "fern": 3}).check()
 
 
