@@ -1,0 +1,1 @@
+"""Filters: events in, fewer or moved events out."""

@@ -1,0 +1,167 @@
+"""Filters that judge an event by what its pixel and its neighbours did before.
+
+Each is called with one packet after another, and keeps its state between them. Times are compared
+by their distance, so a clock that steps back or restarts does no lasting harm.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from irispipe import InputError
+from irispipe_nodes.dvs.events import Events
+from irispipe_nodes.filters.selection import select
+from irispipe_nodes.jit import kernel
+
+Mask = NDArray[np.bool_]
+_NEVER = -(2**62)
+
+
+class PixelFilter:
+    """Keeps a time for each pixel, in a plane with a border, so that all have eight neighbours."""
+
+    def __init__(self, width: int, height: int) -> None:
+        self.size = width, height
+        self.outside = 0
+        """Events that were left out because they lay outside the sensor."""
+        self._last_us = np.full((height + 2, width + 2), _NEVER)
+
+    def __call__(self, events: Events) -> Events:
+        if (size := (events.width, events.height)) != self.size:
+            raise InputError(f"the sensor's size changed from {self.size} to {size}")
+        keep = np.empty(len(events), np.bool_)
+        self.outside += self._judge(keep, events.t, events.x, events.y)
+        return select(events, keep)
+
+    def _judge(self, keep: Mask, t: Any, x: Any, y: Any) -> int:
+        """Fill `keep`, and return how many events lay outside the sensor."""
+        raise NotImplementedError
+
+
+class BackgroundActivity(PixelFilter):
+    """Keeps an event if one of its eight neighbours fired less than `window_us` before it."""
+
+    def __init__(self, width: int, height: int, window_us: int = 2000) -> None:
+        super().__init__(width, height)
+        self.window_us = window_us
+
+    def _judge(self, keep: Mask, t: Any, x: Any, y: Any) -> int:
+        return _supported(keep, t, x, y, self._last_us, self.window_us)
+
+
+class Refractory(PixelFilter):
+    """Drops a pixel's events for `period_us` after each one that is kept."""
+
+    def __init__(self, width: int, height: int, period_us: int = 1000) -> None:
+        super().__init__(width, height)
+        self.period_us = period_us
+
+    def _judge(self, keep: Mask, t: Any, x: Any, y: Any) -> int:
+        return _rested(keep, t, x, y, self._last_us, self.period_us)
+
+
+class HotPixels(PixelFilter):
+    """Drops the events of pixels that fire far more than those around them.
+
+    This is a cumulative-sum test. A pixel's score gains 1 for each of its events. It loses
+    `ratio / 8` for each neighbour's event and `min_rate_hz` each second, and stays between 0 and
+    twice `excess`. The pixel is hot while its score is above `excess`. `known` pixels always are.
+    """
+
+    def __init__(
+        self,
+        width: int,
+        height: int,
+        ratio: float = 4.0,
+        min_rate_hz: float = 10.0,
+        excess: int = 50,
+        known: Sequence[tuple[int, int]] = (),
+    ) -> None:
+        super().__init__(width, height)
+        self._rule = ratio / 8, min_rate_hz / 1e6, float(excess)
+        self._scores = np.zeros(self._last_us.shape, np.float32)
+        self._known = np.zeros((height, width), np.bool_)
+        self.dropped = np.zeros((height, width), np.int64)
+        """How many events of each pixel were dropped."""
+        for x, y in known:
+            if not (0 <= x < width and 0 <= y < height):
+                raise InputError(
+                    f"[{x}, {y}] is outside the {width}×{height} sensor", setting="known"
+                )
+            self._known[y, x] = True
+
+    def _judge(self, keep: Mask, t: Any, x: Any, y: Any) -> int:
+        state = self._last_us, self._scores, self._known, self.dropped
+        return _not_hot(keep, t, x, y, *state, *self._rule)
+
+
+@kernel
+def _supported(keep: Mask, t: Any, x: Any, y: Any, support_us: Any, window_us: int) -> int:
+    """Write each event's time to its eight neighbours, so that judging one takes a single read."""
+    height, width = support_us.shape[0] - 2, support_us.shape[1] - 2
+    cells, outside = support_us.reshape(-1), 0
+    one, two, down = np.uint64(1), np.uint64(2), np.uint64(width + 2)
+    for row in range(len(keep)):
+        if x[row] >= width or y[row] >= height:
+            keep[row] = False
+            outside += 1
+            continue
+        now_us = t[row]
+        above = np.uint64(y[row]) * down + np.uint64(x[row])
+        level, below = above + down, above + down + down
+        keep[row] = abs(now_us - cells[level + one]) < window_us
+        cells[above] = cells[above + one] = cells[above + two] = now_us
+        cells[level] = cells[level + two] = now_us
+        cells[below] = cells[below + one] = cells[below + two] = now_us
+    return outside
+
+
+@kernel
+def _rested(keep: Mask, t: Any, x: Any, y: Any, kept_us: Any, period_us: int) -> int:
+    height, width = kept_us.shape[0] - 2, kept_us.shape[1] - 2
+    outside = 0
+    for row in range(len(keep)):
+        if x[row] >= width or y[row] >= height:
+            keep[row] = False
+            outside += 1
+            continue
+        since_us = t[row] - kept_us[y[row], x[row]]
+        keep[row] = rested = abs(since_us) >= period_us
+        kept_us[y[row], x[row]] += since_us * rested  # A branch here would be unpredictable.
+    return outside
+
+
+@kernel
+def _not_hot(
+    keep: Mask,
+    t: Any,
+    x: Any,
+    y: Any,
+    last_us: Any,
+    scores: Any,
+    known: Any,
+    dropped: Any,
+    per_neighbour: float,
+    per_us: float,
+    excess: float,
+) -> int:
+    height, width = known.shape
+    outside = 0
+    for row in range(len(keep)):
+        across, down = x[row], y[row]
+        if across >= width or down >= height:
+            keep[row] = False
+            outside += 1
+            continue
+        faded = scores[down + 1, across + 1] - per_us * max(t[row] - last_us[down, across], 0)
+        score = min(max(faded, 0.0) + 1, 2 * excess)
+        for near_y in range(3):
+            for near_x in range(3):
+                scores[down + near_y, across + near_x] -= per_neighbour
+        scores[down + 1, across + 1], last_us[down, across] = score, t[row]
+        keep[row] = score <= excess and not known[down, across]
+        if not keep[row]:
+            dropped[down, across] += 1
+    return outside
