@@ -1,0 +1,45 @@
+"""What the sinks for pictures share."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from irispipe import Facts, InputError, Node, Packet, Payload, setting
+from irispipe_nodes.picture import Picture
+
+
+class PictureSink(Node):
+    """Takes pictures, or payloads that have a `picture()` method, and paints only those it keeps."""
+
+    inputs = {"pictures": Payload}
+    blocking = True
+
+    every: int = setting(1, "Write the first picture and every n-th after it.", ge=1)
+
+    def destination(self) -> Path:
+        raise NotImplementedError
+
+    def write(self, picture: Picture) -> None:
+        raise NotImplementedError
+
+    def check(self, upstream: Mapping[str, Facts]) -> Facts:
+        kind = self.context.types["pictures"]
+        if not issubclass(kind, Picture) and not hasattr(kind, "picture"):
+            raise InputError(
+                f"its input carries {kind.__name__}, which has no picture() method. Connect a node "
+                "that makes pictures, such as dvs.binner, or use sink.csv."
+            )
+        return {}
+
+    def start(self) -> None:
+        self._seen = self.results["pictures"] = 0
+
+    def on_packet(self, packet: Packet[Payload]) -> None:
+        if self._seen % self.every == 0:
+            payload: Any = packet.payload
+            self.write(payload if isinstance(payload, Picture) else payload.picture())
+            self.results["pictures"] += 1
+        self._seen += 1
+
+    def on_gap(self, port: str) -> None:
+        self.warn(f"{self.destination()} is incomplete: data was lost upstream.")
