@@ -103,7 +103,7 @@ class Chip:
         return cpa
 
     def _replay(self, program: Program, r: Registers) -> None:
-        """Emit the program again, with errors. Masks, scalars and the sums' own adding are exact."""
+        """Emit the program again, with errors. Masks and the controller are exact."""
         tape, masks, everywhere = r.chip_seed.tape, program.masks(), self.errors_in != "registers"
         values: list[Value] = []
         for place, (op, args, is_plane, detail) in enumerate(program.instructions):

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from textwrap import indent
 
 from irispipe_nodes.cpa.instructions import LANES, Program
-from irispipe_nodes.cpa.schedule import Loop, Tap, needed, schedule
+from irispipe_nodes.cpa.schedule import Loop, Tap, schedule
 
 ARGUMENTS = "fixed, old, new, lines, row_sums, scalars, first, last"
 CACHED_CELLS = 8_000_000
@@ -49,11 +49,11 @@ class Layout:
         margin = _whole_vectors(max(self.across.values(), default=0))
         self.line_pitch = self.pitch + 2 * margin
         self.rings: dict[int, tuple[int, int]] = {}
-        """For each plane in lines, its first cell's address and its rows, a power of two."""
+        """For each plane in lines, its first cell's address and its rows."""
         self.line_cells = 0
         for place, depth in depths.items():
-            self.rings[place] = self.line_cells + margin, 1 << depth.bit_length()
-            self.line_cells += self.line_pitch << depth.bit_length()
+            self.rings[place] = self.line_cells + margin, depth + 1
+            self.line_cells += self.line_pitch * (depth + 1)
 
 
 class Writer:
@@ -95,7 +95,8 @@ class Writer:
         cells: dict[tuple[tuple[str, int], str], str] = {}
         for loop in reversed(sweep):
             y = f"row + {loop.lead + 1}"
-            loads = [self.code[p].detail for p in loop.body if self.code[p].op == "load"]
+            reads = (self.code[place] for place in loop.body if place not in loop.taps)
+            loads = [read.detail for read in reads if read.op == "load"]
             cells |= {(register, "old"): y for register in loads}
             cells |= {(register, "new"): y for register in loop.writes}
         shares: list[list[str]] = [[] for _ in sweep]
@@ -110,11 +111,11 @@ class Writer:
         """Return the address of row y + dy of a plane in lines, or of the nearest that exists."""
         start, rows = self.layout.rings[place]
         y = f"min(y + {dy}, {self.layout.height - 1})" if dy > 0 else f"max(y - {-dy}, 0)"
-        return f"{start} + ({y if dy else 'y'} & {rows - 1}) * {self.layout.line_pitch}"
+        return f"{start} + ring({y if dy else 'y'}, {rows}) * {self.layout.line_pitch}"
 
     def _controller(self, roots: Iterable[int]) -> Iterator[str]:
         """Compute scalars. Rows are totalled in order, so no split into bands changes a sum."""
-        places = needed(self.program, roots, self.layout.sums.__contains__)
+        places = self.program.needed(roots, self.layout.sums.__contains__)
         sums = {place: self.layout.sums[place] for place in places if place in self.layout.sums}
         if sums:
             yield from (f"s{place} = 0.0" for place in sums)

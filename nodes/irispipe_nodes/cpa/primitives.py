@@ -145,6 +145,7 @@ PRIMITIVES = {
     "where": intrinsic(_where),
     "broadcast": _unary(lambda ll, a: _spread(ll, ll.fptrunc(a, ir.FloatType())), CELLS),
     "noise": intrinsic(_noise),  # noise(seed, count, stream, first_cell) is `noise.draw`
+    "ring": _binary(lambda ll, a, b: ll.urem(a, b)),  # ring(row, rows) is % with no test of sign
     "load": intrinsic(_load),  # load(array, start), counting cells
     "store": intrinsic(_store),  # store(array, start, cells)
     "prefetch": intrinsic(_prefetch),  # prefetch(array, start) is a hint, safe at any address

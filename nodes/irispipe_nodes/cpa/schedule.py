@@ -3,16 +3,20 @@
 A *sweep* goes down the array once, and a new one begins wherever a global sum is used. Within a
 sweep, a new *loop* over a row begins wherever a shift reads a computed plane. The loops take turns
 row by row, each far enough ahead of its readers, so such a plane lives in a few cached *lines*.
-Everything else stays in the processor's registers, and each loop that needs it computes it anew.
+So does a costly value that several loops need. All else stays in the processor's registers.
 
 A sweep reads only the registers and earlier sums. So any band of rows can run apart from the rest.
 """
 
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from irispipe_nodes.cpa.instructions import Border, Program
+
+LINE_EFFORT = 5
+"""A value that takes more operations than this is cheaper to keep in a line than to make again."""
 
 
 class Tap(NamedTuple):
@@ -36,15 +40,6 @@ class Loop:
     lines: list[int] = field(default_factory=list)
     sums: list[int] = field(default_factory=list)
     writes: dict[tuple[str, int], int] = field(default_factory=dict)
-
-
-def needed(program: Program, roots: Iterable[int], stop: Callable[[int], bool]) -> list[int]:
-    """Return the roots and all that they depend on, in order, not looking behind a `stop`."""
-    found = set(roots)
-    for place in reversed(range(len(program.instructions))):
-        if place in found and not stop(place):
-            found.update(program.instructions[place].args)
-    return sorted(found)
 
 
 def _find_taps(program: Program) -> dict[int, Tap]:
@@ -71,25 +66,59 @@ def schedule(program: Program) -> list[list[Loop]]:
         loop_of.append(loop_of[taps[place].source] + 1 if place in taps else depth)
 
     sweeps = [[Loop() for _ in range(max(loop_of) + 1)] for _ in range(max(sweep_of) + 1)]
-    for place in needed(program, program.writes.values(), lambda _: False):
+    for place in program.needed(program.writes.values()):
         if code[place].op == "sum":
             (plane,) = code[place].args
             sweeps[sweep_of[plane]][loop_of[plane]].sums.append(place)
     for register, place in program.writes.items():
         if code[place].is_plane:
             sweeps[sweep_of[place]][loop_of[place]].writes[register] = place
-
     for loops in sweeps:
+        _fill(program, loops, taps, loop_of)
         for loop in reversed(loops):
-            roots = [*loop.lines, *loop.writes.values(), *(code[s].args[0] for s in loop.sums)]
-            in_lines = {p: Tap(p) for other in loops if other is not loop for p in other.lines}
-            reads = taps | in_lines
-            ends = reads.keys() | {p for p in range(len(code)) if code[p].op == "broadcast"}
-            loop.body = needed(program, roots, ends.__contains__)
-            loop.taps = {place: reads[place] for place in loop.body if place in reads}
             for tap in loop.taps.values():
-                maker = loops[loop_of[tap.source]]
+                maker = next(other for other in loops if tap.source in other.lines)
                 maker.lead = max(maker.lead, loop.lead + abs(tap.dy))
-                if tap.source not in maker.lines:
-                    maker.lines.append(tap.source)
     return [busy for loops in sweeps if (busy := [loop for loop in loops if loop.body])]
+
+
+def _efforts(program: Program, roots: Iterable[int], taps: dict[int, Tap]) -> dict[int, int]:
+    """Return, in order, each value of a sweep with the operations that it takes to make anew."""
+    code = program.instructions
+    wanted = program.needed(roots, lambda place: not code[place].is_plane)
+    in_lines = {taps[place].source for place in wanted if place in taps}
+    efforts: dict[int, int] = {}
+    for place in wanted:
+        op, args, is_plane, _ = code[place]
+        if op == "broadcast" or not is_plane:
+            efforts[place] = 0
+        else:
+            efforts[place] = 1 + sum(efforts[arg] for arg in args if arg not in in_lines)
+    return efforts
+
+
+def _fill(program: Program, loops: list[Loop], taps: dict[int, Tap], loop_of: list[int]) -> None:
+    """Work back from a sweep's results, and give each value to the loops that make or read it."""
+    code = program.instructions
+    users: defaultdict[int, set[int]] = defaultdict(set)
+    for number, loop in enumerate(loops):
+        for place in (*loop.writes.values(), *(code[total].args[0] for total in loop.sums)):
+            users[place].add(number)
+    shifted: set[int] = set()
+    for place, effort in reversed(_efforts(program, users, taps).items()):
+        makers = users[place]
+        if place in shifted or (len(makers) > 1 and effort > LINE_EFFORT):
+            maker = loop_of[place] if place in shifted else min(makers)
+            loops[maker].lines.append(place)
+            for number in makers - {maker}:
+                loops[number].body.insert(0, place)
+                loops[number].taps[place] = Tap(place)
+            makers = {maker}
+        for number in makers:
+            loops[number].body.insert(0, place)
+            if place in taps:
+                loops[number].taps[place] = taps[place]
+                shifted.add(taps[place].source)
+            elif code[place].op != "broadcast":
+                for arg in code[place].args:
+                    users[arg].add(number)

@@ -103,7 +103,7 @@ def in_python_by_bands(source, _signature):
 
     lanes = np.arange(LANES)
     names = {op: typed(apply) for op, apply in ARITHMETIC.items()}
-    names |= {"load": load, "store": store, "fold": fold}
+    names |= {"load": load, "store": store, "fold": fold, "ring": operator.mod}
     names["broadcast"] = lambda a: np.full(LANES, a, np.float32)
     names["keep"] = lambda a, low, high: np.where((low <= lanes) & (lanes < high), a, 0)
     exec(source, names)
