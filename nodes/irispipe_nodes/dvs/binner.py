@@ -1,14 +1,22 @@
 """`dvs.binner`: events in, one `Bin` per window of stream time out."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 
 import numpy as np
 
 from irispipe import Duration, Facts, InputError, Node, Packet, Yields, setting
-from irispipe_nodes.dvs.events import EVENT_DTYPE, Bin, Events
+from irispipe_nodes.dvs.count_windows import CountWindows
+from irispipe_nodes.dvs.cutter import Cutter
+from irispipe_nodes.dvs.events import Bin, Events
+from irispipe_nodes.dvs.units import whole_us
 from irispipe_nodes.dvs.windows import MAX_EMPTY, Windows, bin_events
+from irispipe_nodes.filters.geometry import within_sensor
 
+WINDOW_NS = 25_000_000
+MOST_EVENTS = 10_000_000
+MOST_CELLS = 30_000_000
+"""With `MOST_EVENTS`, this keeps a bin within the largest packet."""
 _WARNINGS = {
     "late": "{:,} events came after their window had closed, and joined a later one.",
     "outside": "{:,} events lay outside the sensor and were left out. Check its size.",
@@ -21,37 +29,82 @@ _WARNINGS = {
 class Binner(Node):
     """Counts ON less OFF events per pixel, in windows that start at the first event.
 
-    Empty windows are sent too, and the last one ends 1 µs after the last event.
+    Windows are of time, unless `count` is set. Empty ones are sent too, and the last one ends 1 µs
+    after the last event.
     """
 
     inputs = {"events": Events}
     outputs = {"bins": Bin}
 
-    window: Duration = setting("25ms", "Length of a window, in whole microseconds.")
+    window: Duration | None = setting(None, 'Length of a window. Default: "25ms".')
+    step: Duration | None = setting(None, "Time from start to start. Default: the window's length.")
+    count: int | None = setting(
+        None, "Events in a window, in place of `window`.", ge=1, le=MOST_EVENTS
+    )
+    count_step: int | None = setting(None, "Events from start to start. Default: `count`.", ge=1)
+    planes: bool = setting(False, "Add `planes`: OFF and ON counts apart.")
+    voxels: int = setting(
+        0, "Add `voxels`: a voxel grid of this many planes in time.", ge=0, le=256
+    )
     max_empty: int = setting(
         MAX_EMPTY, "Most empty windows in a row; the rest of a silence is skipped.", ge=1
     )
 
     def check(self, upstream: Mapping[str, Facts]) -> Facts:
-        if self.window % 1000 or not self.window:
-            raise InputError("must be a whole number of microseconds, at least 1", setting="window")
-        return {**upstream.get("events", {}), "window_us": self.window // 1000}
+        facts, windows = upstream.get("events", {}), self._cutter()
+        pixels = facts.get("width", 0) * facts.get("height", 0)
+        if (self.planes or self.voxels) and (
+            1 + 2 * self.planes + self.voxels
+        ) * pixels > MOST_CELLS:
+            raise InputError(
+                f"a bin would have over {MOST_CELLS:,} cells. Ask for fewer, or downsample.",
+                setting="voxels" if self.voxels else "planes",
+            )
+        if isinstance(windows, Windows):
+            return {**facts, "window_us": windows.window_us, "step_us": windows.step_us}
+        return facts
+
+    def _cutter(self) -> Cutter:
+        if self.count is not None:
+            if self.window is not None or self.step is not None:
+                raise InputError(
+                    "windows are of time (`window`, `step`) or of events (`count`, `count_step`). "
+                    "Remove one kind.",
+                    setting="count",
+                )
+            return CountWindows(self.count, self.count_step)
+        if self.count_step is not None:
+            raise InputError(
+                "needs `count`. For windows of time, use `step`.", setting="count_step"
+            )
+        window_us = whole_us(WINDOW_NS if self.window is None else self.window, "window")
+        step_us = None if self.step is None else whole_us(self.step, "step")
+        return Windows(window_us, self.max_empty, step_us)
 
     def start(self) -> None:
-        self._windows = Windows(self.window // 1000, self.max_empty)
-        list(bin_events(Events.from_structured(np.zeros(1, EVENT_DTYPE), 1, 1), 1))
+        self._windows = self._cutter()
+        zeros = np.zeros(4, int)
+        sample = Events(np.arange(4), zeros, zeros, zeros, 1, 1)
+        list(self._dressed(bin_events(sample, 1)))  # Compiles the kernels.
+        if self.count:
+            within_sensor(Events(sample.t, sample.x, sample.y, sample.p, 0, 0))
 
     def on_packet(self, packet: Packet[Events]) -> Yields:
-        return self._windows.push(packet.payload)
+        return self._dressed(self._windows.push(packet.payload))
 
     def on_progress(self, t_ns: int) -> Yields:
-        return self._windows.advance(t_ns // 1000)
+        return self._dressed(self._windows.advance(t_ns // 1000))
 
     def on_gap(self, port: str) -> None:
         self._windows.gap()
 
     def on_end(self) -> Yields:
-        return self._windows.finish()
+        return self._dressed(self._windows.finish())
+
+    def _dressed(self, bins: Iterator[Bin]) -> Iterator[Bin]:
+        if self.planes or self.voxels:
+            return (window.with_grids(self.planes, self.voxels) for window in bins)
+        return bins
 
     def close(self) -> None:
         self.results.update(asdict(self._windows.tally))

@@ -1,29 +1,22 @@
 """The payloads of a dynamic vision sensor."""
 
 from collections.abc import Iterator, Sequence
-from functools import reduce
-from typing import Any, Self, TypeVar
+from dataclasses import replace
+from functools import cached_property, reduce
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from irispipe import Payload, freeze
 from irispipe_nodes.dvs.accumulate import accumulate
+from irispipe_nodes.dvs.grids import polarity_planes, voxel_grid
 from irispipe_nodes.picture import Picture, red_and_blue
 
 EVENT_DTYPE = np.dtype([("t", "<i8"), ("x", "<u2"), ("y", "<u2"), ("p", "u1")])
 _EVENT_BYTES = EVENT_DTYPE.itemsize
 LARGEST_SIDE = 8192
 """The most pixels that a sensor may have across or down."""
-PayloadT = TypeVar("PayloadT", bound=Payload)
-
-
-def _unchecked(kind: type[PayloadT], fields: dict[str, Any], nbytes: int) -> PayloadT:
-    """Make a payload of fields known to be right. Checks would cost as much as a sparse bin."""
-    payload = object.__new__(kind)
-    fields["nbytes"] = nbytes
-    object.__setattr__(payload, "__dict__", fields)
-    return payload
 
 
 class Events(Payload):
@@ -49,8 +42,7 @@ class Events(Payload):
     def __getitem__(self, rows: slice | NDArray[Any]) -> Self:
         if isinstance(rows, slice) and rows.step is None:
             t, x, y, p = self.t[rows], self.x[rows], self.y[rows], self.p[rows]
-            return _unchecked(
-                type(self),
+            return self.unchecked(
                 {"t": t, "x": x, "y": y, "p": p, "width": self.width, "height": self.height},
                 len(t) * _EVENT_BYTES,
             )
@@ -89,6 +81,32 @@ class Events(Payload):
         return array
 
 
+Rows = tuple[Events, int, int]
+"""A packet, and where a run of its rows starts and stops."""
+
+
+class _Fields(dict[str, Any]):
+    """A bin's fields, among which `events` appears when it is first asked for."""
+
+    __slots__ = ()
+
+    def __missing__(self, name: str) -> Events:
+        if name != "events":
+            raise KeyError(name)
+        return _join_fields(self)
+
+
+def _join_fields(fields: dict[str, Any]) -> Events:
+    events = _join(fields["_rows"])
+    fields.update(events=events, _rows=[(events, 0, len(events))])  # This lets go of the packets.
+    return events
+
+
+def _join(rows: Sequence[Rows]) -> Events:
+    parts = [events[start:stop] for events, start, stop in rows]
+    return parts[0] if len(parts) == 1 else Events.merge(parts)
+
+
 class Bin(Payload):
     """One window of stream time, from `t_start_us` up to but not including `t_end_us`."""
 
@@ -100,22 +118,67 @@ class Bin(Payload):
     """The window's events in order of arrival, all within the sensor."""
     complete: bool = True
     """False if events of this window may have been lost upstream."""
+    repeated: int = 0
+    """How many of the first events were in the window before too, where windows overlap."""
+    planes: NDArray[np.int32] | None = None
+    """If asked for: OFF and ON events per pixel, 2 × height × width."""
+    voxels: NDArray[np.float32] | None = None
+    """If asked for: the voxel grid, depth × height × width."""
 
     @classmethod
     def of(cls, events: Events, t_start_us: int, t_end_us: int, complete: bool = True) -> Self:
         """Count a window's events, leaving out any that lie outside the sensor."""
-        counts = np.zeros((events.height, events.width), np.int32)
-        if accumulate(counts, events.x, events.y, events.p, 0, len(events.t)):
-            events = events[(events.x < events.width) & (events.y < events.height)]
+        rows = [(events, 0, len(events))]
+        return cls.count(rows, int(t_start_us), int(t_end_us), bool(complete))[0]
+
+    @classmethod
+    def count(
+        cls, rows: Sequence[Rows], t_start_us: int, t_end_us: int, complete: bool, repeated: int = 0
+    ) -> tuple[Self, int, int]:
+        """Return the bin of these rows, and how many lay inside the sensor and outside it."""
+        counts = np.zeros((rows[0][0].height, rows[0][0].width), np.int32)
+        total = outside = 0
+        for events, start, stop in rows:
+            outside += accumulate(counts, events.x, events.y, events.p, start, stop)
+            total += stop - start
+        if outside:
+            events, total = _join(rows), total - outside
+            rows = [(events[(events.x < events.width) & (events.y < events.height)], 0, total)]
         counts.setflags(write=False)
-        fields = {
-            "t_start_us": int(t_start_us),
-            "t_end_us": int(t_end_us),
-            "counts": counts,
-            "events": events,
-            "complete": bool(complete),
-        }
-        return _unchecked(cls, fields, counts.nbytes + events.nbytes)
+        window = cls.counted(rows, total, counts, t_start_us, t_end_us, complete, repeated)
+        return window, total, outside
+
+    @classmethod
+    def counted(
+        cls,
+        rows: Sequence[Rows],
+        total: int,
+        counts: NDArray[np.int32],
+        t_start_us: int,
+        t_end_us: int,
+        complete: bool = True,
+        repeated: int = 0,
+    ) -> Self:
+        """Wrap read-only counts, unchecked. The rows become `events` only if those are read."""
+        fields = _Fields(
+            t_start_us=t_start_us,
+            t_end_us=t_end_us,
+            counts=counts,
+            complete=complete,
+            repeated=repeated,
+            planes=None,
+            voxels=None,
+            _rows=rows,
+        )
+        return cls.unchecked(fields, counts.nbytes + total * _EVENT_BYTES)
+
+    def with_grids(self, planes: bool, voxel_depth: int) -> Self:
+        """Add `planes`, and `voxels` unless their depth is 0."""
+        return replace(
+            self,
+            planes=polarity_planes(self.events) if planes else None,
+            voxels=voxel_grid(self.events, voxel_depth) if voxel_depth else None,
+        )
 
     def span_ns(self) -> tuple[int, int]:
         return self.t_start_us * 1000, self.t_end_us * 1000
@@ -135,7 +198,20 @@ class Bin(Payload):
 
     @classmethod
     def merge(cls, parts: Sequence[Self]) -> Self:
-        counts = freeze(reduce(np.add, (part.counts for part in parts)))
-        events = Events.merge([part.events for part in parts])
+        first, last = parts[0], parts[-1]
+        events = Events.merge([first.events, *(part.events[part.repeated :] for part in parts[1:])])
+        if any(part.repeated for part in parts[1:]):
+            counts = cls.of(events, 0, 0).counts
+        else:
+            counts = freeze(reduce(np.add, (part.counts for part in parts)))
         complete = all(part.complete for part in parts)
-        return cls(parts[0].t_start_us, parts[-1].t_end_us, counts, events, complete)
+        merged = cls(first.t_start_us, last.t_end_us, counts, events, complete, first.repeated)
+        depth = 0 if first.voxels is None else len(first.voxels)
+        return merged.with_grids(first.planes is not None, depth)
+
+
+# Joining a window's packets takes longer than counting them, and many nodes read only the counts.
+# This is set after the class is made, or it would be taken for the field's default.
+_joined = cached_property(lambda window: _join_fields(vars(window)))
+_joined.__set_name__(Bin, "events")
+Bin.events = _joined  # type: ignore[assignment, misc]

@@ -6,168 +6,147 @@ however the stream is cut into packets and whichever progress values are seen.
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
-from irispipe import InputError
-from irispipe_nodes.dvs.backlog import Backlog, survey
+from irispipe import InputError, freeze
+from irispipe_nodes.dvs.backlog import Backlog
+from irispipe_nodes.dvs.cutter import NEVER, Cutter
+from irispipe_nodes.dvs.cutter import STALE_US as STALE_US
 from irispipe_nodes.dvs.events import Bin, Events
 
 MAX_EMPTY = 2500
 DISORDER_US = 100
 """How far out of order the events lost in a gap are taken to have been, at least."""
-STALE_US = 1_000_000
-"""An event further than this behind the newest is late, whatever the progress."""
-RESTART_EVENTS = 100
-"""This many stale events in a row mean that the sensor's clock has restarted."""
-_NEVER, _FOREVER = -(2**62), 2**62
+_FOREVER = 2**62
 
 
-@dataclass
-class Tally:
-    """What went into the windows, and what was wrong with the stream."""
+class Windows(Cutter):
+    """Windows of `window_us`, one starting every `step_us`. By default they don't overlap."""
 
-    windows: int = 0
-    events: int = 0
-    late: int = 0
-    outside: int = 0
-    incomplete_windows: int = 0
-    skipped_windows: int = 0
-    clock_restarts: int = 0
-
-
-class Windows:
-    """Bins one stream. The methods that return bins are generators: run each to its end."""
-
-    def __init__(self, window_us: int, max_empty: int = MAX_EMPTY) -> None:
+    def __init__(
+        self, window_us: int, max_empty: int = MAX_EMPTY, step_us: int | None = None
+    ) -> None:
         if window_us < 1:
             raise InputError("a window lasts at least 1 µs")
         self.window_us, self.max_empty = window_us, max_empty
-        self.tally = Tally()
+        self.step_us = window_us if step_us is None else step_us
+        if not 1 <= self.step_us <= window_us:
+            raise InputError("must be no longer than the window, and above 0", setting="step")
+        self._overlap_us = window_us - self.step_us
         self._blank: Bin | None = None
-        self._size = (0, 0)
-        self._stale: list[Events] = []
-        self._gaps: list[tuple[int, int]] = []
-        self._begin()
+        super().__init__()
 
     def _begin(self) -> None:
         self._backlog = Backlog()
         self._start_us: int | None = None
         """Where the oldest open window starts, once any has closed."""
-        self._newest_us = _NEVER
+        self._closed_us = NEVER
+        """Where the last closed window ends."""
+        self._carried: Events | None = None
+        """Its events that belong to the next one too."""
+        self._gaps: list[tuple[int, int]] = []
         self._empty_run = 0
 
-    def push(self, events: Events) -> Iterator[Bin]:
-        """Take the next packet."""
-        if not len(events):
-            return
-        if self._size not in ((0, 0), size := (events.width, events.height)):
-            raise InputError(f"the sensor's size changed from {self._size} to {size}")
-        self._size = size
-        if self._gaps and self._gaps[-1][1] == _FOREVER:
-            since_us = self._gaps.pop()[0]
-            until_us = max(int(events.t[0]), self._newest_us) + self._disorder_us()
-            self._gaps.append((since_us, until_us))
-        while len(events):
-            fresh, newest_us, lag_us = survey(events.t, self._newest_us, STALE_US)
-            if fresh:
-                self._admit_stale()
-                self._admit(events if fresh == len(events) else events[:fresh], newest_us, lag_us)
-                yield from self._close_until(newest_us - STALE_US)
-            if fresh == len(events):
-                return
-            events = events[fresh:]
-            wanted = RESTART_EVENTS - sum(map(len, self._stale))
-            stale = int(np.cumprod(events.t[:wanted] < newest_us - STALE_US).sum())
-            if stale < wanted:
-                self._stale.append(events[:stale])
-                events = events[stale:]
-                continue
-            if self._stale:
-                events, self._stale = Events.merge([*self._stale, events]), []
-            yield from self.finish()
-            self.tally.clock_restarts += 1
-            self._gaps.clear()
-            self._begin()
-
     def advance(self, t_us: int) -> Iterator[Bin]:
-        """Close the windows that end by `t_us`, before which the stream is complete."""
         # Progress can't go back, so after a restart it still tells the old clock's time.
-        return self._close_until(_NEVER if self.tally.clock_restarts else t_us)
+        return self._close_until(NEVER if self.tally.clock_restarts else t_us)
 
     def gap(self) -> None:
-        """Note that events were lost between the last packet and the next."""
         if not self._gaps or self._gaps[-1][1] != _FOREVER:
             self._gaps.append((self._newest_us - self._disorder_us(), _FOREVER))
 
     def finish(self) -> Iterator[Bin]:
-        """Close every window. The last ends 1 µs after the last event."""
         self._admit_stale()
         yield from self._close_until(self._newest_us)
         if self._backlog:
             start_us = self._backlog.oldest_us() if self._start_us is None else self._start_us
-            yield self._close(start_us, max(self._newest_us, start_us) + 1)
+            yield self._close(start_us, max(self._newest_us, self._closed_us) + 1)
 
     def _disorder_us(self) -> int:
         return max(DISORDER_US, self._backlog.lag_us)
 
-    def _admit(self, events: Events, newest_us: int, lag_us: int) -> None:
-        self._newest_us = newest_us
-        if self._start_us is not None and events.t[0] - lag_us < self._start_us:
-            late = int(np.count_nonzero(events.t < self._start_us))
-            self.tally.late += late
-            if late:
-                self._backlog.add(events, lag_us, np.maximum(events.t, self._start_us))
-                return
-        self._backlog.add(events, lag_us, events.t)
+    def _resume(self, events: Events) -> None:
+        if self._gaps and self._gaps[-1][1] == _FOREVER:
+            since_us = self._gaps.pop()[0]
+            until_us = max(int(events.t[0]), self._newest_us) + self._disorder_us()
+            self._gaps.append((since_us, until_us))
+
+    def _admit(self, events: Events, lag_us: int) -> Iterator[Bin]:
+        due_us = events.t
+        if due_us.item(0) - lag_us < self._closed_us:
+            self.tally.late += int(np.count_nonzero(due_us < self._closed_us))
+            due_us = freeze(np.maximum(due_us, self._closed_us))
+        self._backlog.add(events, lag_us, due_us)
+        return self._close_until(self._newest_us - STALE_US)
 
     def _admit_stale(self) -> None:
-        """Put stray old events, which did not prove to be a restart, with the newest."""
         for events in self._stale:
             self.tally.late += len(events)
-            open_us = max(self._newest_us, _NEVER if self._start_us is None else self._start_us)
-            self._backlog.add(events, 0, np.full(len(events), open_us))
+            open_us = max(self._newest_us, self._closed_us)
+            self._backlog.add(events, 0, freeze(np.full(len(events), open_us)))
         self._stale.clear()
 
     def _close_until(self, t_us: int) -> Iterator[Bin]:
-        while self._start_us is not None or self._backlog:
-            start_us = self._backlog.oldest_us() if self._start_us is None else self._start_us
+        backlog, window_us = self._backlog, self.window_us
+        while self._start_us is not None or backlog:
+            start_us = backlog.oldest_us() if self._start_us is None else self._start_us
             if self._empty_run >= self.max_empty:
-                if not self._backlog:
+                if not backlog:
                     return
-                skipped = (min(self._backlog.oldest_us(), t_us) - start_us) // self.window_us
-                if skipped > 0:
+                silence_us = min(backlog.oldest_us(), t_us) - start_us - self._overlap_us
+                if (skipped := silence_us // self.step_us) > 0:
                     self.tally.skipped_windows += skipped
-                    self._start_us = start_us = start_us + skipped * self.window_us
-            if start_us + self.window_us > t_us:
+                    self._move_to(start_us := start_us + skipped * self.step_us)
+            if start_us + window_us > t_us:
                 return
-            yield self._close(start_us, start_us + self.window_us)
+            if not (self._overlap_us or self._gaps or self._empty_run):
+                bins, events = backlog.take_bins(start_us, window_us, t_us)
+                if bins:
+                    self._move_to(start_us + len(bins) * window_us)
+                    self.tally.windows += len(bins)
+                    self.tally.events += events
+                    yield from bins
+                    continue
+            yield self._close(start_us, start_us + window_us)
+
+    def _move_to(self, start_us: int) -> None:
+        self._start_us, self._closed_us = start_us, start_us + self._overlap_us
 
     def _close(self, start_us: int, end_us: int) -> Bin:
-        self._start_us, tally, complete = end_us, self.tally, True
+        tally, complete = self.tally, True
+        self._move_to(next_us := start_us + self.step_us)
         tally.windows += 1
         if self._gaps:
             self._gaps = [gap for gap in self._gaps if gap[1] >= start_us]
             complete = all(since_us >= end_us for since_us, _ in self._gaps)
             tally.incomplete_windows += not complete
-        if (events := self._backlog.take(end_us)) is None:
+        rows, repeated = self._backlog.take(end_us), 0
+        if self._carried:
+            rows.insert(0, (self._carried, 0, repeated := len(self._carried)))
+        if not rows:
             self._empty_run += 1
-            self._blank = self._blank or Bin.of(Events.none(*self._size), 0, 0)
-            return Bin(start_us, end_us, self._blank.counts, self._blank.events, complete)
+            self._blank = blank = self._blank or Bin.of(Events.none(*self._size), 0, 0)
+            return Bin.counted([(blank.events, 0, 0)], 0, blank.counts, start_us, end_us, complete)
         self._empty_run = 0
-        window = Bin.of(events, start_us, end_us, complete)
-        tally.events += (inside := len(window.events.t))
-        tally.outside += len(events.t) - inside
+        window, inside, outside = Bin.count(rows, start_us, end_us, complete, repeated)
+        tally.events += inside - repeated
+        tally.outside += outside
+        if self._overlap_us:
+            stays = window.events.t >= next_us
+            leaving = len(stays) - int(np.count_nonzero(stays))
+            in_order = stays[leaving:].all()
+            self._carried = window.events[slice(leaving, None) if in_order else stays]
         return window
 
 
-def bin_events(packets: Events | Iterable[Events], window_us: int) -> Iterator[Bin]:
+def bin_events(packets: Events | Iterable[Events], window_us: int | Cutter) -> Iterator[Bin]:
     """Bin events, or a stream of packets of them, without a pipeline.
 
-    Events may be up to a second out of order. `Windows` gives more control, and a `Tally`.
+    Events may be up to a second out of order. For other kinds of window, or for a tally, pass a
+    `Windows` or a `CountWindows` in place of the length.
     """
-    windows = Windows(window_us)
+    windows = window_us if isinstance(window_us, Cutter) else Windows(int(window_us))
     for events in [packets] if isinstance(packets, Events) else packets:
         yield from windows.push(events)
     yield from windows.finish()

@@ -9,7 +9,7 @@ from irispipe_nodes.picture import Picture
 
 
 class PictureSink(Node):
-    """Takes pictures, or payloads that have a `picture()` method, and paints only those it keeps."""
+    """Takes pictures, or payloads that have a `picture()` method, and paints just those kept."""
 
     inputs = {"pictures": Payload}
     blocking = True

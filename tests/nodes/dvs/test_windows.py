@@ -120,7 +120,7 @@ def test_slices_and_bins_are_what_the_checked_constructors_would_make():
     (window,) = bin_events(random_events(50, 10)[5:20], 100)
     for payload in (window, window.events):
         checked = dataclasses.replace(payload)
-        assert vars(payload).keys() == vars(checked).keys()
+        assert vars(payload).keys() - {"_rows"} == vars(checked).keys()
         assert payload.nbytes == checked.nbytes
         assert all(
             getattr(payload, f.name) is getattr(checked, f.name) for f in payload.payload_fields

@@ -1,0 +1,72 @@
+"""Cutting a stream of events into windows of a fixed number of them."""
+
+from collections.abc import Iterator
+
+from irispipe import InputError
+from irispipe_nodes.dvs.cutter import Cutter
+from irispipe_nodes.dvs.events import Bin, Events
+from irispipe_nodes.filters.geometry import within_sensor
+
+
+class CountWindows(Cutter):
+    """Windows of `count` events in order of arrival, one starting every `step` events.
+
+    Each lasts from its earliest event until 1 µs after its latest. The last may hold fewer.
+    """
+
+    def __init__(self, count: int, step: int | None = None) -> None:
+        self.count, self.step = count, count if step is None else step
+        if not 1 <= self.step <= count:
+            raise InputError("must be no more than `count`, and above 0", setting="count_step")
+        super().__init__()
+
+    def _begin(self) -> None:
+        self._parts: list[Events] = []
+        self._waiting = self._repeated = 0
+        self._gaps: list[int] = []
+        """How many of the waiting events came before each gap."""
+
+    def gap(self) -> None:
+        self._admit_stale()
+        if self._waiting not in self._gaps:
+            self._gaps.append(self._waiting)
+
+    def finish(self) -> Iterator[Bin]:
+        self._admit_stale()
+        yield from self._close_full()
+        if self._waiting > self._repeated:
+            self._parts = [Events.merge(self._parts)]
+            yield self._close(self._parts[0])
+
+    def _admit(self, events: Events, lag_us: int) -> Iterator[Bin]:
+        self._queue(events)
+        return self._close_full()
+
+    def _admit_stale(self) -> None:
+        for events in self._stale:
+            self.tally.late += len(events)
+            self._queue(events)
+        self._stale.clear()
+
+    def _queue(self, events: Events) -> None:
+        self._parts.append(inside := within_sensor(events))
+        self._waiting += len(inside)
+        self.tally.outside += len(events) - len(inside)
+
+    def _close_full(self) -> Iterator[Bin]:
+        while self._waiting >= self.count:
+            events = self._parts[0] if len(self._parts) == 1 else Events.merge(self._parts)
+            self._parts = [events]
+            yield self._close(events[: self.count])
+
+    def _close(self, events: Events) -> Bin:
+        complete = all(place >= self.count for place in self._gaps)
+        span_us = int(events.t.min()), int(events.t.max()) + 1
+        window, *_ = Bin.count([(events, 0, len(events))], *span_us, complete, self._repeated)
+        self.tally.windows += 1
+        self.tally.events += len(events) - self._repeated
+        self.tally.incomplete_windows += not complete
+        self._parts = [self._parts[0][self.step :]]
+        self._waiting, self._repeated = len(self._parts[0]), self.count - self.step
+        self._gaps = [place - self.step for place in self._gaps if place >= self.step]
+        return window
