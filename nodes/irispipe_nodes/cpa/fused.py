@@ -73,6 +73,9 @@ class Fused(Interpreter):
         return shared | views(old[..., : layout.width], layout.written)
 
     def run(self) -> None:
+        if self.counter:
+            super().run()
+            return
         for sweep in self._sweeps:
             if len(self._bands) == 1:
                 sweep(*self._arguments[0], *self._bands[0])

@@ -65,6 +65,16 @@ class Program:
     """The value that each (register, component) takes when the run ends."""
     origins: Mapping[int, Origin] = field(default_factory=dict, compare=False)
 
+    def components(self, planes: bool) -> list[tuple[str, int]]:
+        """Return each (register, component) of the planes, or of the scalars."""
+        counts = self.planes if planes else self.scalars
+        return [(name, i) for name, count in counts.items() for i in range(count)]
+
+    def name(self, register: tuple[str, int]) -> str:
+        """Return a component's name in a listing."""
+        name, i = register
+        return name if (self.planes.get(name) or self.scalars[name]) == 1 else f"{name}[{i}]"
+
     def needed(self, roots: Iterable[int], stop: Callable[[int], bool] | None = None) -> list[int]:
         """Return the roots and all that they depend on, in order, not looking behind a `stop`."""
         found = set(roots)

@@ -1,12 +1,15 @@
 """The reference for what a CPA program means: one instruction at a time, in numpy."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from irispipe_nodes.cpa import noise
-from irispipe_nodes.cpa.instructions import ARITHMETIC, LANES, Instruction, Program
+from irispipe_nodes.cpa.assembly import Step, assemble
+from irispipe_nodes.cpa.instructions import ARITHMETIC, LANES, Program
+from irispipe_nodes.cpa.verifier import verify
 
 
 def _total(plane: NDArray[np.float32]) -> Any:
@@ -21,9 +24,12 @@ class Interpreter:
     """An array of `shape` (height, width) that runs one program. Registers start at zero."""
 
     def __init__(self, program: Program, shape: tuple[int, int]) -> None:
-        if min(shape) < 1:
-            raise ValueError(f"an array needs at least one cell, not the shape {shape}")
-        self.program, self.shape = program, shape
+        if len(shape) != 2 or min(shape) < 1:
+            raise ValueError(f"an array's shape is (height, width), each from 1, not {shape}")
+        verify(program)
+        self.program, self.shape = program, (int(shape[0]), int(shape[1]))
+        self.counter = 0
+        """The number of the next step, as in the listing. It is 0 between runs."""
         self._registers = self._allocate()
 
     def _allocate(self) -> dict[str, NDArray[Any]]:
@@ -32,32 +38,58 @@ class Interpreter:
             name: np.zeros(count) for name, count in scalars
         }
 
+    @cached_property
+    def steps(self) -> list[Step]:
+        return assemble(self.program)
+
+    @cached_property
+    def _temporaries(self) -> dict[str, NDArray[Any]]:
+        kinds = {step.target: step.is_plane for step in self.steps if step.target[0] == "%"}
+        return {
+            name: np.zeros(self.shape, np.float32) if is_plane else np.zeros(())
+            for name, is_plane in kinds.items()
+        }
+
     def __getitem__(self, name: str) -> NDArray[Any]:
-        """Return a view of a register, valid until the next run. Components come first."""
-        register = self._registers[name]
-        return register[0, ...] if len(register) == 1 else register
+        """Return a view of a register, valid until the next run. Components come first.
+
+        Any name in the listing will do, such as "B[2]" or "%t0".
+        """
+        if (register := self._registers.get(name)) is not None:
+            return register[0, ...] if len(register) == 1 else register
+        if name in self._temporaries:
+            return self._temporaries[name]
+        whole, _, component = name.removesuffix("]").partition("[")
+        if component.isdecimal() and int(component) < len(self._registers.get(whole, ())):
+            return self._registers[whole][int(component), ...]
+        names = ", ".join([*self._registers, *self._temporaries])
+        raise KeyError(f"there is no register {name!r}; there are {names}")
 
     def __setitem__(self, name: str, value: ArrayLike) -> None:
-        self._registers[name][...] = value
+        self[name][...] = value
+
+    def step(self) -> Step:
+        """Do the next step, and return it. After the last, the next run begins."""
+        if not self.steps:
+            raise ValueError("the program has no steps, since it changes no declared register")
+        step = self.steps[self.counter]
+        operands = [self[source] if isinstance(source, str) else source for source in step.sources]
+        with np.errstate(all="ignore"):
+            if step.on_array:
+                operands = [np.broadcast_to(np.float32(value), self.shape) for value in operands]
+            self[step.target] = self._execute(step, operands)
+        self.counter = (self.counter + 1) % len(self.steps)
+        return step
 
     def run(self) -> None:
-        """Run the program once."""
-        values: list[NDArray[Any]] = []
-        with np.errstate(all="ignore"):
-            for instruction in self.program.instructions:
-                value = self._execute(instruction, [values[arg] for arg in instruction.args])
-                values.append(np.array(value, np.float32 if instruction.is_plane else np.float64))
-        for (name, component), place in self.program.writes.items():
-            self._registers[name][component] = values[place]
+        """Run the program once, or finish the run that `step` began."""
+        for _ in range(self.counter, len(self.steps)):
+            self.step()
 
-    def _execute(self, instruction: Instruction, args: list[NDArray[Any]]) -> Any:
-        match instruction.op, instruction.detail:
-            case "load", (name, component):
-                return self._registers[name][component]
-            case "const", number:
-                return number
-            case "broadcast", _:
-                return np.broadcast_to(args[0], self.shape)
+    def _execute(self, step: Step, args: list[Any]) -> Any:
+        match step.op, step.detail:
+            case "move", _:
+                return args[0]
             case "shift", (dx, dy, border):
                 padded = np.pad(args[0], 1, "edge" if border == "edge" else "constant")
                 return padded[1 + dy :, 1 + dx :][: self.shape[0], : self.shape[1]]
@@ -66,4 +98,4 @@ class Interpreter:
                 return noise.draw(args[0], args[1], stream, cells)
             case "sum", _:
                 return _total(args[0])
-        return ARITHMETIC[instruction.op](*args)
+        return ARITHMETIC[step.op](*args)

@@ -170,11 +170,12 @@ class Registers:
 
 
 def trace(
-    parts: Iterable[Callable[[Registers], None]],
+    parts: Iterable[Callable[[Registers], object]],
     planes: Mapping[str, int],
-    scalars: Mapping[str, int],
+    scalars: Mapping[str, int] | None = None,
 ) -> Program:
     """Call `parts` in order and return what they emit. Registers map to their component counts."""
+    scalars = scalars or {}
     if both := planes.keys() & scalars.keys():
         raise ValueError(f"{min(both)!r} can't be both a plane and a scalar")
     tape, registers, loads = _Tape(), Registers(), {}
@@ -185,7 +186,7 @@ def trace(
         setattr(registers, name, loads[name][0] if count == 1 else list(loads[name]))
     for part in parts:
         tape.part = getattr(getattr(part, "func", part), "__name__", type(part).__name__)
-        if isinstance(part(registers), Value):  # type: ignore[func-returns-value]
+        if isinstance(part(registers), Value):
             raise TypeError(f"{tape.part} returns a value; a part must assign it, as r.name = ...")
     writes: dict[tuple[str, int], int] = {}
     for name, loaded in loads.items():
