@@ -39,7 +39,7 @@ def accumulate(
     across = np.uint32(plane.strides[1] // plane.itemsize)
     span = (int(height) - 1) * int(down) + (int(width) - 1) * int(across) + 1
     cells = as_strided(plane, (span,), (plane.itemsize,))
-    places, signs = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.int8)
+    places, signs = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.int32)
     outside = 0
     for first in range(start, stop, _BLOCK):
         last = min(first + _BLOCK, stop)
@@ -51,12 +51,16 @@ def accumulate(
             places[row] = ys[row] * down + xs[row] * across if inside else 0
             signs[row] = (1 if ps[row] else -1) if inside else 0
             missed = np.int32(missed + (not inside))
+        # The rest of the last line adds 0, so that the inner loop has a fixed length and unrolls.
+        for row in range(len(xs), -(-len(xs) // _LINE) * _LINE):
+            places[row], signs[row] = min(row, span - 1), 0
         for part in range(0, len(xs), _LINE):
             # Fetching the next block during the additions saves a fifth of the time.
             prefetch(x.ctypes.data + (last + part) * x.itemsize)
             prefetch(y.ctypes.data + (last + part) * y.itemsize)
             prefetch(p.ctypes.data + (last + part) * p.itemsize)
-            for row in range(np.uint64(part), np.uint64(min(part + _LINE, len(xs)))):
-                cells[places[row]] += signs[row]
+            for offset in range(_LINE):
+                at = np.uint64(part + offset)
+                cells[places[at]] += signs[at]
         outside += int(missed)
     return outside

@@ -12,11 +12,15 @@ from numpy.typing import NDArray
 
 from irispipe import InputError
 from irispipe_nodes.dvs.events import Events
+from irispipe_nodes.dvs.prefetch import prefetch
 from irispipe_nodes.filters.selection import select
+from irispipe_nodes.filters.vectors import fill_two
 from irispipe_nodes.jit import kernel
 
 Mask = NDArray[np.bool_]
 _NEVER = -(2**62)
+_NOWHERE = 2**32 - 1
+_BLOCK = 512
 
 
 class PixelFilter:
@@ -101,35 +105,52 @@ class HotPixels(PixelFilter):
 def _supported(keep: Mask, t: Any, x: Any, y: Any, support_us: Any, window_us: int) -> int:
     """Write each event's time to its eight neighbours, so that judging one takes a single read."""
     height, width = support_us.shape[0] - 2, support_us.shape[1] - 2
-    cells, outside = support_us.reshape(-1), 0
-    one, two, down = np.uint64(1), np.uint64(2), np.uint64(width + 2)
-    for row in range(len(keep)):
-        if x[row] >= width or y[row] >= height:
-            keep[row] = False
-            outside += 1
-            continue
-        now_us = t[row]
-        above = np.uint64(y[row]) * down + np.uint64(x[row])
-        level, below = above + down, above + down + down
-        keep[row] = abs(now_us - cells[level + one]) < window_us
-        cells[above] = cells[above + one] = cells[above + two] = now_us
-        cells[level] = cells[level + two] = now_us
-        cells[below] = cells[below + one] = cells[below + two] = now_us
+    one, two, down = np.uint64(1), np.uint64(2), np.uint32(width + 2)
+    above = support_us.reshape(-1)
+    level, below = above[down:], above[2 * down :]
+    corners, seen_us = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.int64)
+    outside = 0
+    for first in range(0, len(keep), _BLOCK):
+        last = min(first + _BLOCK, len(keep))
+        ts, xs, ys, keeps = t[first:last], x[first:last], y[first:last], keep[first:last]
+        # Addresses and verdicts have loops of their own, which are vectorised.
+        missed = np.int32(0)
+        for row in range(len(ts)):
+            inside = (xs[row] < width) & (ys[row] < height)
+            corners[row] = ys[row] * down + xs[row] if inside else _NOWHERE
+            missed = np.int32(missed + (not inside))
+        for group in range(0, len(ts), 8):
+            prefetch(t.ctypes.data + (last + _BLOCK + group) * t.itemsize)
+            prefetch(x.ctypes.data + (last + _BLOCK + group) * x.itemsize)
+            prefetch(y.ctypes.data + (last + _BLOCK + group) * y.itemsize)
+            for at in range(np.uint64(group), np.uint64(min(group + 8, len(ts)))):
+                corner, now_us = np.uint64(corners[at]), ts[at]
+                if corner == np.uint64(_NOWHERE):
+                    seen_us[at] = _NEVER
+                    continue
+                seen_us[at] = level[corner + one]
+                fill_two(above, corner, now_us)
+                fill_two(below, corner, now_us)
+                level[corner] = now_us
+                above[corner + two] = level[corner + two] = below[corner + two] = now_us
+        for row in range(len(ts)):
+            keeps[row] = abs(ts[row] - seen_us[row]) < window_us
+        outside += int(missed)
     return outside
 
 
 @kernel
 def _rested(keep: Mask, t: Any, x: Any, y: Any, kept_us: Any, period_us: int) -> int:
     height, width = kept_us.shape[0] - 2, kept_us.shape[1] - 2
-    outside = 0
+    cells, down, outside = kept_us.reshape(-1), np.uint64(width), 0
     for row in range(len(keep)):
         if x[row] >= width or y[row] >= height:
             keep[row] = False
             outside += 1
             continue
-        since_us = t[row] - kept_us[y[row], x[row]]
-        keep[row] = rested = abs(since_us) >= period_us
-        kept_us[y[row], x[row]] += since_us * rested  # A branch here would be unpredictable.
+        place = np.uint64(y[row]) * down + np.uint64(x[row]) + np.uint64(1)
+        keep[row] = rested = abs(t[row] - cells[place]) >= period_us
+        cells[place * np.uint64(rested)] = t[row]  # Cell 0 is spare. A branch would be a guess.
     return outside
 
 

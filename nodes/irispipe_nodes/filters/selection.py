@@ -1,16 +1,13 @@
-"""Keeping some of a packet's events, about ten times as fast as indexing with a mask."""
+"""Keeping some of a packet's events, in one pass over the four columns."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from irispipe import freeze
 from irispipe_nodes.dvs.events import EVENT_DTYPE, Events
+from irispipe_nodes.filters.vectors import copy_eight
 from irispipe_nodes.jit import kernel
 
 _EIGHT_TRUE = 0x0101010101010101
@@ -30,24 +27,6 @@ def select(events: Events, keep: NDArray[np.bool_]) -> Events:
     fields: dict[str, Any] = dict(zip("txyp", map(freeze, trimmed), strict=True))
     fields.update(width=events.width, height=events.height)
     return Events.unchecked(fields, kept * EVENT_DTYPE.itemsize)
-
-
-def _copy_eight(typing_context: Any, target: Any, at: Any, source: Any, row: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        vector = ir.VectorType(context.get_data_type(target.dtype), 8).as_pointer()
-
-        def address(kind: Any, array: Any, index: Any) -> Any:
-            data = context.make_array(kind)(context, builder, array).data
-            return builder.bitcast(builder.gep(data, [index]), vector)
-
-        eight = builder.load(address(source, *values[2:]), align=1)
-        builder.store(eight, address(target, *values[:2]), align=1)
-
-    return types.void(target, at, source, row), generate
-
-
-copy_eight: Callable[[Any, Any, Any, Any], None] = intrinsic(_copy_eight)
-"""`target[at:at + 8] = source[row:row + 8]` as one vector move, which LLVM doesn't find itself."""
 
 
 @kernel
@@ -73,4 +52,4 @@ def _compact(keep: NDArray[np.uint8], source: Any, target: Any) -> int:
     for last in range(8 * len(groups), len(keep)):
         kept_t[at], kept_x[at], kept_y[at], kept_p[at] = t[last], x[last], y[last], p[last]
         at += np.uint64(keep[last] != 0)
-    return np.int64(at)  # type: ignore[return-value]
+    return int(at)
