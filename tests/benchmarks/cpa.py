@@ -1,36 +1,41 @@
-"""IVM's fused step against numpy."""
+"""IVM's fused step against numpy. Arguments such as 640x480 choose the sizes."""
 
-import numpy as np
+import sys
 
-from irispipe_nodes.dvs.simulator import Simulator
-from irispipe_nodes.dvs.windows import bin_events
-from irispipe_nodes.ivm.tracker import Tracker
-from tests.benchmarks.cpa_numpy import NumpyStep
+from irispipe_nodes.cpa.fused import Fused
+from tests.benchmarks.cpa_numpy import NumpyStep, assert_same_step, tracking
 from tests.benchmarks.harness import Scorecard, race
+
+SIZES = "128x128", "240x180", "346x260", "640x480", "1280x720"
+
+
+def copy(cpa, threads):
+    twin = Fused(cpa.program, cpa.shape, threads)
+    for name in {**cpa.program.planes, **cpa.program.scalars}:
+        twin[name] = cpa[name]
+    return twin
 
 
 def time_step(card, width, height):
-    camera = Simulator(width=width, height=height, duration="30ms", angular_velocity=[0.3, 0.5, 1])
-    tracker = Tracker(camera.calibration(), width, height)
-    for window in bin_events(camera.record()[0], 10_000):
-        tracker.track(window)
-    fused, plain = tracker.cpa, NumpyStep(tracker.cpa)
-    fused.run()
-    plain.run()
-    for name, theirs in plain.r.items():
-        assert theirs.dtype == fused[name].dtype
-        np.testing.assert_allclose(theirs, fused[name], atol=1e-3 * abs(theirs).max(), err_msg=name)
-    steps = max(10, 10**6 // (width * height))
-    best = race({m: lambda m=m: [m.run() for _ in range(steps)] for m in (fused, plain)}, rounds=5)
-    detail = f"{best[fused] / steps * 1e6:,.0f} µs against {best[plain] / steps * 1e6:,.0f} µs"
-    ratio = best[plain] / best[fused]
-    card.row(f"Fused step against numpy, {width}×{height}", ratio, "×", at_least=5, detail=detail)
+    cpa = tracking(width, height, Fused)
+    assert_same_step(cpa)
+    plain, machines = NumpyStep(cpa), [cpa, *([copy(cpa, 1)] if cpa.threads > 1 else [])]
+    steps = max(5, 10**6 // (width * height))
+    best = race({m: lambda m=m: [m.run() for _ in range(steps)] for m in (*machines, plain)})
+    for machine in machines:
+        card.row(
+            f"Fused step against numpy, {width}×{height}, threads {machine.threads}",
+            best[plain] / best[machine],
+            "×",
+            at_least=8 if machine is cpa else None,
+            detail=" against ".join(f"{best[m] / steps * 1e6:,.0f} µs" for m in (machine, plain)),
+        )
 
 
 def main():
     card = Scorecard()
-    for size in ((128, 128), (240, 180), (640, 480), (1280, 720)):
-        time_step(card, *size)
+    for size in sys.argv[1:] or SIZES:
+        time_step(card, *map(int, size.split("x")))
     card.finish()
 
 

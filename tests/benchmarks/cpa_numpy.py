@@ -6,7 +6,10 @@ flow and the global sums to BLAS.
 
 import numpy as np
 
+from irispipe_nodes.dvs.simulator import Simulator
+from irispipe_nodes.dvs.windows import bin_events
 from irispipe_nodes.ivm import metric
+from irispipe_nodes.ivm.tracker import Tracker
 
 
 def neighbours(plane, axis, reach):
@@ -103,3 +106,24 @@ class NumpyStep:
         pixels += moved
         moved[[0, -1]], moved[:, [0, -1]] = pixels[[0, -1]], pixels[:, [0, -1]]
         r.update(P=pixels, I=moved, polarity=polarity, theta=theta)
+
+
+def tracking(width, height, machine):
+    """Return a CPA that is in the middle of following a turning camera."""
+    camera = Simulator(width=width, height=height, duration="30ms", angular_velocity=[0.3, 0.5, 1])
+    tracker = Tracker(camera.calibration(), width, height, machine=machine)
+    for window in bin_events(camera.record()[0], 10_000):
+        tracker.track(window)
+    return tracker.cpa
+
+
+def assert_same_step(cpa):
+    """Run the CPA once, and check that the baseline leaves every register as it does."""
+    plain = NumpyStep(cpa)
+    cpa.run()
+    plain.run()
+    for name in {**cpa.program.planes, **cpa.program.scalars}:
+        ours, theirs = cpa[name], plain.r[name]
+        advice = f"{name} differs: bring tests/benchmarks/cpa_numpy.py into line with the model"
+        assert theirs.dtype == ours.dtype, advice
+        np.testing.assert_allclose(theirs, ours, atol=1e-4 * abs(ours).max(), err_msg=advice)

@@ -50,11 +50,16 @@ class _Tape:
         return operand
 
 
+def _tape_of(op: str, operands: Iterable[Operand]) -> _Tape:
+    for operand in operands:
+        if isinstance(operand, Value):
+            return operand.tape
+    raise TypeError(f"{op} needs a plane or a scalar among its operands, not just plain numbers")
+
+
 def _arithmetic(op: str, *operands: Operand) -> "Value":
-    values = [operand for operand in operands if isinstance(operand, Value)]
-    if not values:
-        raise TypeError(f"{op} needs a plane or a scalar; use Python's own for plain numbers")
-    tape, is_plane = values[0].tape, any(value.is_plane for value in values)
+    tape = _tape_of(op, operands)
+    is_plane = any(isinstance(operand, Value) and operand.is_plane for operand in operands)
     return tape.emit(op, [tape.lift(operand, is_plane) for operand in operands], is_plane)
 
 
@@ -149,9 +154,9 @@ def where(mask: Value, a: Operand, b: Operand) -> Value:
     return _arithmetic("where", mask, a, b)
 
 
-def noise(seed: Value, count: Operand) -> Value:
+def noise(seed: Operand, count: Operand) -> Value:
     """Return a new plane of near-normal noise of unit variance, set by the seed and the count."""
-    tape = seed.tape
+    tape = _tape_of("noise", (seed, count))
     keys = [tape.lift(seed, True), tape.lift(count, True)]
     return tape.emit("noise", keys, True, len(tape.instructions))
 
