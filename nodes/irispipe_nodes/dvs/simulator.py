@@ -1,7 +1,7 @@
 """`dvs.simulator`: an event camera that turns on the spot, with exact ground truth."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,14 @@ def film(
             parts.append(pixels.expose(frame, t_us))
         yield Events.merge(parts)
         yield Pose(pixels.t_us, *omega, *orientation)
+
+
+def gather(film: Iterable[Pose | Events]) -> tuple[Events, NDArray[np.float64]]:
+    """Return a film's events, and its poses as rows."""
+    stream = list(film)
+    poses = [pose for pose in stream if isinstance(pose, Pose)]
+    truth = [[getattr(pose, field.name) for field in Pose.payload_fields] for pose in poses]
+    return Events.merge([part for part in stream if isinstance(part, Events)]), np.array(truth)
 
 
 class Simulator(Source):
@@ -93,10 +101,7 @@ class Simulator(Source):
 
     def record(self) -> tuple[Events, NDArray[np.float64]]:
         """Return all events, and the truth as rows of `t_us wx wy wz qx qy qz qw`."""
-        stream = list(self._film(self.scene()))
-        poses = [pose for pose in stream if isinstance(pose, Pose)]
-        truth = [[getattr(pose, field.name) for field in Pose.payload_fields] for pose in poses]
-        return Events.merge([part for part in stream if isinstance(part, Events)]), np.array(truth)
+        return gather(self._film(self.scene()))
 
     def check(self, upstream: Facts) -> Facts:
         self._motion()

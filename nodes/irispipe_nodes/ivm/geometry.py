@@ -1,12 +1,17 @@
 """How a camera's rotation moves its picture: the paper's map C and the relation F = R × C."""
 
+from math import ceil, sqrt
+from typing import TypeVar
+
 import numpy as np
 from numpy.typing import NDArray
 
 from irispipe import InputError
 from irispipe_nodes.dvs.calibration import Calibration
 
+FloatT = TypeVar("FloatT", np.float32, np.float64)
 SMALLEST_SIDE = 16
+MOST_CELLS = 100_000
 FURTHEST_CENTRE = 0.18
 """From the sensor's middle, as a share of its size. Real DAVIS240 lenses reach 0.13."""
 FIELD_OF_VIEW = (0.05, 170.0)
@@ -27,6 +32,24 @@ def flow_basis(calibration: Calibration, width: int, height: int) -> NDArray[np.
         "i,ijyx,jkyx->ikyx", focal, calibration.jacobian(x, y), pinhole
     )
     return basis
+
+
+def choose_pool(width: int, height: int, pool: int | None) -> int:
+    """Return the pixels each way in a cell. By default, the fewest that leave `MOST_CELLS`."""
+    check_size(width, height)
+    largest = min(width, height) // SMALLEST_SIDE
+    if pool is None:
+        return min(ceil(sqrt(width * height / MOST_CELLS)), largest)
+    if not 1 <= pool <= largest:
+        raise InputError(f"a {width}×{height} sensor can be pooled by 1 to {largest}, not {pool}")
+    return pool
+
+
+def pooled(planes: NDArray[FloatT], pool: int) -> NDArray[FloatT]:
+    """Average over squares of `pool` pixels, leaving out the last rows and columns if need be."""
+    rows, columns = (side // pool * pool for side in planes.shape[-2:])
+    parts = (planes[..., y:rows:pool, x:columns:pool] for y in range(pool) for x in range(pool))
+    return np.asarray(sum(parts) / pool**2, planes.dtype)
 
 
 def check_size(width: int, height: int) -> None:

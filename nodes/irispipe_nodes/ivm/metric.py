@@ -2,162 +2,150 @@
 
 The paper's relation V + F·G = 0 holds for (kF, G/k) too, so it fixes neither speed nor sign. It is
 the linear form of "the events report the change that moving the picture causes", and this model
-keeps that statement whole, with two intensity maps. P is fixed to the pixels and integrates the
-events V. I is fixed to the scene and is carried along the flow F = Bθ. The relation is P = I.
+keeps that statement whole, with two maps. P is fixed to the pixels and integrates the events V.
+I is fixed to the scene and is carried along the flow F = Bθ. The relation is I = Z, where Z is P
+through a band-pass filter: the errors that events leave in P are mostly coarse, and would bias θ.
 
-Intensity is in contrast thresholds, flow in pixels per step, and θ in radians per step.
+A step's correction to θ moves I only in the next step, so one pass over the array does it all.
+Intensity is in contrast thresholds, flow in cells per step, and θ in radians per step.
 """
 
-from collections.abc import Sequence
-from math import exp
-
 from irispipe_nodes.cpa.instructions import Program
-from irispipe_nodes.cpa.tracing import (
-    Registers,
-    Value,
-    clip,
-    maximum,
-    minimum,
-    sqrt,
-    trace,
-    where,
-)
+from irispipe_nodes.cpa.tracing import Registers, clip, maximum, minimum, sqrt, where
+from irispipe_nodes.ivm.model import Model, blend
+from irispipe_nodes.ivm.operators import AXES, PAIRS, advect, band_pass, dot, rows, smooth, solve
 
-PAIRS = ((0, 0), (0, 1), (0, 2), (1, 1), (1, 2), (2, 2))
-"""The order in which a symmetric 3×3 matrix is held."""
+__all__ = ["dot", "smooth"]
 PLANES = {
     "V": 1,  # The step's ON less OFF events.
-    "polarity": 1,  # The sign of each pixel's last events.
     "P": 1,
+    "Z": 1,
     "I": 1,
+    "support": 1,  # Where the motion explains the events, summed over steps.
     "B": 6,  # The flow basis, row by row.
     "region": 1,  # 0 on the outermost ring, 1 in the margin and 2 within.
 }
 SCALARS = {
-    "theta": 3,  # Predicted before the step, and corrected by it.
-    "haste": 1,  # A blending rate that is high just after a start.
-    "M0": 6,  # ΣBᵀB.
+    "M0": 6,  # The mean of BᵀB.
     "cells": 1,
-    "texture": 6,  # These three add up over steps, for the trust test.
-    "energy": 1,
-    "unexplained": 1,
+    "step": 2,  # The step's length in seconds, and the time in which its error arose.
+    "omega": 3,  # The predicted ω.
+    "owed": 3,  # The rotation that I still lacks.
+    "travel": 1,  # Cells of motion since the start.
+    "turn": 3,  # This and the rest add up over steps: θ, and then the trust test's sums.
+    "texture": 6,
+    "energy": 2,
 }
-REVERSAL = 0.5
 HOT_PIXEL_LIMIT = 2.0
+LARGEST_MISMATCH = 2.0
 GRADIENT_FLOOR = 0.3
-DAMPING = 1e-4
-FASTEST_FLOW = 1.5
-RATE_I, RATE_P = 0.1, 0.05
-LEAK = exp(-0.007)
-LARGEST_MISMATCH = 3.0
-
-
-def dot(a: Sequence[Value], b: Sequence[Value]) -> Value:
-    first, *rest = (x * y for x, y in zip(a, b, strict=True))
-    return sum(rest, first)
-
-
-def smooth(plane: Value) -> Value:
-    """S: the filter [1 2 1]/4 along both axes."""
-    for dx, dy in ((1, 0), (0, 1)):
-        plane = plane.shift(-dx, -dy) + plane.shift(dx, dy) + 2 * plane
-    return plane * (1 / 16)
-
-
-def advect(plane: Value, flow: Sequence[Value]) -> Value:
-    """Return plane(x − flow), for flow up to a pixel, by a five-point quartic along each axis."""
-    for (dx, dy), component in zip(((1, 0), (0, 1)), flow, strict=True):
-        a, b, c, d, e = (plane.shift(k * dx, k * dy) for k in range(-2, 3))
-        u = clip(component, -1, 1)
-        d1, d2 = 0.5 * (d - b), b + d - 2 * c
-        d3, d4 = 0.5 * (e - a) - (d - b), a + e - 2 * c - 4 * d2
-        plane = c + u * (0.5 * u * d2 - d1 + (u * u - 1) * (1 / 6) * (0.25 * u * d4 - d3))
-    return plane
-
-
-def _rows(matrix: Sequence[Value]) -> list[list[Value]]:
-    xx, xy, xz, yy, yz, zz = matrix
-    return [[xx, xy, xz], [xy, yy, yz], [xz, yz, zz]]
-
-
-def _solve(matrix: Sequence[Value], vector: Sequence[Value]) -> list[Value]:
-    """Solve a symmetric 3×3 system by Cramer's rule."""
-    a, b, c = _rows(matrix)
-    cofactors = [
-        [u[i - 2] * v[i - 1] - u[i - 1] * v[i - 2] for i in range(3)]
-        for u, v in ((b, c), (c, a), (a, b))
-    ]
-    return [dot(row, vector) / dot(a, cofactors[0]) for row in cofactors]
+DAMPING = 5e-5
+PREDICTOR_RATE = 0.7
+RATE_I, RATE_P, LEAK = 0.03, 0.05, 0.005
+HASTE_I, HASTE_P, HASTE_LEAK, HASTE_CELLS = 0.15, 0.45, 0.02, 15.0
+"""The three rates at a start, and the motion that halves them. They clear the first view's ghost."""
+PICTURE_RATE, PICTURE_HASTE, PICTURE_LEAK, PICTURE_MISMATCH = 0.04, 0.3, 0.005, 3.0
 
 
 def integrate_events(r: Registers) -> None:
-    """P ← V. A change of polarity counts for more, since a pixel lags when the light turns."""
-    polarity = where(r.V, clip(r.V, -1, 1), r.polarity)
-    r.change = r.V + REVERSAL * (polarity - r.polarity)
-    r.P, r.polarity = r.P + r.change, polarity
-
-
-def limit_hot_pixels(r: Registers) -> None:
-    """P ← its neighbours. No pixel strays far from the middle two of the four."""
-    west, east, north, south = (r.P.shift(*step) for step in ((-1, 0), (1, 0), (0, -1), (0, 1)))
+    """P ← V, with no pixel far from the middle two of its four neighbours, however hot it is."""
+    total = r.P + r.V
+    west, east, north, south = (total.shift(*way) for way in ((-1, 0), (1, 0), (0, -1), (0, 1)))
     a = maximum(minimum(west, east), minimum(north, south))
     b = minimum(maximum(west, east), maximum(north, south))
-    r.P = clip(r.P, minimum(a, b) - HOT_PIXEL_LIMIT, maximum(a, b) + HOT_PIXEL_LIMIT)
+    total = clip(total, minimum(a, b) - HOT_PIXEL_LIMIT, maximum(a, b) + HOT_PIXEL_LIMIT)
+    r.change, r.P = total - r.P, total
+
+
+def filter_pixels(r: Registers) -> None:
+    """Z ← P."""
+    detail = band_pass(r.P)
+    r.seen, r.Z = detail - r.Z, detail
 
 
 def move_image(r: Registers) -> None:
-    """F ← θ, and A ← I, F: the scene as θ would leave it."""
+    """F ← θ, and A ← I, F: the scene as the predicted θ would leave it."""
+    r.theta = [omega * r.step[0] + owed for omega, owed in zip(r.omega, r.owed, strict=True)]
     r.F = dot(r.B[:3], r.theta), dot(r.B[3:], r.theta)
     r.A = advect(r.I, r.F)
+    r.foreseen = r.A - r.I
+    r.mismatch = clip(r.Z - r.A, -LARGEST_MISMATCH, LARGEST_MISMATCH)
 
 
 def take_gradient(r: Registers) -> None:
-    """G ← P, A: the gradient of their mean. That of A alone is too weak at the start."""
-    both = smooth(r.P + r.A)
-    r.G = [0.25 * (both.shift(dx, dy) - both.shift(-dx, -dy)) for dx, dy in ((1, 0), (0, 1))]
+    """G ← Z, A: the gradient of their mean. That of A alone is too weak at the start."""
+    both = 0.25 * (r.Z + r.A)
+    r.G = [both.shift(dx, dy) - both.shift(-dx, -dy) for dx, dy in AXES]
 
 
 def correct_rotation(r: Registers) -> None:
-    """θ ← P, A, G: one damped Gauss-Newton step towards P = A, from nine global sums."""
-    mismatch, steepness = smooth(r.P - r.A), dot(r.G, r.G)
-    weight = where(r.region > 1, steepness / (steepness + GRADIENT_FLOOR), 0)
+    """θ ← Z, A, G: one damped Gauss-Newton step towards Z = A, of a cell at most."""
+    steepness = dot(r.G, r.G)
+    r.evenness = where(r.region > 1, 1 / (steepness + GRADIENT_FLOOR), 0)
     j = [dot(r.B[axis::3], r.G) for axis in range(3)]
-    normal = [(weight * j[a] * j[b]).sum() for a, b in PAIRS]
-    slope = [(weight * j[a] * mismatch).sum() for a in range(3)]
-    damped = [m + DAMPING * m0 for m, m0 in zip(normal, r.M0, strict=True)]
-    theta = [old - step for old, step in zip(r.theta, _solve(damped, slope), strict=True)]
-    rms_flow = sqrt(dot(theta, [dot(row, theta) for row in _rows(r.M0)]) / r.cells)
-    r.theta = [angle * (FASTEST_FLOW / maximum(rms_flow, FASTEST_FLOW)) for angle in theta]
+    weighted = [r.evenness * steepness * part for part in j]
+    normal = [(weighted[a] * j[b]).sum() for a, b in PAIRS]
+    damped = [m + DAMPING * r.cells * m0 for m, m0 in zip(normal, r.M0, strict=True)]
+    error = solve(damped, [(part * r.mismatch).sum() for part in weighted])
+    size = sqrt(dot(error, [dot(row, error) for row in rows(r.M0)]))
+    r.correction = [-angle / maximum(size, 1) for angle in error]
     r.texture = [total + m for total, m in zip(r.texture, normal, strict=True)]
 
 
 def explain_events(r: Registers) -> None:
-    """Measure how much of V the motion accounts for."""
-    seen, missed = smooth(r.change), smooth(r.change - (r.A - r.I))
-    r.energy += where(r.region > 1, seen * seen, 0).sum()
-    r.unexplained += where(r.region > 1, missed * missed, 0).sum()
+    """Measure how much of the change in Z the motion accounts for, and where in the view."""
+    missed = r.seen - r.foreseen
+    energies = (where(r.region > 1, plane * plane, 0) for plane in (r.seen, missed))
+    r.energy = [total + plane.sum() for total, plane in zip(r.energy, energies, strict=True)]
+    r.support += r.evenness * r.seen * r.foreseen
 
 
 def blend_images(r: Registers) -> None:
     """I ↔ P, by Eq. 1. P's errors stay put while I's move, so blending wears down both."""
-    mismatch = r.P - r.A
-    scene = LEAK * (r.A + maximum(r.haste, RATE_I) * mismatch)
-    pixels = LEAK * (r.P - maximum(r.haste, RATE_P) * mismatch)
-    r.P = scene + clip(pixels - scene, -LARGEST_MISMATCH, LARGEST_MISMATCH)
-    r.I = where(r.region, scene, r.P)  # New scenery enters at the outermost ring.
+    r.haste = 1 / (1 + r.travel / HASTE_CELLS)
+    rate_i, rate_p = maximum(HASTE_I * r.haste, RATE_I), maximum(HASTE_P * r.haste, RATE_P)
+    leak = maximum(HASTE_LEAK * r.haste, LEAK)
+    scene = (1 - leak / 2) * blend(r.Z - r.mismatch, r.Z, rate_i)
+    r.I = where(r.region, scene, r.Z)  # New scenery enters at the outermost ring.
+    r.P = (1 - leak) * (r.P - rate_p * r.mismatch)
+    r.owed = [(1 - rate_i - rate_p / 2) * angle for angle in r.correction]
+
+
+def predict_rotation(r: Registers) -> None:
+    """ω ← θ."""
+    length, lapse = r.step
+    found = [omega + angle / lapse for omega, angle in zip(r.omega, r.correction, strict=True)]
+    r.moved = minimum(length * sqrt(dot(r.omega, [dot(row, r.omega) for row in rows(r.M0)])), 1)
+    r.travel += r.moved
+    r.turn = [total + length * omega for total, omega in zip(r.turn, found, strict=True)]
+    r.omega = [blend(old, new, PREDICTOR_RATE) for old, new in zip(r.omega, found, strict=True)]
+
+
+def paint_scene(r: Registers) -> None:
+    """A second pair like I and P, unfiltered. Its rates follow the motion, so it keeps at rest."""
+    moved = advect(r.picture, r.F)
+    sensed = r.sensed + r.change
+    rate = r.moved * maximum(PICTURE_HASTE * r.haste, PICTURE_RATE)
+    keep = 1 - PICTURE_LEAK * r.moved
+    scene, sensed = keep * blend(moved, sensed, rate), keep * blend(sensed, moved, rate)
+    r.sensed = clip(sensed, scene - PICTURE_MISMATCH, scene + PICTURE_MISMATCH)
+    r.picture = where(r.region, scene, r.sensed)
 
 
 RELATIONS = (
     integrate_events,
-    limit_hot_pixels,
+    filter_pixels,
     move_image,
     take_gradient,
     correct_rotation,
-    move_image,
     explain_events,
     blend_images,
+    predict_rotation,
 )
+ROTATION = Model(RELATIONS, PLANES, SCALARS)
+METRIC = ROTATION + Model((paint_scene,), {"picture": 1, "sensed": 1})
+"""The whole model. Its rotation is that of `ROTATION`, to the bit."""
 
 
 def program() -> Program:
-    return trace(RELATIONS, PLANES, SCALARS)
+    return ROTATION.program()

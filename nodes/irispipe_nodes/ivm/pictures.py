@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from irispipe_nodes.ivm.tracker import Rotation, Tracker
+from irispipe_nodes.ivm.rotation import Rotation
+from irispipe_nodes.ivm.tracker import Tracker
 
 Pixels = NDArray[np.uint8]
 

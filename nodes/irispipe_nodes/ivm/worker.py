@@ -7,7 +7,8 @@ from irispipe_nodes.dvs.calibration import Calibration
 from irispipe_nodes.dvs.events import Bin
 from irispipe_nodes.ivm.geometry import check_size, flow_basis
 from irispipe_nodes.ivm.pictures import PAINTERS
-from irispipe_nodes.ivm.tracker import Rotation, Tracker
+from irispipe_nodes.ivm.rotation import Rotation
+from irispipe_nodes.ivm.tracker import Tracker
 from irispipe_nodes.picture import Picture
 
 ASSUMED_FIELD_OF_VIEW = 60

@@ -1,0 +1,149 @@
+"""Other sensors beside the events (the paper's Section II-C): a gyro for ω, and frames for I."""
+
+from collections import deque
+from collections.abc import Callable
+from math import radians
+
+import numpy as np
+from numpy.typing import NDArray
+
+from irispipe import InputError
+from irispipe_nodes.dvs.imu import Imu
+from irispipe_nodes.dvs.scene import BLACK_LEVEL
+from irispipe_nodes.ivm.array import Maps
+from irispipe_nodes.ivm.geometry import pooled
+from irispipe_nodes.ivm.rotation import Rotation
+from irispipe_nodes.picture import Picture
+
+Vector = NDArray[np.float64]
+LONGEST_SILENCE_US = 30_000
+"""A gyro that says nothing for longer has a hole there."""
+FIRST_BIAS, BIAS_DRIFT, KNOWN_BIAS = radians(10), radians(0.05), radians(1)
+"""Standard deviations of the bias: at first, added in a second, and small enough to trust."""
+VISION_ERROR, VISION_SHARE = radians(1), 0.01
+"""The error allowed for in a window's rotation from events: a constant, and a share of ω."""
+DISAGREEMENT = 5.0
+"""Standard deviations between events and gyro, past which the events are taken to be misled."""
+TYPICAL_THRESHOLD = 0.2
+
+
+class Gyro:
+    """Estimates a gyro's bias from trusted windows, by a Kalman filter, and fuses the two."""
+
+    def __init__(self) -> None:
+        self.bias = np.zeros(3)
+        self.bias_variance = FIRST_BIAS**2
+        self.agreed = self.disagreed = 0
+        """Windows in which the events were trusted, by whether the gyro said the same."""
+        self._t_us, self._rates = np.zeros(0, np.int64), np.zeros((0, 3))
+        self._reading: tuple[Vector, float] | None = None
+
+    def add(self, samples: Imu) -> None:
+        """Keep samples for the windows to come. Those out of order or not finite are left out."""
+        finite = np.isfinite(samples.gyro_rad_s).all(axis=1)
+        t_us = np.concatenate([self._t_us, samples.t_us[finite]])
+        rates = np.concatenate([self._rates, samples.gyro_rad_s[finite]])
+        rising = np.ones(len(t_us), bool)
+        rising[1:] = t_us[1:] > np.maximum.accumulate(t_us)[:-1]
+        self._t_us, self._rates = t_us[rising], rates[rising]
+
+    def guide(self, start_us: int, end_us: int) -> Callable[[float], Vector] | None:
+        """Begin a window. Return ω by µs into it, if the samples before its end cover it."""
+        self._reading = None
+        if not len(self._t_us):
+            return None
+        first = max(int(self._t_us.searchsorted(start_us, "right")) - 1, 0)
+        self._t_us, self._rates = self._t_us[first:], self._rates[first:]
+        count, length_us = int(self._t_us.searchsorted(end_us)), end_us - start_us
+        times, rates = (self._t_us[:count] - start_us).astype(float), self._rates[:count]
+        if not count or np.diff([0, *times, length_us]).max() > LONGEST_SILENCE_US:
+            return None
+        if count > 1:  # Later samples may not have come yet, so the last slope carries on.
+            back = max(int(times.searchsorted(2 * times[-1] - length_us, "right")) - 1, 0)
+            slope = (rates[-1] - rates[back]) / (times[-1] - times[back])
+            rates = np.vstack([rates, rates[-1] + slope * (length_us - times[-1])])
+            times = np.append(times, length_us)
+        elif times[0] > 0 or length_us - times[0] > LONGEST_SILENCE_US:
+            return None
+
+        def at(t_us: float | Vector) -> Vector:
+            return np.array([np.interp(t_us, times, axis) for axis in rates.T])
+
+        knots = np.unique(np.clip([0, *times, length_us], 0, length_us))
+        # White noise has a sixth of the variance of its second differences.
+        noise = np.mean(np.diff(rates[:count], 2, axis=0) ** 2) / 6 / count if count > 2 else 0
+        self._reading = np.trapezoid(at(knots), knots) / max(length_us, 1), float(noise)
+        return lambda t_us: at(t_us) - self.bias
+
+    def fuse(self, seen: Rotation) -> Rotation:
+        """End the window. The result is trusted if the events are, or if the bias is known."""
+        self.bias_variance += BIAS_DRIFT**2 * (seen.t_end_us - seen.t_start_us) / 1e6
+        if self._reading is None:
+            return seen
+        reading, noise = self._reading
+        omega, agrees = reading - self.bias, False
+        if seen.trusted:
+            surprise = omega - seen.omega()
+            vision = (VISION_ERROR + VISION_SHARE * float(np.linalg.norm(seen.omega()))) ** 2
+            variance = self.bias_variance + noise + vision
+            if agrees := bool(surprise @ surprise < 3 * DISAGREEMENT**2 * variance):
+                omega -= surprise * (self.bias_variance + noise) / variance
+                self.bias = self.bias + surprise * self.bias_variance / variance
+                self.bias_variance *= 1 - self.bias_variance / variance
+            self.agreed += agrees
+            self.disagreed += not agrees
+        # A gyro that mostly disagrees has other axes, units or times than it should.
+        known = self.bias_variance < KNOWN_BIAS**2
+        trusted = (agrees or known) and self.agreed > self.disagreed
+        return Rotation(seen.t_start_us, seen.t_end_us, *omega.tolist(), trusted)
+
+
+def log_intensity(frame: Picture, size: tuple[int, int], pool: int) -> NDArray[np.float32]:
+    """Return the logarithm of a frame's gray levels in each cell, taking them as linear."""
+    height, width = frame.pixels.shape[:2]
+    if (width, height) != size:
+        raise InputError(
+            f"a {width}×{height} frame came to a model of {size[0]}×{size[1]}. "
+            "Frames must be from the same pixels throughout."
+        )
+    gray = frame.pixels.reshape(height, width, -1).mean(axis=2, dtype=np.float32)
+    return pooled(np.log(gray / 255 + np.float32(BLACK_LEVEL)), pool)
+
+
+class Frames:
+    """Sets the picture to each frame at the nearest step. Events carry it on to the next."""
+
+    def __init__(self, maps: Maps) -> None:
+        self._maps = maps
+        self._waiting: deque[tuple[int, NDArray[np.float32]]] = deque()
+        self._light = self._events = 0.0
+        self.restart()
+
+    def restart(self) -> None:
+        self._last: NDArray[np.float32] | None = None
+        self._since = np.zeros(self._maps.cpa.shape, np.float32)
+
+    @property
+    def threshold(self) -> float:
+        """The contrast threshold: how much the frames change for each event."""
+        return (self._light + TYPICAL_THRESHOLD**2) / (max(self._events, 0) + TYPICAL_THRESHOLD)
+
+    def add(self, frame: Picture) -> None:
+        self._waiting.append((frame.t_us, log_intensity(frame, self._maps.size, self._maps.pool)))
+
+    def count_step(self) -> None:
+        if self._last is not None:
+            self._since += self._maps.cpa["V"]
+
+    def show(self, before_us: int) -> None:
+        """Take in the frames from before this time."""
+        while self._waiting and self._waiting[0][0] < before_us:
+            _, frame = self._waiting.popleft()
+            if self._last is not None:
+                change = pooled(frame - self._last, 2)
+                change -= change.mean()  # A change of exposure makes no events.
+                self._light += float(np.sum(change * change))
+                self._events += float(np.sum(change * pooled(self._since, 2)))
+            self._last, self._since[:] = frame, 0
+            cpa = self._maps.cpa
+            cpa["picture"] = cpa["sensed"] = (frame - frame.mean()) / self.threshold

@@ -1,0 +1,63 @@
+"""What the metric model reports: the rotation in each window, and their sum."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from irispipe import Payload
+from irispipe_nodes.dvs.motion import turn
+
+
+class Rotation(Payload):
+    """A window's mean angular velocity in rad/s, as a gyro reads it: x right, y down, z forward."""
+
+    t_start_us: int
+    t_end_us: int
+    wx: float
+    wy: float
+    wz: float
+    trusted: bool
+
+    def span_ns(self) -> tuple[int, int]:
+        return self.t_start_us * 1000, self.t_end_us * 1000
+
+    def omega(self) -> NDArray[np.float64]:
+        return np.array([self.wx, self.wy, self.wz])
+
+
+class Orientation(Payload):
+    """The trusted rotations so far, as a quaternion from the camera's frame now to its first."""
+
+    t_us: int
+    qx: float
+    qy: float
+    qz: float
+    qw: float
+    missed_us: int
+    """The time so far with no trusted rotation. Whatever the camera did then is left out."""
+
+    def span_ns(self) -> tuple[int, int]:
+        return self.t_us * 1000, self.t_us * 1000
+
+
+class Integrator:
+    """Adds up trusted rotations."""
+
+    def __init__(self) -> None:
+        self._quaternion = np.array([0.0, 0, 0, 1])
+        self._last: Rotation | None = None
+        self._missed_us = 0
+
+    def add(self, rotation: Rotation) -> Orientation:
+        last, self._last = self._last, rotation
+        length_us = rotation.t_end_us - rotation.t_start_us
+        self._missed_us += max(rotation.t_start_us - last.t_end_us, 0) if last else 0
+        if rotation.trusted:
+            omega = rotation.omega()
+            # Turns don't commute, so how ω changes within the window counts too.
+            follows = last and last.trusted and last.t_end_us == rotation.t_start_us
+            change = (omega - last.omega()) / 2 if last and follows else 0
+            turned = turn(self._quaternion, omega - change, omega + change, length_us / 1e6)
+            self._quaternion = turned / np.linalg.norm(turned)
+        else:
+            self._missed_us += length_us
+        return Orientation(rotation.t_end_us, *self._quaternion.tolist(), self._missed_us)
