@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from irispipe.errors import InputError as InputError
+    from irispipe.fields import freeze as freeze
     from irispipe.graph import Graph as Graph
     from irispipe.node import Facts as Facts
     from irispipe.node import Input as Input
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from irispipe.packet import Progress as Progress
     from irispipe.packet import Yields as Yields
     from irispipe.payload import Payload as Payload
-    from irispipe.payload import freeze as freeze
     from irispipe.result import Interrupted as Interrupted
     from irispipe.result import Result as Result
     from irispipe.result import RunFailed as RunFailed
@@ -33,10 +33,11 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "errors": ["InputError"],
+    "fields": ["freeze"],
     "graph": ["Graph"],
     "node": ["Facts", "Input", "NamedBy", "Node", "SameAs", "Source"],
     "packet": ["Emit", "Gap", "Packet", "Progress", "Yields"],
-    "payload": ["Payload", "freeze"],
+    "payload": ["Payload"],
     "result": ["Interrupted", "Result", "RunFailed"],
     "settings": ["Duration", "InputFile", "InputPath", "setting"],
 }

@@ -50,10 +50,10 @@ class Door(Node):
             self._link.flush()
             self._channel.poll()
             self._channel.watch()
-            if condition():
-                return
             if self._broken:
                 raise ConnectionError(f"the program at port {self.port}: {self._broken}")
+            if condition():
+                return
             if not self._poller.poll(POLL_MS):
                 yield None
 
@@ -79,12 +79,14 @@ class ZmqSource(Door, Source):
         edge, board = self._open(self.context.output_types["out"])
         self._inlet = Inlet(edge, board.receivers[0], board.edge_latency[0])
         self._link = ReceivingLink(self._channel, self._break, self._inlet)
+        self._link.trusted = False
 
     def generate(self) -> Yields:
         inlet = self._inlet
         while inlet.progress_ns != END:
             yield from self._wait_for(lambda: inlet.queue)
-            item = inlet.take()
+            item = inlet.queue[0]
+            inlet.take()
             self._link.flush()
             if isinstance(item, Packet):
                 t_ns = None if item.t_ns == NO_TIME else item.t_ns
@@ -116,7 +118,7 @@ class ZmqSink(Door):
 
     def on_packet(self, packet: Packet[Payload]) -> Yields:
         yield from self._wait_for_reader()
-        self._outlet.put(packet)
+        self._outlet.put(packet, packet.payload.nbytes)
         yield from self._wait_for(lambda: not self._outlet.blocked)
 
     def on_progress(self, t_ns: int) -> Yields:

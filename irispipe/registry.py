@@ -57,8 +57,10 @@ def _load_file(path: Path) -> ModuleType:
         hint = suggest(path.name, (sibling.name for sibling in path.parent.glob("*.py")))
         raise InputError(f"{path} does not exist. {hint}")
     source = path.read_bytes()
-    if path not in _loaded and _file_of(sys.modules.get(path.stem)) == path:
-        _loaded[path] = source, sys.modules[path.stem]
+    if path not in _loaded:
+        for name, imported in list(sys.modules.items()):
+            if name.rpartition(".")[2] == path.stem and _file_of(imported) == path:
+                _loaded[path] = source, imported
     if path in _loaded and _loaded[path][0] == source:
         return _loaded[path][1]
     if str(path.parent) not in sys.path:
@@ -103,5 +105,5 @@ def name_class(cls: type) -> str:
             f'process can import it. Move it to the top level of a file ("my_file.py:'
             f'{cls.__name__}"), or keep its nodes in this process (processes="one").'
         )
-    by_path = cls.__module__ == "__main__" or file in _loaded
+    by_path = cls.__module__ == "__main__" or sys.modules[cls.__module__].__spec__ is None
     return f"{file if by_path else cls.__module__}:{cls.__qualname__}"

@@ -65,8 +65,9 @@ def _find_path(path: Path, info: ValidationInfo) -> Path:
         raise ValueError(f"{found} does not exist, and nor does its folder")
     hint = suggest(found.name, (sibling.name for sibling in found.parent.iterdir()))
     if not hint.startswith("Did"):
-        hint = "A relative path starts from the deployment file's folder, if there is one."
-    raise ValueError(f"{found} does not exist. {hint}")
+        relative = not path.is_absolute() and found != path.absolute()
+        hint = "A relative path starts from the deployment file's folder." if relative else ""
+    raise ValueError(f"{found} does not exist. {hint}".strip())
 
 
 def _refuse_folder(path: Path) -> Path:
@@ -91,18 +92,23 @@ def validate(
 ) -> ModelT:
     """Check `values`, or raise `InputError` for the most telling fault. `also` are other keys."""
     try:
-        return model.model_validate(values, context={"base": base})
+        valid = model.model_validate(values, context={"base": base})
+        for key, value in valid:
+            # pydantic would read true as 1.
+            if isinstance(values.get(key), bool) and type(value) in (int, float):
+                raise InputError(f"must be a number, not {values[key]}", setting=key)
+        return valid
     except pydantic.ValidationError as error:
         # A mistyped key also shows as a missing one, so unknown keys come first.
         fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
-    key = str(fault["loc"][0]) if fault["loc"] else None
+    place = str(fault["loc"][0]) if fault["loc"] else None
     if fault["type"] == "extra_forbidden" and len(fault["loc"]) == 1:
         known = [field.alias or name for name, field in model.model_fields.items()]
-        message = f"unknown key {key!r}. {suggest(str(key), [*known, *also])}"
+        message = f"unknown key {place!r}. {suggest(str(place), [*known, *also])}"
     elif fault["type"] == "missing":
         message = f"{fault['loc'][-1]!r} is required; add it."
     elif fault["type"] == "value_error":
         message = str(fault["ctx"]["error"])
     else:
         message = f"{fault['msg'].replace('Input should', 'must')}, not {fault['input']!r}"
-    raise InputError(message, setting=key)
+    raise InputError(message, setting=place)

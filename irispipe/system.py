@@ -15,6 +15,7 @@ from time import perf_counter_ns
 import trio
 
 PR_SET_PDEATHSIG = 1
+MFD_CLOEXEC = 1
 CLOCK_MONOTONIC = 1
 TIMER_ABSTIME = 1
 SPIN_NS = 80_000
@@ -34,11 +35,21 @@ def create_memory(size: int) -> int | None:
     """Return a descriptor for shared memory that has no name, and so dies with its last user."""
     if sys.platform != "linux" or not use_linux():
         return None
-    # Through libc, since not every build of Python has os.memfd_create.
-    fd: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"irispipe", 1)
-    if fd < 0:
-        raise OSError(ctypes.get_errno(), "can't create shared memory")
+    fd = _open_with("memfd_create", b"irispipe", MFD_CLOEXEC)
     os.ftruncate(fd, size)
+    return fd
+
+
+def create_doorbell() -> int:
+    """Return a descriptor that one process writes to wake another. It goes with `create_memory`."""
+    return _open_with("eventfd", 0, os.O_NONBLOCK | os.O_CLOEXEC)
+
+
+def _open_with(function: str, *arguments: int | bytes) -> int:
+    """Go through libc, since not every build of Python has these calls in `os`."""
+    fd: int = getattr(ctypes.CDLL(None, use_errno=True), function)(*arguments)
+    if fd < 0:
+        raise OSError(ctypes.get_errno(), f"{function}: {os.strerror(ctypes.get_errno())}")
     return fd
 
 
@@ -74,7 +85,7 @@ class Timer:
         self._fd = -1
         if use_linux():
             self._libc = ctypes.CDLL(None)
-            self._fd = self._libc.timerfd_create(CLOCK_MONOTONIC, os.O_NONBLOCK | os.O_CLOEXEC)
+            self._fd = _open_with("timerfd_create", CLOCK_MONOTONIC, os.O_NONBLOCK | os.O_CLOEXEC)
             self._itimerspec = (ctypes.c_long * 4)()
 
     async def sleep_until(self, due_ns: int) -> None:

@@ -3,11 +3,22 @@
 import graphlib
 import inspect
 import typing
+from collections.abc import Iterable
+from difflib import get_close_matches
 from typing import Any
 
 from irispipe.deployment import MAX_NODES, NAME, Deployment, EdgeKeys, PlacementKeys
 from irispipe.errors import InputError, suggest
-from irispipe.node import PLACEMENT_KEYS, Input, NamedBy, Node, SameAs, Source, input_ports
+from irispipe.node import (
+    PLACEMENT_KEYS,
+    Input,
+    NamedBy,
+    Node,
+    SameAs,
+    Source,
+    input_ports,
+    settings_model,
+)
 from irispipe.payload import Payload
 from irispipe.plan import EdgePlan, NodePlan, Plan
 from irispipe.registry import PAYLOADS, find_class
@@ -49,6 +60,7 @@ def _read_node(deployment: Deployment, name: str) -> NodePlan:
         if not NAME.fullmatch(name):
             raise InputError("a node's name is up to 64 letters, digits, _ and -")
         if "type" not in table:
+            _refuse_typo("type", table)
             raise InputError('it needs a type, such as type = "dvs.file". See `irispipe nodes`.')
         where = {key: table[key] for key in PlacementKeys.model_fields if key in table}
         placement = validate(PlacementKeys, where, deployment.base)
@@ -61,9 +73,19 @@ def _read_node(deployment: Deployment, name: str) -> NodePlan:
             function = getattr(found, hook, None)
             if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
                 raise InputError(f"{hook}() can't be async. If it waits, set blocking = True.")
+    if "input" not in table and found.inputs:
+        with deployment.blame(name):
+            _refuse_typo("input", table.keys() - settings_model(found).model_fields.keys())
     type_name = written if isinstance(written, str) else found.__name__
     settings = {key: value for key, value in table.items() if key not in PLACEMENT_KEYS}
     return NodePlan(name, 0, found, type_name, settings, **dict(placement))
+
+
+def _refuse_typo(missing: str, keys: Iterable[str]) -> None:
+    """These keys are needed before the settings are validated, so their typos are caught here."""
+    for key in keys:
+        if get_close_matches(key.lower(), [missing], cutoff=0.7):
+            raise InputError(f"unknown key {key!r}. Did you mean {missing!r}?", setting=key)
 
 
 def _read_inputs(deployment: Deployment, name: str) -> list[EdgeKeys]:

@@ -47,6 +47,14 @@ class Clock(Source):
             yield Emit(Tick(n, buffer if self.words else None), t_ns=n * self.step_ns)
 
 
+class NumberStream(Source):
+    outputs = {"out": Numbers}
+
+    def generate(self):
+        for n in range(10**12):
+            yield Emit(Numbers(np.full(100, n)), t_ns=n * MS)
+
+
 class Keep(Node):
     """Keeps every array until the end, and then looks whether any has changed."""
 

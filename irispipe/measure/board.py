@@ -15,7 +15,7 @@ LINE = 16
 
 BUSY_NS, BLOCKED_NS, BEGAN_NS, ENDED_NS, DONE_PPM, FINISHED = range(6)
 """Words of a node."""
-SENT, DROPPED, MERGED, SENT_BYTES, SPAN_US, MOST_WAITING = range(6)
+SENT, DROPPED, MERGED, DELIVERED_BYTES, SPAN_US, MOST_WAITING = range(6)
 """Words of an edge's sending end."""
 DELIVERED, MOST_QUEUED = range(2)
 """Words of an edge's receiving end."""

@@ -67,7 +67,7 @@ def _edge(plan: Plan, edge: EdgePlan, board: Board, accounts: Accounts) -> dict[
         "lost": sent - delivered - dropped,
         "merged": sender[words.MERGED],
         "exact": exact,
-        "sent_bytes": sender[words.SENT_BYTES],
+        "delivered_bytes": sender[words.DELIVERED_BYTES],
         "max_depth": max(sender[words.MOST_WAITING], receiver[words.MOST_QUEUED]),
         "window_us": round(sender[words.SPAN_US] / max(sent, 1), 3),
         "latency_us": board.edge_latency[edge.index].describe_us(),
@@ -82,7 +82,8 @@ def _path(
     upstream = plan.ancestors(last.name)
     along = [
         edges[edge.index]
-        for name in upstream
+        for name in plan.nodes
+        if name in upstream
         for edge in plan.edges_into(name)
         if source.index in plan.nodes[edge.sender].sources
     ]
@@ -91,7 +92,7 @@ def _path(
         "to": last.name,
         "packets": board.path_latency[path].count(),
         "under_saturation": not source.paced,
-        "window_us": max(edge["window_us"] for edge in along),
+        "window_us": next((edge["window_us"] for edge in reversed(along) if edge["window_us"]), 0),
         "latency_us": board.path_latency[path].describe_us(),
         "clock_error_us": round(sum(edge["clock_error_us"] for edge in along), 3),
     }

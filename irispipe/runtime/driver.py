@@ -3,10 +3,12 @@
 It does no I/O and is handed its clock. `Driver.run` is a generator of requests to a scheduler.
 """
 
+import inspect
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import partial
+from types import GeneratorType
 from typing import Any, TypeAlias
 
 from irispipe.measure import board
@@ -14,9 +16,11 @@ from irispipe.measure.histogram import Histogram
 from irispipe.node import Node, Source
 from irispipe.packet import NO_TIME, Emit, Gap, Packet, Progress
 from irispipe.runtime.flow import END, Inlet, Mark
-from irispipe.runtime.outputs import Outputs
+from irispipe.runtime.outputs import Outputs, span_of
 
 SLOW_STEP_NS = 100_000
+WARY_STEPS = 16
+"""After one slow step, this many more are expected to be slow."""
 _DONE: Any = object()
 
 
@@ -25,6 +29,8 @@ class Pause(Enum):
     """Resume when one of the node's edges has called `wake`."""
     FLUSH = auto()
     """Send what is batched, and let other nodes run if it is their turn."""
+    MAKE_WAY = auto()
+    """A long step may follow: send what is batched, and let what was just sent be handled first."""
     GIVE_WAY = auto()
     """Let other nodes run now."""
 
@@ -43,16 +49,19 @@ class OffLoop:
     function: Callable[[], Any]
 
 
-Steps: TypeAlias = Generator[Pause | Sleep | OffLoop, Any, None]
+Request: TypeAlias = Pause | Sleep | OffLoop
+Steps: TypeAlias = Generator[Request, Any, None]
 
 
 def _steps_of(hook: Callable[..., Any], *arguments: Any) -> Generator[Any, None, None]:
     """Make any hook a generator, so that all its work happens in timed steps."""
-    result = hook(*arguments)
-    if isinstance(result, Iterator | list | tuple):
-        yield from result
-    elif result is not None:
-        yield result
+    yield from _as_items(hook(*arguments))
+
+
+def _as_items(result: Any) -> Any:
+    if type(result) is GeneratorType or isinstance(result, (list, tuple, Iterator)):
+        return result
+    return () if result is None else (result,)
 
 
 class Driver:
@@ -76,10 +85,13 @@ class Driver:
         """Set by the scheduler: when to ask for the next `FLUSH`."""
         self.unfinished: list[Generator[Any, None, None]] = []
         """Hooks that have begun and not ended. Close them before the node."""
-        self._step_ns = SLOW_STEP_NS + 1
-        self._ended_ns = 0
+        self._wary = WARY_STEPS
+        self._busy_ns, self._ended_ns = counters[board.BUSY_NS], 0
         self._input_ns = NO_TIME
         self._pace = node.pace() if isinstance(node, Source) and not self.inlets else None
+        live = isinstance(node, Source) and node.live
+        self._plain_source = not (self._pace or live or self.feedback or outputs.carry_progress)
+        self._in_one_step = not (node.blocking or inspect.isgeneratorfunction(node.on_packet))
         self._zero: tuple[int, int] | None = None
         self._began_ns = 0
 
@@ -93,10 +105,16 @@ class Driver:
             yield from self._work(_steps_of(self.node.generate), None)
             cause = Mark(END, self.clock(), self.index)
         self.counters[board.FINISHED] = 1
-        self.outputs.advance(END, cause)
+        self.outputs.end(cause)
         yield from self._take_feedback(END)
         while not self.outputs.finished():
             yield Pause.PARK
+
+    def publish(self) -> None:
+        """Write the times that are summed here for speed. Call it after every request."""
+        self.counters[board.BUSY_NS] = self._busy_ns
+        if self._ended_ns:
+            self.counters[board.ENDED_NS] = self._ended_ns
 
     def _consume(self) -> Generator[Any, Any, Mark]:
         """Handle input until all of it has ended, and return the last mark."""
@@ -105,27 +123,43 @@ class Driver:
             inlet = live[0] if len(live) == 1 else self._choose(live)
             if not inlet.queue:
                 yield Pause.PARK
-                continue
-            head = inlet.queue[0]
-            if type(head) is Packet:
-                if self.feedback:
-                    yield from self._take_feedback(head.t_ns + 1)
+            elif isinstance(mark := inlet.queue[0], Mark):
                 inlet.take()
-                yield from self._work(_steps_of(node.on_packet, head), head, inlet)
-                if self.paths:
-                    self.paths[head.source].record(self._ended_ns - head.origin_ns)
-                del head  # An array in shared memory is given back as soon as nothing holds it.
-                continue
-            assert isinstance(head, Mark)
+                if mark.t_ns == END:
+                    live.remove(inlet)
+                yield from self._take_mark(mark, inlet, live)
+                if not live:
+                    cause = Mark(NO_TIME, mark.origin_ns, mark.source)
+                    yield from self._work(_steps_of(node.on_end), cause)
+                    return mark
+            else:
+                del mark  # An array in shared memory is given back only when nothing holds it.
+                yield from self._take_packets(inlet, only_one=len(live) > 1)
+
+    def _take_packets(self, inlet: Inlet, only_one: bool) -> Steps:
+        """Handle the packets at the head of a queue. This is the runtime's innermost loop."""
+        queue, clock, paths, hook = inlet.queue, self.clock, self.paths, self.node.on_packet
+        while queue and type(packet := queue[0]) is Packet:
+            if self.feedback:
+                yield from self._take_feedback(packet.t_ns + 1)
             inlet.take()
-            if head.t_ns == END:
-                live.remove(inlet)
-            yield from self._take_mark(head, inlet, live)
-            if not live:
-                yield from self._work(
-                    _steps_of(node.on_end), Mark(NO_TIME, head.origin_ns, head.source)
-                )
-                return head
+            if self._in_one_step:
+                if self._wary:
+                    yield Pause.MAKE_WAY
+                began = clock()
+                result = hook(packet)
+                ended = self._count_step(began)
+                inlet.latency.record(began - packet.sent_ns)
+                if result is not None:
+                    yield from self._work(_steps_of(_as_items, result), packet)
+                elif ended > self.flush_at_ns:
+                    yield Pause.FLUSH
+            else:
+                yield from self._work(_steps_of(hook, packet), packet, inlet)
+            if paths:
+                paths[packet.source].record(self._ended_ns - packet.origin_ns)
+            if only_one:
+                return
 
     def _choose(self, live: list[Inlet]) -> Inlet:
         """Pick the input furthest behind and, among equals, the one with the oldest item."""
@@ -177,8 +211,18 @@ class Driver:
                 else:
                     break
 
+    def _count_step(self, began_ns: int) -> int:
+        self._ended_ns = ended_ns = self.clock()
+        self._busy_ns += ended_ns - began_ns
+        if ended_ns - began_ns > SLOW_STEP_NS:
+            self._wary = WARY_STEPS
+        elif self._wary:
+            self._wary -= 1
+        return ended_ns
+
     def _timed_step(self, steps: Iterator[Any]) -> tuple[int, Any, int]:
-        return self.clock(), next(steps, _DONE), self.clock()
+        began_ns = self.clock()
+        return began_ns, next(steps, _DONE), self._count_step(began_ns)
 
     def _work(
         self,
@@ -187,58 +231,52 @@ class Driver:
         inlet: Inlet | None = None,
     ) -> Steps:
         """Run a hook to its end. `cause` is what triggered it, or None for a source's stream."""
-        clock, counters, outputs = self.clock, self.counters, self.outputs
-        blocking = self.node.blocking
+        clock, outputs, blocking = self.clock, self.outputs, self.node.blocking
         self.unfinished.append(steps)
-        while cause or not self.stopping:
+        item = None
+        while item is not _DONE and (cause or not self.stopping):
             if blocking:
                 began, item, ended = yield OffLoop(partial(self._timed_step, steps))
             else:
-                if self._step_ns > SLOW_STEP_NS:  # Nothing batched should wait out a long step.
-                    yield Pause.GIVE_WAY if self._pace else Pause.FLUSH
-                began, item, ended = clock(), next(steps, _DONE), clock()
-            self._step_ns = max(ended - began, self._step_ns - (self._step_ns >> 3))
-            counters[board.BUSY_NS] += ended - began
-            counters[board.ENDED_NS] = self._ended_ns = ended
+                if self._wary:
+                    yield Pause.MAKE_WAY
+                began = clock()
+                item = next(steps, _DONE)
+                ended = self._count_step(began)
             if inlet:
                 assert isinstance(cause, Packet)
                 inlet.latency.record(began - cause.sent_ns)
                 inlet = None
             if item is _DONE:
                 self.unfinished.pop()
-                if ended > self.flush_at_ns:
-                    yield Pause.FLUSH
-                return
-            if type(item) is Progress:
+            elif type(item) is Progress:
                 yield from self._promise(item, cause, ended)
             elif type(item) is Gap:
                 outputs.announce_gap(cause or Mark(NO_TIME, ended, self.index))
             elif item is not None:
-                if cause is None:
-                    yield from self._originate(item, ended)
+                if cause:
+                    outputs.send(item, cause.t_ns, cause.origin_ns, ended, cause.source)
+                elif self._plain_source:
+                    outputs.send(item, NO_TIME, ended, ended, self.index)
                 else:
-                    port, payload, first_ns, t_ns = outputs.route(item, cause.t_ns)
-                    outputs.send(
-                        port, payload, first_ns, t_ns, cause.origin_ns, ended, cause.source
-                    )
+                    yield from self._originate(item, ended)
                 if outputs.congested:
                     yield from self._wait_for_room()
             if ended > self.flush_at_ns:
                 yield Pause.FLUSH
 
     def _originate(self, item: Any, now_ns: int) -> Steps:
-        outputs = self.outputs
-        port, payload, first_ns, t_ns = outputs.route(item, NO_TIME)
-        origin_ns = now_ns
-        if self._pace and t_ns != NO_TIME:
-            origin_ns = yield from self._wait_until_due(first_ns, t_ns)
+        """Send a source's packet when it is due, and its progress after it."""
+        outputs, origin_ns = self.outputs, now_ns
+        if self._pace and (span := span_of(item)):
+            origin_ns = yield from self._wait_until_due(*span)
             if self.stopping:
                 return
             now_ns = self.clock()
         elif type(item) is Emit and item.origin_ns is not None:
             origin_ns = int(item.origin_ns)
-        outputs.send(port, payload, first_ns, t_ns, origin_ns, now_ns, self.index)
-        if t_ns != NO_TIME and outputs.carry_progress:
+        t_ns = outputs.send(item, NO_TIME, origin_ns, now_ns, self.index)
+        if t_ns != NO_TIME:
             assert isinstance(self.node, Source)
             outputs.advance(t_ns - self.node.hold_ns, Mark(t_ns, origin_ns, self.index))
         if self.feedback:
@@ -266,6 +304,7 @@ class Driver:
         return due_ns
 
     def _wait_for_room(self) -> Steps:
+        self.outputs.congested = False
         if not self.outputs.blocked():
             # A lossy edge has begun to queue. Its receiver may only need a turn to keep up.
             yield Pause.GIVE_WAY

@@ -12,7 +12,7 @@ from irispipe.errors import InputError
 from irispipe.measure.board import Board
 from irispipe.plan import EdgePlan
 from irispipe.runtime.failure import Failure
-from irispipe.runtime.flow import Inlet, Outlet
+from irispipe.runtime.flow import DirectLink, Inlet, Outlet
 from irispipe.runtime.orders import Orders
 from irispipe.transport.channel import SILENCE_MS, Channel
 from irispipe.transport.keys import Gate
@@ -24,19 +24,21 @@ PATIENT_MS = 3_600_000
 
 class Ends:
     def __init__(self, orders: Orders, board: Board, fail: Callable[[Failure], None]) -> None:
+        self.edges = orders.edges
         self.inlets: list[Inlet] = []
         self.outlets: list[Outlet] = []
         self.links: list[Link] = []
+        self.direct_links: list[DirectLink] = []
         self.addresses: dict[int, str] = {}
         """Where the incoming links listen, by edge."""
         self._orders, self._board, self._fail = orders, board, fail
-        self._edges: list[EdgePlan] = []
+        self._linked: list[EdgePlan] = []
         self._context: zmq.Context[Any] = zmq.Context()
         self._gate = Gate(self._context) if orders.crossings else None
 
-    def build(self, nursery: trio.Nursery) -> None:
+    def build(self, nursery: trio.Nursery, after_input: Callable[[], None]) -> None:
         here, board = {node.name for node in self._orders.nodes}, self._board
-        for edge in self._orders.edges:
+        for edge in self.edges:
             outlet = Outlet(edge, board.senders[edge.index])
             inlet = Inlet(edge, board.receivers[edge.index], board.edge_latency[edge.index])
             if edge.sender in here:
@@ -44,16 +46,16 @@ class Ends:
             if edge.receiver in here:
                 self.inlets.append(inlet)
             if edge.sender in here and edge.receiver in here:
-                outlet.transmit, inlet.acknowledge = inlet.arrive, outlet.credit
+                self.direct_links.append(DirectLink(outlet, inlet))
             else:
                 link = self._link(edge, outlet if edge.sender in here else inlet)
-                nursery.start_soon(link.channel.serve)
+                nursery.start_soon(link.serve, after_input)
         if self._gate:
             nursery.start_soon(self._gate.serve)
 
     def _link(self, edge: EdgePlan, end: Outlet | Inlet) -> Link:
         orders, listens = self._orders, isinstance(end, Inlet)
-        crossing, arena = orders.crossings.get(edge.index), orders.arenas.get(edge.index)
+        crossing, shared = orders.crossings.get(edge.index), orders.shared.get(edge.index)
         terms = {"deployment": orders.fingerprint if crossing else orders.token, "edge": edge.name}
         # Only the sender times out: the receiver hears nothing while one large message comes in.
         silence_ms = (PATIENT_MS if listens else SILENCE_MS) if crossing else None
@@ -63,12 +65,12 @@ class Ends:
         fail = partial(self._break, edge)
         link: Link
         if isinstance(end, Outlet):
-            link = SendingLink(channel, fail, end, arena)
+            link = SendingLink(channel, fail, end, shared)
         else:
             offset = self._board.clock_offsets[crossing.other_host] if crossing else (0,)
-            link = ReceivingLink(channel, fail, end, arena, offset)
+            link = ReceivingLink(channel, fail, end, shared, offset)
         self.links.append(link)
-        self._edges.append(edge)
+        self._linked.append(edge)
         if listens:
             address = crossing.address if crossing else system.local_address()
             self.addresses[edge.index] = channel.listen(address)
@@ -80,12 +82,12 @@ class Ends:
 
     async def connect(self, addresses: dict[int, str]) -> None:
         """Dial the outgoing links, and return once every link has been greeted."""
-        for edge, link in zip(self._edges, self.links, strict=True):
+        for edge, link in zip(self._linked, self.links, strict=True):
             if isinstance(link, SendingLink):
                 crossing = self._orders.crossings.get(edge.index)
                 link.channel.dial(crossing.address if crossing else addresses[edge.index])
                 link.channel.poll()
-        for edge, link in zip(self._edges, self.links, strict=True):
+        for edge, link in zip(self._linked, self.links, strict=True):
             crossing = self._orders.crossings.get(edge.index)
             with trio.move_on_after(CONNECT_S if crossing else float("inf")):
                 await link.channel.opened.wait()

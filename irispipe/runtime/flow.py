@@ -10,7 +10,6 @@ Invariants:
 - Marks take no capacity and are never dropped. A run of them is joined, so their number is bounded.
 """
 
-import math
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -84,28 +83,31 @@ class Outlet:
         self._waiting_bytes = 0
         self._trailing: list[Mark] = []
         self._ended = False
-        self._in_flight: deque[int] = deque()
-        self._credited = self._packets = self._bytes = 0
-        self._window: float = edge.capacity if edge.when_full == "block" else 1
-        self._window_bytes: float = edge.capacity_bytes
+        self._in_flight: list[int] = []
+        """The size of each item transmitted and not yet credited."""
+        self._credited = 0
+        self._window = self._room = edge.capacity if edge.when_full == "block" else 1
+        self._room_bytes = edge.capacity_bytes
         if edge.delay_ns:
-            self._window = self._window_bytes = math.inf
+            self._window = self._room = self._room_bytes = END
+        self.sent = counters[board.SENT]
 
     @property
     def finished(self) -> bool:
         """Whether the end of the stream has been acknowledged."""
         return self._ended and not (self._in_flight or self.waiting or self._trailing)
 
-    def put(self, packet: Packet[Any]) -> None:
-        nbytes = packet.payload.nbytes
-        self.counters[board.SENT] += 1
-        self.counters[board.SENT_BYTES] += nbytes
-        if self.waiting or not self._fits(nbytes):
+    def put(self, packet: Packet[Any], nbytes: int) -> bool:
+        """Send a packet of this size, and return whether it has to wait."""
+        self.counters[board.SENT] = self.sent = self.sent + 1
+        if self.waiting or self._trailing or not self._room or nbytes > self._room_bytes:
             self._hold(packet, nbytes)
-            return
-        if self._trailing:
-            self._send_marks(self._trailing)
-        self._send(packet, nbytes)
+            return bool(self.waiting)
+        self._room -= 1
+        self._room_bytes -= nbytes
+        self._in_flight.append(nbytes)
+        self.transmit(packet)
+        return False
 
     def mark(self, mark: Mark) -> None:
         self._ended = mark.t_ns == END
@@ -114,30 +116,22 @@ class Outlet:
 
     def credit(self, taken: int) -> None:
         """Learn how many items the receiver has taken in all."""
-        in_flight = self._in_flight
-        if not self._credited <= taken <= self._credited + len(in_flight):
+        count = taken - self._credited
+        if not 0 <= count <= len(self._in_flight):
             raise ValueError(f"a credit of {taken} does not match what was sent")
-        for _ in range(taken - self._credited):
-            if (nbytes := in_flight.popleft()) != _MARK:
-                self._packets -= 1
-                self._bytes -= nbytes
+        sizes = self._in_flight[:count]
+        del self._in_flight[:count]
+        marks = sizes.count(_MARK)
+        nbytes = sum(sizes) - marks * _MARK
         self._credited = taken
+        self._room += count - marks
+        self._room_bytes += nbytes
+        self.counters[board.DELIVERED_BYTES] += nbytes
         if self.waiting or self._trailing or self._ended:
             was_blocked = self.blocked
             self._pump()
             if self.finished or (was_blocked and not self.blocked):
                 self.wake()
-
-    def _fits(self, nbytes: int) -> bool:
-        return not self._packets or (
-            self._packets < self._window and self._bytes + nbytes <= self._window_bytes
-        )
-
-    def _send(self, packet: Packet[Any], nbytes: int) -> None:
-        self._packets += 1
-        self._bytes += nbytes
-        self._in_flight.append(nbytes)
-        self.transmit(packet)
 
     def _send_marks(self, marks: list[Mark]) -> None:
         for mark in marks:
@@ -147,12 +141,19 @@ class Outlet:
 
     def _pump(self) -> None:
         waiting = self.waiting
-        while waiting and self._fits(waiting[0].nbytes):
+        while waiting and (
+            self._room == self._window or (self._room and waiting[0].nbytes <= self._room_bytes)
+        ):
             entry = waiting.popleft()
             self._waiting_bytes -= entry.nbytes
             self._send_marks(entry.marks)
-            self._send(entry.join(), entry.nbytes)
-        if not waiting and len(self._in_flight) - self._packets < MAX_MARKS_IN_FLIGHT:
+            packet = entry.join()
+            self._room -= 1
+            self._room_bytes -= entry.nbytes
+            self._in_flight.append(entry.nbytes)
+            self.transmit(packet)
+        marks_in_flight = len(self._in_flight) - (self._window - self._room)
+        if not waiting and marks_in_flight < MAX_MARKS_IN_FLIGHT:
             self._send_marks(self._trailing)
         if self.blocked:
             self.blocked = bool(waiting) if self.edge.when_full == "block" else self._overfull()
@@ -164,13 +165,14 @@ class Outlet:
         )
 
     def _hold(self, packet: Packet[Any], nbytes: int) -> None:
-        """Queue a packet that the window has no room for, and apply the edge's policy."""
+        """Queue a packet behind what waits, send what fits, and apply the edge's policy."""
         waiting, policy = self.waiting, self.edge.when_full
         waiting.append(_Waiting(self._trailing, [packet], nbytes))
         self._trailing = []
         self._waiting_bytes += nbytes
-        if policy == "block":
-            self.blocked = True
+        self._pump()
+        if policy == "block" or not waiting:
+            self.blocked = bool(waiting)
             return
         if policy == "merge":
             self._merge()
@@ -216,42 +218,52 @@ class Inlet:
         self.edge = edge
         self.counters = counters
         self.latency = latency
-        self.acknowledge: Callable[[int], None] = _nothing
         self.wake: Callable[[], None] = _nothing
         self.queue: deque[Item] = deque()
-        self.depth = 0
-        """Packets in the queue."""
+        self.taken = 0
+        """Items taken so far. Whatever joins the two ends passes it to `Outlet.credit`."""
         self.progress_ns = NO_TIME
         """Progress as of the last item taken."""
         self.promised_ns = NO_TIME
         """Progress as of the last item that arrived."""
-        self.untimed = False
+        self._marks = self._delivered = self._most_queued = self._last_ns = 0
+
+    @property
+    def untimed(self) -> bool:
         """Whether its packets have no stream time, so that there is no point in waiting for it."""
-        self._taken = self._most_queued = 0
+        return self._last_ns == NO_TIME == self.progress_ns
 
     def arrive(self, item: Item) -> None:
-        self.queue.append(item)
-        if type(item) is Packet:
-            self.depth += 1
-            if self.depth > self._most_queued:
-                self.counters[board.MOST_QUEUED] = self._most_queued = self.depth
-        elif item.t_ns > self.promised_ns:
-            self.promised_ns = item.t_ns
-        self.wake()
+        queue = self.queue
+        if not queue:
+            self.wake()
+        queue.append(item)
+        if type(item) is not Packet:
+            self._marks += 1
+            self.promised_ns = max(self.promised_ns, item.t_ns)
+        elif len(queue) - self._marks > self._most_queued:
+            self.counters[board.MOST_QUEUED] = self._most_queued = len(queue) - self._marks
 
-    def take(self) -> Item:
+    def take(self) -> None:
+        """Remove the first item of the queue, which the receiver is about to handle."""
         item = self.queue.popleft()
+        self.taken += 1
         if type(item) is Packet:
-            self.depth -= 1
-            self.counters[board.DELIVERED] += item.parts
-            self.untimed = item.t_ns == NO_TIME == self.progress_ns
-        elif item.t_ns > self.progress_ns:
-            self.progress_ns = item.t_ns
-            self.untimed = False
-        self._taken += 1
-        self.acknowledge(self._taken)
-        return item
+            self.counters[board.DELIVERED] = self._delivered = self._delivered + item.parts
+            self._last_ns = item.t_ns
+        else:
+            self._marks -= 1
+            self.progress_ns = max(self.progress_ns, item.t_ns)
 
-    def count_afresh(self) -> None:
-        """Count credits from zero for a restarted sender. The queue must be empty."""
-        self._taken = 0
+
+class DirectLink:
+    """Joins two ends in one process. Like any link it returns credits in batches, at `flush`."""
+
+    def __init__(self, outlet: Outlet, inlet: Inlet) -> None:
+        self._outlet, self._inlet, self._credited = outlet, inlet, 0
+        outlet.transmit = inlet.arrive
+
+    def flush(self) -> None:
+        if self._credited != self._inlet.taken:
+            self._credited = self._inlet.taken
+            self._outlet.credit(self._credited)

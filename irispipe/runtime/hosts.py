@@ -80,8 +80,10 @@ class Peer(Member):
         self.clock_error_ns = 0.0
         """The worst bound on the offset's error since the clocks were first compared."""
         self.synchronised = trio.Event()
+        self.satisfied = trio.Event()
+        """Set when it has all that it needs from this host, or is lost."""
         self._network, self._offset_word = network, offset_word
-        self._pongs = 0
+        self._pongs, self._finished = 0, False
         self._listens = network.names.index(network.host) < network.names.index(name)
         self.channel = channel = Channel(
             context,
@@ -128,7 +130,10 @@ class Peer(Member):
             self.channel.send(pack_value(message | {"kind": "pong", "theirs_ns": now_ns}))
         elif kind == "pong":
             self._compare_clocks(message["asked_ns"], message["theirs_ns"], now_ns)
+        elif kind == "exit":
+            self.satisfied.set()
         else:
+            self._finished |= kind == "done"
             self._hear(self, message)
 
     def _compare_clocks(self, asked_ns: int, theirs_ns: int, now_ns: int) -> None:
@@ -147,7 +152,8 @@ class Peer(Member):
             log.warning("Refused a caller for host %r: %s.", self.name, reason)
 
     def _lose(self, reason: str) -> None:
-        if "done" in self.said:
+        self.satisfied.set()
+        if self._finished:
             return
         plan, met = self._network.plan, self.channel.opened.is_set()
         nodes = [node.name for node in plan.nodes.values() if node.host == self.name]

@@ -135,13 +135,12 @@ class Worker(Process):
 
     def _spawn(self, address: str) -> subprocess.Popen[bytes]:
         # Not trio's call, which spawns from a passing thread: a worker dies with its parent thread.
-        handles = [self.orders.counters, *self.orders.arenas.values()]
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", "irispipe.runtime.worker"],
             bufsize=0,
             stdin=subprocess.PIPE,
             env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
-            pass_fds=[handle for handle in handles if isinstance(handle, int)],
+            pass_fds=self.orders.descriptors(),
             # Ctrl-C must reach the launcher alone, which then has the workers drain.
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),

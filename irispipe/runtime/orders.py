@@ -7,6 +7,7 @@ from typing import Any, Self, TypeAlias
 from irispipe.measure.board import Layout
 from irispipe.plan import EdgePlan, NodePlan
 from irispipe.transport.channel import Curve
+from irispipe.transport.link import Shared
 
 Message: TypeAlias = dict[str, Any]
 """A control message. Its `kind` says which other keys it has."""
@@ -34,11 +35,14 @@ class Orders:
     token: str
     """Admits this run's processes to each other's sockets."""
     fingerprint: str
-    arenas: dict[int, int] = field(default_factory=dict)
-    """File descriptors by edge."""
+    shared: dict[int, Shared] = field(default_factory=dict)
     crossings: dict[int, Crossing] = field(default_factory=dict)
     restartable_edges: list[int] = field(default_factory=list)
     restarted: bool = False
+
+    def descriptors(self) -> list[int]:
+        handles = [self.counters, *(fd for shared in self.shared.values() for fd in shared)]
+        return [handle for handle in handles if isinstance(handle, int)]
 
     def to_message(self) -> Message:
         return vars(self) | {
@@ -56,6 +60,7 @@ class Orders:
         rebuilt: Message = {
             "nodes": [NodePlan(**node) for node in message["nodes"]],
             "edges": [EdgePlan(**edge) for edge in message["edges"]],
+            "shared": {index: Shared(*fds) for index, fds in message["shared"].items()},
             "layout": Layout(**message["layout"]),
             "crossings": {
                 index: Crossing(**end | {"curve": Curve(**end["curve"])})

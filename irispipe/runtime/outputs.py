@@ -12,6 +12,16 @@ from irispipe.runtime.flow import END, Mark, Outlet
 MAX_PAYLOAD_BYTES = 2**28
 
 
+def span_of(item: Any) -> tuple[int, int] | None:
+    """Return the oldest and newest stream time of what a hook yielded, if it has its own."""
+    if type(item) is Emit:
+        if item.t_ns is not None:
+            return int(item.t_ns), int(item.t_ns)
+        item = item.payload
+    span = item.span_ns() if isinstance(item, Payload) else None
+    return span and (int(span[0]), int(span[1]))
+
+
 class Outputs:
     def __init__(
         self, node: Node, types: Mapping[str, type[Payload]], outlets: Sequence[Outlet]
@@ -19,60 +29,59 @@ class Outputs:
         self.outlets = outlets
         self.progress_ns = NO_TIME
         self.congested = False
-        """Whether the last packet had to wait on some edge."""
+        """Whether a packet has had to wait on some edge. The driver clears it."""
         self.carry_progress = any(outlet.edge.carries_progress for outlet in outlets)
         self._node = node
         self._types = types
-        self._first_port = {kind: port for port, kind in reversed(list(types.items()))}
-        self._by_port = {port: [o for o in outlets if o.edge.output == port] for port in types}
+        self._routes: dict[Any, tuple[list[Outlet], bool]] = {}
+        """By type, and by type and port: the edges, and whether the type tells its own time."""
+        for port, kind in types.items():
+            edges = [outlet for outlet in outlets if outlet.edge.output == port]
+            self._routes[kind, port] = route = edges, kind.span_ns is not Payload.span_ns
+            self._routes.setdefault(kind, route)
 
-    def route(self, item: Any, inherited_ns: int) -> tuple[str, Payload, int, int]:
-        """Return the port, the payload, and its oldest and newest stream time."""
-        port = t_ns = None
-        if type(item) is Emit:
-            item, port, t_ns = item.payload, item.port, item.t_ns
-        if port is None:
-            port = self._first_port.get(type(item))
-        if port is None or self._types.get(port) is not type(item):
-            declared = ", ".join(f"{name} ({kind.__name__})" for name, kind in self._types.items())
-            raise TypeError(
-                f"it yielded {type(item).__name__}{f' on {port!r}' if port else ''}, "
-                f"but its outputs are: {declared or 'none'}"
-            )
-        if item.nbytes > MAX_PAYLOAD_BYTES:
-            raise ValueError(
-                f"it yielded {item.nbytes:,} bytes; the limit is {MAX_PAYLOAD_BYTES:,}"
-            )
-        if t_ns is not None:
-            return port, item, int(t_ns), int(t_ns)
-        if span := item.span_ns():
-            return port, item, int(span[0]), int(span[1])
-        t_ns = max(inherited_ns, self.progress_ns) if inherited_ns == NO_TIME else inherited_ns
-        return port, item, t_ns, t_ns
+    def send(self, item: Any, t_ns: int, origin_ns: int, sent_ns: int, source: int) -> int:
+        """Put what a hook yielded on its edges. Return its stream time, by default `t_ns`."""
+        key: Any = type(item)
+        payload = item
+        if key is Emit:
+            payload = item.payload
+            key = type(payload) if item.port is None else (type(payload), item.port)
+        try:
+            outlets, timed = self._routes[key]
+        except KeyError:
+            return self._refuse(item)
+        nbytes, span_us = payload.nbytes, 0
+        if nbytes > MAX_PAYLOAD_BYTES:
+            raise ValueError(f"it yielded {nbytes:,} bytes; the limit is {MAX_PAYLOAD_BYTES:,}")
+        if (timed or payload is not item) and (span := span_of(item)):
+            t_ns, span_us = span[1], (span[1] - span[0] + 500) // 1000
+        elif t_ns == NO_TIME:
+            t_ns = self.progress_ns
+        for outlet in outlets:
+            edge = outlet.edge
+            due_ns = max(t_ns, self.progress_ns) + edge.delay_ns if edge.delay_ns else t_ns
+            if span_us > 0:
+                outlet.counters[board.SPAN_US] += span_us
+            packet = Packet(payload, edge.port, outlet.sent, due_ns, origin_ns, sent_ns, source)
+            if outlet.put(packet, nbytes):
+                self.congested = True
+        return t_ns
 
-    def send(
-        self,
-        port: str,
-        payload: Payload,
-        first_ns: int,
-        t_ns: int,
-        origin_ns: int,
-        sent_ns: int,
-        source: int,
-    ) -> None:
-        self.congested = False
+    def _refuse(self, item: Any) -> int:
         if self.progress_ns == END:
             self._node.warn("What it yielded for feedback due after its stream's end was not sent.")
-            return
-        for outlet in self._by_port[port]:
-            edge, counters = outlet.edge, outlet.counters
-            due_ns = max(t_ns, self.progress_ns) + edge.delay_ns if edge.delay_ns else t_ns
-            if t_ns > first_ns:
-                counters[board.SPAN_US] += (t_ns - first_ns + 500) // 1000
-            seq = counters[board.SENT]
-            outlet.put(Packet(payload, edge.port, seq, due_ns, origin_ns, sent_ns, source))
-            if outlet.waiting:
-                self.congested = True
+            return END
+        payload, port = (item.payload, item.port) if type(item) is Emit else (item, None)
+        declared = ", ".join(f"{name} ({kind.__name__})" for name, kind in self._types.items())
+        raise TypeError(
+            f"it yielded {type(payload).__name__}{f' on {port!r}' if port else ''}, "
+            f"but its outputs are: {declared or 'none'}"
+        )
+
+    def end(self, cause: Mark) -> None:
+        self.advance(END, cause)
+        self._routes.clear()
 
     def advance(self, t_ns: int, cause: Packet[Any] | Mark) -> None:
         if t_ns > self.progress_ns:

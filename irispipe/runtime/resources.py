@@ -8,16 +8,17 @@ from pathlib import Path
 from irispipe import system
 from irispipe.measure.board import Board, Layout
 from irispipe.placement import fingerprint
-from irispipe.plan import Plan
+from irispipe.plan import EdgePlan, Plan
 from irispipe.runtime.orders import Crossing, Orders
 from irispipe.transport.arena import arena_bytes
+from irispipe.transport.link import Shared
 
 
 class Resources:
     def __init__(self, plan: Plan, host: str | None) -> None:
         self._plan, self._host = plan, host
         self._token = secrets.token_hex(16)
-        self._arenas: dict[int, int] = {}
+        self._shared: dict[int, Shared] = {}
         layout = Layout(len(plan.nodes), len(plan.edges), len(plan.hosts), plan.paths())
         self._counters = system.create_counters(layout.size_bytes())
         self.board = Board(layout, system.map_counters(self._counters, layout.size_bytes()))
@@ -30,9 +31,7 @@ class Resources:
         for edge in plan.edges:
             sender, receiver = plan.nodes[edge.sender], plan.nodes[edge.receiver]
             if sender.host == receiver.host == self._host and sender.process != receiver.process:
-                with contextlib.suppress(OSError):  # Arrays then go through the socket.
-                    if (fd := system.create_memory(arena_bytes(edge.capacity_bytes))) is not None:
-                        self._arenas[edge.index] = fd
+                self._share_memory(edge)
         here = [node for node in plan.nodes.values() if node.host == self._host]
         orders = {}
         for process in dict.fromkeys(node.process for node in here):
@@ -49,13 +48,18 @@ class Resources:
                 overwrite,
                 self._token,
                 fingerprint(plan),
-                {index: fd for index, fd in self._arenas.items() if index in edges},
+                {index: fds for index, fds in self._shared.items() if index in edges},
                 {index: end for index, end in crossings.items() if index in edges},
                 [index for index, edge in edges.items() if plan.nodes[edge.sender].restart],
             )
         return orders
 
+    def _share_memory(self, edge: EdgePlan) -> None:
+        with contextlib.suppress(OSError):  # Everything then goes through the socket.
+            if (fd := system.create_memory(arena_bytes(edge.capacity_bytes))) is not None:
+                self._shared[edge.index] = Shared(fd, system.create_doorbell())
+
     def close(self) -> None:
-        for handle in (self._counters, *self._arenas.values()):
+        for handle in (self._counters, *(fd for fds in self._shared.values() for fd in fds)):
             if isinstance(handle, int):
                 os.close(handle)

@@ -43,7 +43,7 @@ class Share:
     async def serve(self, commands: AsyncIterable[Message]) -> None:
         try:
             async with trio.open_nursery() as nursery:
-                self._ends.build(nursery)
+                self._ends.build(nursery, self._start_early)
                 for plan, scope in zip(self._orders.nodes, self._scopes, strict=True):
                     self._tasks.append(self._prepare(plan))
                     nursery.start_soon(self._live, self._tasks[-1], scope, name=plan.name)
@@ -80,6 +80,11 @@ class Share:
         await self._ends.connect(addresses)
         self._connected.set()
 
+    @trio.lowlevel.enable_ki_protection
+    def _start_early(self) -> None:
+        for task in self._tasks:
+            task.start_early()
+
     def _fail(self, failure: Failure) -> None:
         self._say({"kind": "failed", "failure": vars(failure)})
 
@@ -92,7 +97,7 @@ class Share:
         outputs = Outputs(node, plan.output_types, outlets)
         counters = board.nodes[plan.index]
         driver = Driver(node, plan.index, inlets, outputs, counters, paths, perf_counter_ns)
-        return NodeTask(driver, ends.links, alone=len(orders.nodes) == 1)
+        return NodeTask(driver, ends, self._tasks)
 
     @trio.lowlevel.enable_ki_protection
     async def _live(self, task: NodeTask, scope: trio.CancelScope) -> None:

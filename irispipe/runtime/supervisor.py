@@ -21,6 +21,7 @@ from irispipe.runtime.hosts import Network, Peer
 from irispipe.runtime.members import Member, OwnProcess, Process, Worker
 from irispipe.runtime.orders import Message, Orders
 from irispipe.runtime.resources import Resources
+from irispipe.transport.channel import SILENCE_MS
 from irispipe.transport.keys import Gate
 
 CLOSE_S = 1.2
@@ -81,6 +82,10 @@ class Supervisor:
                 with trio.move_on_after(0.3 if self._aborting.is_set() else EXIT_S):
                     for process in self._processes:
                         await process.gone.wait()
+                # Closing a socket sooner could take this host's last news with it.
+                with trio.move_on_after(0.1 if self._aborting.is_set() else SILENCE_MS / 1000):
+                    for peer in self._peers:
+                        await peer.satisfied.wait()
                 self._nursery.cancel_scope.cancel()
             return self._summarise()
         finally:
@@ -252,6 +257,7 @@ class Supervisor:
                 if command == "go":
                     self._began.set()
                 elif command == "exit":
+                    self._tell_peers({"kind": "exit"})
                     return True
         return False
 

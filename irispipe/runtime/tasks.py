@@ -9,12 +9,16 @@ from typing import Any
 import outcome
 import trio
 
-from irispipe.runtime.driver import Driver, OffLoop, Pause, Sleep
+from irispipe.runtime.driver import Driver, OffLoop, Pause, Request, Sleep
+from irispipe.runtime.ends import Ends
+from irispipe.runtime.flow import DirectLink
 from irispipe.system import Timer
-from irispipe.transport.link import Link
+from irispipe.transport.link import Link, ReceivingLink
 
 FLUSH_NS = 100_000
-"""Back-to-back packets and credits are batched for this long."""
+"""Back-to-back packets and credits are batched for this long at least."""
+FLUSH_NS_PER_PACKET = 1000
+"""Deep edges allow longer: a third of the time that the smallest packets take to fill one."""
 TURN_NS = 500_000
 """A busy node keeps the event loop for this long, since a pass through trio costs many packets."""
 
@@ -56,12 +60,16 @@ class NodeThread:
 
 
 class NodeTask:
-    def __init__(self, driver: Driver, links: Sequence[Link], alone: bool) -> None:
-        """`links` are all those of the process, since a long step holds up every one of them."""
+    def __init__(self, driver: Driver, ends: Ends, neighbours: "Sequence[NodeTask]") -> None:
+        """`ends` and `neighbours` are all those of the process, itself included."""
         self.driver = driver
         self.thread = NodeThread(driver.node.context.name) if driver.node.blocking else None
-        self._links = links
-        self._alone = alone
+        self._ends, self._neighbours = ends, neighbours
+        self._links: list[DirectLink | Link] = [*ends.direct_links, *ends.links]
+        self._requests = driver.run()
+        self._early: outcome.Outcome[Request | None] | None = None
+        capacity = min((edge.capacity for edge in ends.edges), default=0)
+        self._flush_ns = min(max(capacity * FLUSH_NS_PER_PACKET, FLUSH_NS), TURN_NS)
         self._woken = False
         self._parked: trio.lowlevel.Task | None = None
         self._sleep = trio.CancelScope()
@@ -71,6 +79,8 @@ class NodeTask:
             inlet.wake = self.wake
         for outlet in driver.outputs.outlets:
             outlet.wake = self.wake
+        self.has_new_work = False
+        """Whether it has been woken from a park, and has not run yet."""
 
     async def call(self, function: Callable[[], Any]) -> Any:
         """Run `start` or `close` where the node's other hooks run."""
@@ -80,31 +90,17 @@ class NodeTask:
         self._woken = True
         if self._parked:
             trio.lowlevel.reschedule(self._parked)
-            self._parked = None
+            self._parked, self.has_new_work = None, True
 
     def stop(self) -> None:
         self.driver.stopping = True
         self._sleep.cancel()
 
     async def drive(self) -> None:
-        driver, links, timer = self.driver, self._links, None
-        requests = driver.run()
-        reply, turn_ends_ns = None, 0
+        reply, timer = None, None
         try:
-            while True:
-                try:
-                    request = requests.send(reply)
-                except StopIteration:
-                    break
-                finally:
-                    reply, self._woken = None, False
-                    for link in links:
-                        link.flush()
-                if request is Pause.PARK and self._woken:
-                    request = Pause.FLUSH
-                if request is Pause.FLUSH and (now_ns := perf_counter_ns()) < turn_ends_ns:
-                    driver.flush_at_ns = now_ns + FLUSH_NS
-                    continue
+            while request := self._next_request(reply):
+                reply = None
                 if request is Pause.PARK:
                     await self._park()
                 elif type(request) is OffLoop:
@@ -115,15 +111,61 @@ class NodeTask:
                     with trio.CancelScope() as self._sleep:
                         await timer.sleep_until(request.until_ns)
                 else:
-                    await trio.lowlevel.checkpoint()
-                now_ns = perf_counter_ns()
-                turn_ends_ns = now_ns + TURN_NS
+                    await self._give_way(request is Pause.MAKE_WAY)
                 # After a wait there is probably a lone packet, which should leave at once.
-                driver.flush_at_ns = now_ns + FLUSH_NS if request is Pause.FLUSH else 0
+                if request is not Pause.FLUSH:
+                    self.driver.flush_at_ns = 0
         finally:
-            requests.close()
+            self._requests.close()
+            self.driver.publish()
             if timer:
                 timer.close()
+
+    def start_early(self) -> None:
+        """Take its next turn now, on the task that brought its input. That saves a pass of trio."""
+        if self.has_new_work:
+            self.has_new_work = False
+            self._early = outcome.capture(self._take_turn, None)
+
+    def _next_request(self, reply: Any) -> Request | None:
+        early, self._early = self._early, None
+        return early.unwrap() if early else self._take_turn(reply)
+
+    def _take_turn(self, reply: Any) -> Request | None:
+        """Run the driver until it has to wait, its turn is up or it has finished."""
+        driver, turn_ends_ns = self.driver, perf_counter_ns() + TURN_NS
+        while True:
+            try:
+                request = self._requests.send(reply)
+            except StopIteration:
+                return None
+            finally:
+                reply, self._woken = None, False
+                for link in self._links:
+                    link.flush()
+                driver.publish()
+            if request is Pause.PARK and self._woken:
+                request = Pause.FLUSH
+            if request is Pause.MAKE_WAY:
+                if self._others_have_new_work():
+                    return request
+            elif request is not Pause.FLUSH:
+                return request
+            now_ns = perf_counter_ns()
+            if request is Pause.FLUSH:
+                driver.flush_at_ns = now_ns + self._flush_ns
+            if now_ns > turn_ends_ns:
+                return request
+
+    def _others_have_new_work(self) -> bool:
+        return len(self._neighbours) > 1 and any(task.has_new_work for task in self._neighbours)
+
+    async def _give_way(self, to_new_work: bool) -> None:
+        """Let others run: with `to_new_work`, until a packet has had time to pass them all."""
+        for _ in self._neighbours:
+            await trio.lowlevel.checkpoint()
+            if not (to_new_work and self._others_have_new_work()):
+                break
 
     async def _park(self) -> None:
         if self._busy_poll_ns:
@@ -131,16 +173,19 @@ class NodeTask:
         if not self._woken:
             self._parked = trio.lowlevel.current_task()
             await trio.lowlevel.wait_task_rescheduled(self._unpark)
+            self.has_new_work = False
 
     def _unpark(self, _: Any) -> trio.lowlevel.Abort:
         self._parked = None
         return trio.lowlevel.Abort.SUCCEEDED
 
     async def _spin(self, until_ns: int) -> None:
-        await trio.lowlevel.checkpoint()
-        while not self._woken and perf_counter_ns() < until_ns:
-            if self._alone:
-                for link in self._links:
-                    link.channel.poll()
-            else:
-                await trio.lowlevel.checkpoint()
+        links = [link for link in self._ends.links if isinstance(link, ReceivingLink)]
+        while not self._woken and (now_ns := perf_counter_ns()) < until_ns:
+            await trio.lowlevel.checkpoint()
+            turn_ends_ns = now_ns + (TURN_NS if len(self._neighbours) == 1 else 0)
+            while not self._woken:
+                for link in links:
+                    link.peek()
+                if perf_counter_ns() > turn_ends_ns:
+                    break

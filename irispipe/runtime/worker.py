@@ -1,5 +1,6 @@
 """The program of a worker process: one line on stdin says where its launcher listens."""
 
+import gc
 import json
 import math
 import os
@@ -29,6 +30,10 @@ async def work(address: str, token: str, nodes: list[str]) -> None:
     channel.dial(address)
 
     def say(message: Message) -> None:
+        if message["kind"] == "ready":
+            # Spares the run full collections of all that was imported, which take tens of ms.
+            gc.freeze()
+            gc.set_threshold(20_000)
         channel.send(pack_value(message))
         channel.poll()
 

@@ -13,8 +13,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-SMALLEST_BYTES = 8192
-
 
 def arena_bytes(capacity_bytes: int) -> int:
     """Leave room for rounding and for kept arrays. Only the pages in use take memory."""
@@ -31,8 +29,6 @@ class ArenaWriter:
 
     def store(self, array: NDArray[Any]) -> int | None:
         nbytes = array.nbytes
-        if nbytes < SMALLEST_BYTES:
-            return None
         # Four sizes per doubling waste at most a fifth, and let unequal packets share slots.
         step = 1 << (nbytes.bit_length() - 3)
         size = -(-nbytes // step) * step
@@ -80,9 +76,9 @@ class ArenaReader:
         loan.offset, loan.end = offset, offset + nbytes
         return slot
 
-    def take_returned(self) -> list[int]:
-        offsets = []
-        while self.returned:
+    def take_returned(self, most: int) -> list[int]:
+        offsets: list[int] = []
+        while self.returned and len(offsets) < most:
             offset = self.returned.popleft().offset
             del self._loans[offset]
             if offset >= self._floor:
@@ -94,7 +90,7 @@ class ArenaReader:
 
     def hand_over(self) -> int:
         """Return the lowest offset that a restarted sender may write to."""
-        self.take_returned()
+        self.take_returned(len(self.returned))
         end = max((loan.end for loan in self._loans.values()), default=0)
         self._floor = -(-end // mmap.PAGESIZE) * mmap.PAGESIZE
         return self._floor

@@ -191,9 +191,13 @@ class Channel:
             self._over = True
             self.on_lost(reason)
 
-    async def serve(self) -> None:
+    async def serve(self, after_input: Callable[[], None] = _ignore) -> None:
+        def drain() -> None:
+            self.poll()
+            after_input()
+
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(serve_socket, self.socket, self.poll)
+            nursery.start_soon(serve_socket, self.socket, drain)
             nursery.start_soon(serve_socket, self.monitor, self.watch)
 
     def close(self, linger_ms: int = 0) -> None:

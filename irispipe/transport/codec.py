@@ -1,73 +1,79 @@
 """Payloads as msgpack-ready data. `docs/wire-format.md` specifies the result."""
 
 import math
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from irispipe.payload import NUMERIC_KINDS, Payload
+from irispipe.payload import Payload
 
 Store = Callable[[NDArray[Any]], int | None]
 """Puts an array in shared memory and returns its offset, or declines."""
 Fetch = Callable[[int, int], NDArray[np.uint8]]
 """Returns the bytes of shared memory at an offset and of a length."""
+SMALLEST_STORED_BYTES = 8192
+
+_NAMES = {dtype: dtype.str for dtype in map(np.dtype, "?bhiqBHIQefdgFDG")}
+_DTYPES = {name: np.dtype(name) for name in _NAMES.values()}
+_DTYPES |= {name.replace("|", "<"): dtype for name, dtype in _DTYPES.items()}
 
 
-def encode_array(array: NDArray[Any], store: Store | None = None) -> list[Any]:
-    offset = store(array) if store else None
-    data = array.tobytes() if offset is None else offset
-    return [_dtype_name(array.dtype), list(array.shape), data]
-
-
-@lru_cache(maxsize=64)
-def _dtype_name(dtype: np.dtype[Any]) -> str:
-    return dtype.str
-
-
-@lru_cache(maxsize=64)
-def _named_dtype(name: str) -> np.dtype[Any]:
-    if not isinstance(name, str) or len(name) > 4 or name[1:2] not in NUMERIC_KINDS:
-        raise ValueError(f'expected an element type such as "<u2", not {name!r:.40}')
-    return np.dtype(name)
+def encode_array(array: NDArray[Any], store: Store | None = None) -> tuple[Any, ...]:
+    offset = store(array) if store and array.nbytes >= SMALLEST_STORED_BYTES else None
+    return _NAMES[array.dtype], array.shape, array.tobytes() if offset is None else offset
 
 
 def decode_array(encoded: Any, fetch: Fetch | None = None) -> NDArray[Any]:
     """View the received bytes. Nothing is allocated, whatever shape is claimed."""
     name, shape, data = encoded
-    dtype = _named_dtype(name)
+    if (dtype := _DTYPES.get(name)) is None:
+        raise ValueError(f'expected a little-endian element type such as "<u2", not {name!r:.40}')
     if fetch and type(data) is int:
         data = fetch(data, math.prod(shape) * dtype.itemsize)
     array: NDArray[Any] = np.frombuffer(data, dtype)
-    if len(shape) == 1 and shape[0] == len(array):
+    if array.shape == shape:
         return array
     if min(shape, default=0) < 0:
         raise ValueError(f"an array can't have the shape {shape}")
     return array.reshape(shape)
 
 
-def encode_payload(payload: Payload, store: Store | None = None) -> dict[str, Any]:
-    values = payload.__dict__
-    encoded = {}
-    for name, kind, _, _ in payload.payload_fields:
-        value = values[name]
-        if kind is np.ndarray and value is not None:
-            value = encode_array(value, store)
-        elif isinstance(value, Payload):
-            value = encode_payload(value, store)
-        encoded[name] = value
-    return encoded
+class Codec:
+    """Turns one type of payload into a list of its fields, and back."""
 
+    def __init__(
+        self, payload_type: type[Payload], store: Store | None = None, fetch: Fetch | None = None
+    ) -> None:
+        self._type, self._store, self._fetch = payload_type, store, fetch
+        fields = payload_type.payload_fields
+        # With two names more it returns a tuple for any number of fields.
+        self._values_of = attrgetter(*(field.name for field in fields), "nbytes", "nbytes")
+        self._arrays = [index for index, field in enumerate(fields) if field.kind is np.ndarray]
+        self._nested = [
+            (index, Codec(field.kind, store, fetch))
+            for index, field in enumerate(fields)
+            if issubclass(field.kind, Payload)
+        ]
 
-def decode_payload(
-    payload_type: type[Payload], encoded: dict[str, Any], fetch: Fetch | None = None
-) -> Payload:
-    for name, kind, _, _ in payload_type.payload_fields:
-        if kind is np.ndarray:
-            if (value := encoded.get(name)) is not None:
-                encoded[name] = decode_array(value, fetch)
-        elif issubclass(kind, Payload) and encoded.get(name) is not None:
-            encoded[name] = decode_payload(kind, encoded[name], fetch)
-    return payload_type(**encoded)
+    def encode(self, payload: Payload) -> list[Any]:
+        *values, _, _ = self._values_of(payload)
+        for index in self._arrays:
+            if (array := values[index]) is not None:
+                values[index] = encode_array(array, self._store)
+        for index, codec in self._nested:
+            if values[index] is not None:
+                values[index] = codec.encode(values[index])
+        return values
+
+    def decode(self, encoded: Sequence[Any]) -> Payload:
+        values = [*encoded]
+        for index in self._arrays:
+            if (array := values[index]) is not None:
+                values[index] = decode_array(array, self._fetch)
+        for index, codec in self._nested:
+            if values[index] is not None:
+                values[index] = codec.decode(values[index])
+        return self._type(*values)

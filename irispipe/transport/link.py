@@ -1,54 +1,82 @@
 """The two ends of an edge between processes. Each message is a msgpack array of items."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from time import perf_counter_ns
+from typing import Any, NamedTuple
 
 import msgpack
+import trio
 
 from irispipe.packet import Packet
 from irispipe.runtime.flow import END, MAX_MARKS_IN_FLIGHT, Inlet, Item, Mark, Outlet
+from irispipe.transport import express
 from irispipe.transport.arena import ArenaReader, ArenaWriter
 from irispipe.transport.channel import Channel
-from irispipe.transport.codec import decode_payload, encode_payload
+from irispipe.transport.codec import Codec
+from irispipe.transport.express import ExpressLane
 
-BATCH_ITEMS = 1024
 BATCH_BYTES = 2**19
+ITEM_BYTES = 512
+"""What an item counts for in a batch beyond its payload, so that a batch has at most 1,024."""
 MAX_ARRAY_ITEMS = 2**16
 """msgpack allocates a list before it reads the items, so longer ones are refused unread."""
+
+
+QUIET_NS = 300_000
+"""A message after this long a pause takes the express lane. In a stream it would gain nothing."""
+
+
+class Shared(NamedTuple):
+    """File descriptors of an edge within one host. The memory is an express lane, then an arena."""
+
+    memory: int
+    doorbell: int
 
 
 class Link:
     """Reports a broken link through `fail`, and ignores its peer from then on."""
 
-    def __init__(self, channel: Channel, fail: Callable[[str], None]) -> None:
+    def __init__(
+        self, channel: Channel, fail: Callable[[str], None], shared: Shared | None
+    ) -> None:
         self.channel = channel
         self._fail = fail
         self._arena: ArenaReader | ArenaWriter | None = None
+        self._lane = ExpressLane(*shared) if shared else None
         self._pack = msgpack.Packer().pack
+        self._broken = False
         channel.on_message = self._receive
         channel.on_lost = self._lost
 
     def flush(self) -> None:
         raise NotImplementedError
 
+    async def serve(self, after_input: Callable[[], None]) -> None:
+        await self.channel.serve(after_input)
+
     def close(self) -> None:
         self.channel.close()
-        if self._arena:
-            self._arena.close()
+        for memory in (self._arena, self._lane):
+            if memory:
+                memory.close()
 
-    def _read(self, item: Sequence[Any]) -> None:
+    def _read(self, items: Sequence[Any]) -> None:
         raise NotImplementedError
 
     def _is_done(self) -> bool:
         raise NotImplementedError
 
     def _receive(self, message: bytes) -> None:
+        if self._broken:
+            return
+        longest = min(len(message), MAX_ARRAY_ITEMS)
         try:
-            longest = min(len(message), MAX_ARRAY_ITEMS)
-            for item in msgpack.unpackb(message, max_array_len=longest, max_map_len=1024):
-                self._read(item)
+            items = msgpack.unpackb(
+                message, use_list=False, max_array_len=longest, max_map_len=1024
+            )
+            self._read(items)
         except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
-            self.channel.on_message = lambda _: None
+            self._broken = True
             self._fail(f"malformed message: {str(error) or type(error).__name__:.300}")
 
     def _lost(self, reason: str) -> None:
@@ -62,59 +90,66 @@ class SendingLink(Link):
         channel: Channel,
         fail: Callable[[str], None],
         outlet: Outlet,
-        arena: int | None = None,
+        shared: Shared | None = None,
     ) -> None:
-        super().__init__(channel, fail)
-        self._outlet = outlet
-        self._arena_fd = arena
+        super().__init__(channel, fail, shared)
+        self._outlet, self._shared = outlet, shared
         self._arena: ArenaWriter | None = None
-        self._batch: list[list[Any]] = []
-        self._batch_bytes = 0
+        self._encode = Codec(outlet.edge.payload_type).encode
+        self._batch: list[tuple[Any, ...]] = []
+        self._batch_bytes = self._messages = self._sent_ns = 0
         self._must_poll = False
         outlet.transmit = self._transmit
         channel.on_open = self._open
 
     def _open(self, welcome: dict[str, Any]) -> None:
-        if self._arena_fd is not None:
-            self._arena = ArenaWriter(self._arena_fd, welcome["arena_floor"])
+        if self._shared:
+            floor = max(welcome["arena_floor"], express.SIZE_BYTES)
+            self._arena = ArenaWriter(self._shared.memory, floor)
+            self._encode = Codec(self._outlet.edge.payload_type, store=self._arena.store).encode
 
-    def _transmit(self, item: Item) -> None:
-        if type(item) is Packet:
-            payload = encode_payload(item.payload, self._arena.store if self._arena else None)
-            times = item.t_ns, item.origin_ns, item.sent_ns
-            self._batch.append(["packet", item.seq, *times, item.source, item.parts, payload])
-            self._batch_bytes += item.payload.nbytes
+    def _transmit(self, it: Item) -> None:
+        if type(it) is Packet:
+            fields = self._encode(it.payload)
+            self._batch.append(
+                ("packet", it.seq, it.t_ns, it.origin_ns, it.sent_ns, it.source, it.parts, fields)
+            )
+            self._batch_bytes += it.payload.nbytes + ITEM_BYTES
         else:
-            assert isinstance(item, Mark)
-            self._batch.append(["mark", item.t_ns, item.origin_ns, item.source, item.gap])
-        if self._batch_bytes >= BATCH_BYTES or len(self._batch) >= BATCH_ITEMS:
+            assert isinstance(it, Mark)
+            self._batch.append(("mark", it.t_ns, it.origin_ns, it.source, it.gap))
+            self._batch_bytes += ITEM_BYTES
+        if self._batch_bytes >= BATCH_BYTES:
             self._send_batch()
 
     def _send_batch(self) -> None:
-        self.channel.send(self._pack(self._batch))
+        message = self._pack(self._batch)
+        self._messages += 1
+        if self._lane:
+            quiet_since_ns, self._sent_ns = self._sent_ns, perf_counter_ns()
+            polled = self._outlet.edge.busy_poll_ns > 0
+            if polled or self._sent_ns - quiet_since_ns > QUIET_NS:
+                self._lane.write(self._messages, message, ring=not polled)
+        self.channel.send(message)
         self._batch.clear()
-        self._batch_bytes = 0
-        self._must_poll = True
+        self._batch_bytes, self._must_poll = 0, True
 
     def flush(self) -> None:
-        while self._batch or self._must_poll:
-            if self._batch:
-                self._send_batch()
-            self._must_poll = False
-            self.channel.poll()
-
-    def _receive(self, message: bytes) -> None:
-        super()._receive(message)
-        if self._batch:  # A credit has let waiting packets go.
+        if self._batch:
             self._send_batch()
+        if self._must_poll:
+            self.channel.poll()
+            self._must_poll = False
 
-    def _read(self, item: Sequence[Any]) -> None:
-        kind, taken, *freed = item
-        if kind != "credit":
-            raise ValueError(f"expected a credit, not {kind!r}")
-        if self._arena:
-            self._arena.release(freed)
-        self._outlet.credit(taken)
+    def _read(self, items: Sequence[Any]) -> None:
+        for kind, taken, *freed in items:
+            if kind != "credit":
+                raise ValueError(f"expected a credit, not {kind!r}")
+            if self._arena:
+                self._arena.release(freed)
+            self._outlet.credit(taken)
+        if self._batch:  # The credit has let waiting packets go.
+            self._send_batch()
 
     def _is_done(self) -> bool:
         return self._outlet.finished
@@ -126,68 +161,97 @@ class ReceivingLink(Link):
         channel: Channel,
         fail: Callable[[str], None],
         inlet: Inlet,
-        arena: int | None = None,
+        shared: Shared | None = None,
         clock_offset: Sequence[int] = (0,),
     ) -> None:
         """`clock_offset[0]` is added to the sender's wall times, and may change at any moment."""
-        super().__init__(channel, fail)
-        self._inlet = inlet
-        self._arena: ArenaReader | None = None if arena is None else ArenaReader(arena)
-        self._fetch = self._arena.fetch if self._arena else None
+        super().__init__(channel, fail, shared)
+        self._inlet, edge = inlet, inlet.edge
+        self._arena: ArenaReader | None = ArenaReader(shared.memory) if shared else None
+        fetch = self._arena.fetch if self._arena else None
+        self._decode = Codec(edge.payload_type, fetch=fetch).decode
         self._clock_offset = clock_offset
-        self._taken: int | None = None
+        self._credited = self._by_socket = self._handled = 0
         self._peer_waits = False
-        edge = inlet.edge
-        self._most_items = 2**62 if edge.delay_ns else 4 * (edge.capacity + MAX_MARKS_IN_FLIGHT)
-        inlet.acknowledge = self._acknowledge
+        self.trusted = True
+        """Whether the sender is irispipe, whose envelopes need no checking."""
+        self._most_items = END if edge.delay_ns else 4 * (edge.capacity + MAX_MARKS_IN_FLIGHT)
         channel.on_hello = self._greet
+        if self._lane:
+            channel.on_message = self._receive_unless_seen
 
     def _greet(self) -> None:
         """Welcome a sender once everything from the one before it has been taken."""
         self._peer_waits = bool(self._inlet.queue)
+        if self._lane:
+            self._lane.clear()
         if not self._peer_waits:
-            self._inlet.count_afresh()
-            self._taken = None
+            self._inlet.taken = self._credited = self._by_socket = self._handled = 0
             edge = self._inlet.edge
-            terms = {"capacity": edge.capacity, "capacity_bytes": edge.capacity_bytes}
+            terms: dict[str, Any] = {"capacity": edge.capacity}
             if self._arena:
                 terms["arena_floor"] = self._arena.hand_over()
             self.channel.welcome(**terms)
 
-    def _acknowledge(self, taken: int) -> None:
-        self._taken = taken
+    async def serve(self, after_input: Callable[[], None]) -> None:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self.channel.serve, after_input)
+            while self._lane:
+                await self._lane.wait_for_ring()
+                self.peek()
+                after_input()
+
+    def peek(self) -> None:
+        """Look for input without waiting."""
+        if not self._lane:
+            self.channel.poll()
+        elif message := self._lane.read(self._handled + 1):
+            self._handled += 1
+            self._receive(message)
+
+    def _receive_unless_seen(self, message: bytes) -> None:
+        self._by_socket += 1
+        if self._by_socket > self._handled:
+            self._handled += 1
+            self._receive(message)
 
     def flush(self) -> None:
-        if self._taken is None:
+        if self._credited == self._inlet.taken:
             return
+        self._credited = self._inlet.taken
         if self._peer_waits:
             self._greet()
         else:
-            freed = self._arena.take_returned()[: MAX_ARRAY_ITEMS - 2] if self._arena else ()
-            self.channel.send(self._pack([["credit", self._taken, *freed]]))
-        self._taken = None
+            freed = self._arena.take_returned(MAX_ARRAY_ITEMS - 2) if self._arena else ()
+            self.channel.send(self._pack([("credit", self._credited, *freed)]))
         self.channel.poll()
 
-    def _read(self, item: Sequence[Any]) -> None:
-        inlet, offset = self._inlet, self._clock_offset[0]
-        if inlet.promised_ns == END:
-            raise ValueError("the stream has ended")
-        if len(inlet.queue) >= self._most_items:
+    def _read(self, items: Sequence[Any]) -> None:
+        inlet, offset, decode = self._inlet, self._clock_offset[0], self._decode
+        port, arrive = inlet.edge.port, inlet.arrive
+        if len(inlet.queue) + len(items) > self._most_items:
             raise ValueError("the sender did not wait for credit")
-        if item[0] == "packet":
-            _, seq, t_ns, origin_ns, sent_ns, source, parts, encoded = item
-            if type(seq + t_ns + origin_ns + sent_ns + source + parts) is not int:
-                raise TypeError("a packet's envelope holds integers")
-            payload = decode_payload(inlet.edge.payload_type, encoded, self._fetch)
-            times = t_ns, origin_ns + offset, sent_ns + offset
-            inlet.arrive(Packet(payload, inlet.edge.port, seq, *times, source, parts))
-        elif item[0] == "mark":
-            _, t_ns, origin_ns, source, gap = item
-            if type(t_ns + origin_ns + source) is not int:
-                raise TypeError("a mark holds integers")
-            inlet.arrive(Mark(t_ns, origin_ns + offset, source, bool(gap)))
-        else:
-            raise ValueError(f"expected a packet or a mark, not {item[0]!r}")
+        for item in items:
+            if inlet.promised_ns == END:
+                raise ValueError("the stream has ended")
+            if item[0] == "packet":
+                _, seq, t_ns, origin_ns, sent_ns, source, parts, fields = item
+                if not self.trusted:
+                    _require_integers(item[1:-1])
+                if offset:
+                    origin_ns, sent_ns = origin_ns + offset, sent_ns + offset
+                arrive(Packet(decode(fields), port, seq, t_ns, origin_ns, sent_ns, source, parts))
+            elif item[0] == "mark":
+                _, t_ns, origin_ns, source, gap = item
+                _require_integers(item[1:-1])
+                arrive(Mark(t_ns, origin_ns + offset, source, bool(gap)))
+            else:
+                raise ValueError(f"expected a packet or a mark, not {item[0]!r}")
 
     def _is_done(self) -> bool:
         return self._inlet.promised_ns == END or self.channel.replaceable
+
+
+def _require_integers(values: Sequence[Any]) -> None:
+    if not all(type(value) is int and value <= END for value in values):
+        raise TypeError(f"expected int64 values, not {values!r:.100}")

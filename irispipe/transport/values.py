@@ -8,9 +8,10 @@ from typing import Any
 import msgpack
 import numpy as np
 
-from irispipe.payload import NUMERIC_KINDS, Payload
+from irispipe.fields import NUMERIC_KINDS
+from irispipe.payload import Payload
 from irispipe.registry import find_class, name_class
-from irispipe.transport.codec import decode_array, decode_payload, encode_array, encode_payload
+from irispipe.transport.codec import Codec, decode_array, encode_array
 
 ARRAY, PATH, TUPLE, PAYLOAD, CLASS = range(5)
 
@@ -27,13 +28,17 @@ def _extend(value: Any) -> Any:
         case np.generic():
             return value.item()
         case np.ndarray() if value.dtype.kind in NUMERIC_KINDS:
-            return msgpack.ExtType(ARRAY, pack_value(encode_array(np.asarray(value, order="C"))))
+            return msgpack.ExtType(
+                ARRAY, pack_value(encode_array(value.astype(value.dtype.newbyteorder("="))))
+            )
         case PurePath():
             return msgpack.ExtType(PATH, pack_value(str(value)))
         case tuple():
             return msgpack.ExtType(TUPLE, pack_value(list(value)))
         case Payload():
-            return msgpack.ExtType(PAYLOAD, pack_value([type(value), encode_payload(value)]))
+            return msgpack.ExtType(
+                PAYLOAD, pack_value([type(value), Codec(type(value)).encode(value)])
+            )
         case type():
             return msgpack.ExtType(CLASS, pack_value(name_class(value)))
         case Mapping():
@@ -60,7 +65,7 @@ def _restore(import_classes: bool, code: int, packed: bytes) -> Any:
     if code == TUPLE:
         return tuple(value)
     if code == PAYLOAD:
-        return decode_payload(*value)
+        return Codec(value[0]).decode(value[1])
     if code == CLASS and import_classes:
         return find_class(value, Path())
     raise ValueError(f"msgpack extension {code} is not allowed here")

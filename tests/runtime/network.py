@@ -37,10 +37,12 @@ class Network:
     def deploy(self, nodes, file="graph.toml"):
         return write_deployment(nodes, {h: {"address": a} for h, a in ADDRESSES.items()}, file)
 
+    def prefix(self, host):
+        shift = ["unshare", "--time", "--monotonic", "86400"] * (host == "far")
+        return ["ip", "netns", "exec", self.spaces[host], *shift]
+
     def run(self, host, file="graph.toml", *options, out=None):
-        prefix = ["ip", "netns", "exec", self.spaces[host]]
-        prefix += ["unshare", "--time", "--monotonic", "86400"] * (host == "far")
-        return Command(file, "--host", host, *options, out=out or host, prefix=prefix)
+        return Command(file, "--host", host, *options, out=out or host, prefix=self.prefix(host))
 
     @contextmanager
     def cut(self):

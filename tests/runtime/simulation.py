@@ -7,7 +7,7 @@ from irispipe.measure.account import Account
 from irispipe.measure.board import Board, Layout
 from irispipe.measure.summary import summarise
 from irispipe.runtime.driver import Driver, OffLoop, Pause, Sleep
-from irispipe.runtime.flow import Inlet, Outlet
+from irispipe.runtime.flow import DirectLink, Inlet, Outlet
 from irispipe.runtime.outputs import Outputs
 
 
@@ -31,8 +31,7 @@ class Simulation:
         inlets = [
             Inlet(e, board.receivers[e.index], board.edge_latency[e.index]) for e in plan.edges
         ]
-        for outlet, inlet in zip(outlets, inlets, strict=True):
-            outlet.transmit, inlet.acknowledge = inlet.arrive, outlet.credit
+        self.links = list(map(DirectLink, outlets, inlets))
         self.nodes, self.tasks = {}, []
         for name, planned in plan.nodes.items():
             node = self.nodes[name] = planned.make(plan.edges, plan.deployment.base)
@@ -67,8 +66,8 @@ class Simulation:
         try:
             request = task.requests.send(task.reply)
         except StopIteration:
-            self.tasks.remove(task)
-            return
+            request = self.tasks.remove(task)
+        task.driver.publish()
         task.reply, task.resume_ns = None, self.now_ns
         if request is Pause.PARK:
             task.resume_ns = None
@@ -77,3 +76,5 @@ class Simulation:
         elif isinstance(request, OffLoop):
             task.reply = request.function()
             task.resume_ns, self.spent_ns = self.read(), 0
+        for link in self.links:
+            link.flush()

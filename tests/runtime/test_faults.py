@@ -1,6 +1,5 @@
 """Nodes that raise, die or freeze; Ctrl-C; restarts. `tests/soak` times these, and repeats them."""
 
-import os
 import signal
 import subprocess
 from pathlib import Path
@@ -32,6 +31,10 @@ def failing(graph, **options):
     return caught.value.result.summary
 
 
+def files_in(folder):
+    return sorted(file.name for file in Path(folder).iterdir())
+
+
 def chain(**keys):
     graph = Graph().add("source", LoggedClock)
     graph.add("middle", Logged, input={"from": "source", "capacity": 8}, **keys)
@@ -61,7 +64,7 @@ def test_a_failure_is_named_and_every_packet_is_still_accounted_for(fault, proce
         (100, arrived, 0, 100 - arrived),
     ]
     assert made - 101 <= 9
-    assert sorted(os.listdir("out")) == ["middle.partial.txt", "sink.txt", "summary.json"]
+    assert files_in("out") == ["middle.partial.txt", "sink.txt", "summary.json"]
     assert len(Path("out/sink.txt").read_text().split()) == arrived
     assert processes == "one" or all(is_gone(node["pid"]) for node in summary["nodes"].values())
 
@@ -101,7 +104,8 @@ def test_a_restarted_source_goes_on_after_a_gap(fault):
     seen = logged("sink")
     ticks = [n for n in seen if n != "gap"]
     assert seen[-51:] == ["gap", *range(100, 150)]
-    assert (seen.count("gap"), ticks) == (2, sorted(set(ticks)))
+    assert ticks == sorted(set(ticks))
+    assert fault == "kill" or seen.count("gap") == 2  # A killed life may have got nothing out.
     assert counts(summary["edges"][0]) == (150, len(ticks), 0, 150 - len(ticks))
     assert summary["nodes"]["keep"]["results"]["intact"] == summary["edges"][1]["delivered"]
     assert len(summary["nodes"]["source"]["restarts"]) == 2
@@ -149,7 +153,7 @@ def test_no_worker_outlives_a_killed_launcher():
         wait_until(lambda: logged("sink"))
         command.process.kill()
     wait_until(lambda: is_gone(pid_of("source")) and is_gone(pid_of("sink")), timeout_s=20)
-    assert os.listdir("out") == ["sink.partial.txt"]
+    assert files_in("out") == ["sink.partial.txt"]
 
 
 def test_two_runs_side_by_side_with_a_long_temporary_path(monkeypatch):
@@ -162,7 +166,7 @@ def test_two_runs_side_by_side_with_a_long_temporary_path(monkeypatch):
     with Command(*options, out="a") as first, Command(*options, out="b") as second:
         assert (first.finish(), second.finish()) == (0, 0)
     assert [c.summary["nodes"]["keep"]["results"]["intact"] for c in (first, second)] == [500, 500]
-    assert not os.listdir(deep)
+    assert not files_in(deep)
 
 
 def test_a_full_disk_and_a_tiny_dev_shm_fail_clearly(root):

@@ -25,20 +25,22 @@ class Edge:
         self.outlet = Outlet(self.plan, self.board.senders[0])
         self.inlet = Inlet(self.plan, self.board.receivers[0], self.board.edge_latency[0])
         self.wire, self.credits, self.taken = deque(), deque(), []
-        self.outlet.transmit, self.inlet.acknowledge = self.wire.append, self.credits.append
+        self.outlet.transmit = self.wire.append
         self.put = 0
 
     def act(self, action, words=1):
         if action == "put" and not self.outlet.blocked:
             payload = Numbers(np.full(words, self.put))
-            self.outlet.put(Packet(payload, "in", self.put, self.put, self.put, 0, 0))
+            self.outlet.put(Packet(payload, "in", self.put, self.put, self.put, 0, 0), 8 * words)
             self.put += 1
         elif action == "mark" and not self.outlet.blocked:
             self.outlet.mark(Mark(self.put, self.put, 0))
         elif action == "carry" and self.wire:
             self.inlet.arrive(self.wire.popleft())
         elif action == "take" and self.inlet.queue:
-            self.taken.append(self.inlet.take())
+            self.taken.append(self.inlet.queue[0])
+            self.inlet.take()
+            self.credits.append(self.inlet.taken)
         elif action == "credit" and self.credits:
             for _ in range(min(words, len(self.credits)) - 1):
                 self.credits.popleft()

@@ -109,8 +109,7 @@ def test_strangers_are_refused_with_the_reason_and_the_right_host_still_joins(ne
 
 def test_without_hosts_nothing_listens_beyond_the_machine(network):
     network.deploy(there_and_back())
-    prefix = ["ip", "netns", "exec", network.spaces["near"]]
-    with Command("graph.toml", "--processes", "each", prefix=prefix):
+    with Command("graph.toml", "--processes", "each", prefix=network.prefix("near")):
         wait_until(lambda: logged("sink"))
         listening = network.do("near", "ss --no-header --listening --numeric --tcp --udp")
     assert all("127.0.0.1:" in line for line in listening.splitlines())

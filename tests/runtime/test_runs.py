@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import threading
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -71,7 +72,7 @@ def test_dropped_packets_are_counted_and_announced(policy, processes):
     ticks = [n for n in seen if n != "gap"]
     assert counts(edge) == (2000, len(ticks), 2000 - len(ticks), 0)
     assert "gap" in seen
-    assert all(b == a + 1 for a, b in zip(seen, seen[1:], strict=False) if "gap" not in (a, b))
+    assert all(b == a + 1 for a, b in pairwise(seen) if "gap" not in (a, b))
     assert ticks[-2:] == [1998, 1999] if policy == "drop-oldest" else ticks[:3] == [0, 1, 2]
 
 

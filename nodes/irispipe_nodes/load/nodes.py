@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +10,9 @@ from numpy.typing import NDArray
 from irispipe import (
     Duration,
     Emit,
+    Facts,
     Input,
+    InputError,
     Node,
     Packet,
     Payload,
@@ -38,6 +41,11 @@ class LoadSource(Source):
     size_bytes: int = setting(64, "Size of each packet's array.", ge=0, le=2**28)
     count: int | None = setting(None, "Number of packets; endless without it.", ge=0)
     rate_hz: float | None = setting(None, "Packets a second; unpaced without it.", gt=1e-6)
+
+    def check(self, upstream: Mapping[str, Facts]) -> Facts:
+        if self.speed != "max" and not self.rate_hz:
+            raise InputError("there is no rate to scale. Set rate_hz.", setting="speed")
+        return {}
 
     def pace(self) -> float | None:
         return (super().pace() or 1.0) if self.rate_hz else None

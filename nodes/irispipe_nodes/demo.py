@@ -1,0 +1,52 @@
+"""`irispipe demo` and `irispipe examples`: the example deployments, run and handed out."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from irispipe.cli import RunOptions, prepare_folder, run_graph, run_options
+
+PIPELINES = {
+    "iris": "IRIS: generated shapes → pixel array → bus → Grove",
+    "ivm": "IVM: a simulated turning camera → 25 ms windows → rotation, flow and intensity",
+}
+
+
+def examples_folder() -> Path:
+    """Return `deployments/`: the checkout's own, or the copy that the wheel carries."""
+    package = Path(__file__).parent
+    return (
+        package.parents[1] / "deployments"
+        if package.parent.name == "nodes"
+        else package / "deployments"
+    )
+
+
+@click.command()
+@run_options
+def demo(options: RunOptions) -> None:
+    """Run both pipelines in real time on generated data, offline."""
+    from irispipe import Graph, InputError
+
+    if options.changes:
+        raise InputError("the demo takes no --set. Change a copy: see `irispipe examples`.")
+    out = prepare_folder(options.out, "demo", options.overwrite)
+    for name, title in PIPELINES.items():
+        click.secho(f"\n{title}\n", bold=True, err=True)
+        graph = Graph.load(examples_folder() / f"{name}-processes.toml")
+        run_graph(graph, replace(options, out=out / name))
+
+
+@click.command()
+@click.argument("folder", type=click.Path(path_type=Path), default="deployments")
+def examples(folder: Path) -> None:
+    """Copy the example deployments to a new folder."""
+    from irispipe import InputError
+
+    if folder.exists():
+        raise InputError(f"{folder} exists. Name a new folder.")
+    private = shutil.ignore_patterns("keys", "runs", "__pycache__")
+    shutil.copytree(examples_folder(), folder, ignore=private, copy_function=shutil.copyfile)
+    click.echo(f"Try: irispipe run {folder / 'ivm.toml'}")

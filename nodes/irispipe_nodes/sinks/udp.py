@@ -1,0 +1,54 @@
+"""`sink.udp`: results for a controller that can't wait."""
+
+import json
+import socket
+
+import numpy as np
+
+from irispipe import InputError, Node, Packet, Payload, setting
+from irispipe_nodes.sinks.csv_file import columns_of
+
+MAX_DATAGRAM_BYTES = 65_507
+
+
+class UdpSink(Node):
+    """Sends each packet as one JSON datagram: `seq`, `t_ns`, and the columns of `sink.csv`.
+
+    UDP never waits and never confirms. The receiver sees loss as a jump in `seq`.
+    """
+
+    inputs = {"in": Payload}
+    port: int = setting(..., "The receiver's UDP port.", ge=1, le=65535)
+    address: str = setting("127.0.0.1", "The receiver's IPv4 address or name.")
+
+    _socket: socket.socket | None = None
+
+    def start(self) -> None:
+        try:
+            self._receiver = (socket.gethostbyname(self.address), self.port)
+        except (OSError, UnicodeError) as error:
+            raise InputError(f"can't resolve {self.address!r}: {error}") from None
+        self._socket = socket.socket(type=socket.SOCK_DGRAM)
+        self.results["datagrams"] = 0
+
+    def on_packet(self, packet: Packet[Payload]) -> None:
+        assert self._socket
+        if packet.payload.nbytes > MAX_DATAGRAM_BYTES:
+            raise _too_large(packet.payload.nbytes)
+        record = {"seq": packet.seq, "t_ns": packet.t_ns, **columns_of(packet.payload)}
+        datagram = json.dumps(record, default=lambda value: np.asarray(value).tolist()).encode()
+        if len(datagram) > MAX_DATAGRAM_BYTES:
+            raise _too_large(len(datagram))
+        self._socket.sendto(datagram, self._receiver)
+        self.results["datagrams"] += 1
+
+    def close(self) -> None:
+        if self._socket:
+            self._socket.close()
+
+
+def _too_large(nbytes: int) -> InputError:
+    return InputError(
+        f"a packet of {nbytes:,} bytes does not fit a datagram of {MAX_DATAGRAM_BYTES:,}. "
+        "Send results this way, and bulk data through zmq.sink."
+    )

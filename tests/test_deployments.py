@@ -1,0 +1,60 @@
+"""The examples that belong to no one sensor. The others are run beside their nodes' tests."""
+
+import json
+import socket
+from pathlib import Path
+
+from click.testing import CliRunner
+
+from irispipe import Graph
+from irispipe.cli.main import main
+from tests.kit import Command, counts
+from tests.runtime.network import ADDRESSES, Network
+
+DEPLOYMENTS = Path(__file__).parents[1] / "deployments"
+
+
+def test_the_demo_leaves_pictures_and_latency_tables():
+    result = CliRunner().invoke(main, ["demo", "--out", "out"])
+    assert result.exit_code == 0, result.output
+    assert result.stderr.count("p99") == 4
+    assert list(Path("out/ivm/intensity").glob("*.png"))
+    summary = json.loads(Path("out/iris/summary.json").read_text())
+    assert summary["nodes"]["scorer"]["results"]["accuracy"] > 0.7
+
+
+def test_the_examples_are_copied_but_never_over_a_folder():
+    assert [CliRunner().invoke(main, ["examples"]).exit_code for _ in range(2)] == [0, 2]
+    assert Graph.load("deployments/ivm.toml").check().nodes
+
+
+def test_the_closed_loop_sends_the_newest_estimates_and_logs_them_all():
+    with socket.socket(type=socket.SOCK_DGRAM) as receiver:
+        receiver.bind(("127.0.0.1", 0))
+        receiver.settimeout(30)
+        graph = Graph.load(DEPLOYMENTS / "closed-loop.toml").set("camera.duration", "1s")
+        result = graph.set("actuator.port", receiver.getsockname()[1]).run()
+        count = result.summary["nodes"]["actuator"]["results"]["datagrams"]
+        sent = [json.loads(receiver.recv(65536)) for _ in range(count)]
+    rows = [row.split(",") for row in (result.out / "log.csv").read_text().splitlines()[1:]]
+    (edge,) = (edge for edge in result.summary["edges"] if edge["to"] == "controller")
+    assert count < len(rows)
+    assert counts(edge) == (len(rows), count, len(rows) - count, 0)
+    assert (sent[-1]["t_end_us"], sent[-1]["wx"]) == (int(rows[-1][1]), float(rows[-1][2]))
+
+
+def test_the_two_hosts_example_gives_the_same_rotation_as_one_process(root):
+    text = (DEPLOYMENTS / "hosts/two-hosts.toml").read_text().replace('"2s"', '"300ms"')
+    for name, address in zip(("rig", "lab"), ADDRESSES.values(), strict=True):
+        text = text.replace(f"{name}:7400", f"{address}:7400")
+    Path("two-hosts.toml").write_text(text)
+    assert CliRunner().invoke(main, ["keys", "rig", "lab"]).exit_code == 0
+    with Network() as network:
+        rig, lab = (
+            Command("two-hosts.toml", "--host", name, out=name, prefix=network.prefix(host))
+            for name, host in (("rig", "near"), ("lab", "far"))
+        )
+        with rig, lab:
+            assert (rig.finish(), lab.finish()) == (0, 0)
+    Graph.load("two-hosts.toml").run(processes="one", out="one")
+    assert Path("lab/rotation.csv").read_bytes() == Path("one/rotation.csv").read_bytes()

@@ -1,0 +1,52 @@
+import mmap
+import os
+
+import numpy as np
+import pytest
+
+from irispipe import system
+from irispipe.transport.arena import ArenaReader, ArenaWriter
+from irispipe.transport.express import ExpressLane
+
+
+@pytest.fixture
+def memory(monkeypatch):
+    monkeypatch.delenv("IRISPIPE_PORTABLE", raising=False)
+    if (fd := system.create_memory(2**20)) is None:
+        pytest.skip("needs Linux")
+    yield fd
+    os.close(fd)
+
+
+def test_a_slot_is_used_again_only_when_its_last_view_has_gone(memory):
+    writer, reader = ArenaWriter(memory, 0), ArenaReader(memory)
+    random, kept, declined = np.random.default_rng(0), {}, 0
+    for n in range(3000):
+        array = np.full(random.integers(1024, 20_000), n)
+        if (offset := writer.store(array)) is None:
+            declined += 1
+        else:
+            kept[n] = np.frombuffer(reader.fetch(offset, array.nbytes), np.int64)[::7][1:]
+        if kept and random.random() < 0.6:
+            del kept[random.choice(list(kept))]
+        writer.release(reader.take_returned(100))
+        assert all((view == number).all() for number, view in kept.items())
+    assert 0 < declined < 2900
+
+
+def test_a_restarted_sender_stays_clear_of_kept_arrays(memory):
+    reader = ArenaReader(memory)
+    kept = reader.fetch(ArenaWriter(memory, 0).store(np.ones(10_000, np.uint8)), 10_000)
+    ArenaWriter(memory, reader.hand_over()).store(np.zeros(10_000, np.uint8))
+    assert kept.all()
+    del kept
+    assert reader.take_returned(100) == []
+
+
+def test_the_express_lane_gives_only_the_next_message_and_only_whole(memory):
+    lane = ExpressLane(memory, -1)
+    lane.write(2, b"second", ring=False)
+    assert (lane.read(1), lane.read(2), lane.read(3)) == (None, b"second", None)
+    with mmap.mmap(memory, 64) as raw:
+        raw[17] ^= 1
+    assert lane.read(2) is None
