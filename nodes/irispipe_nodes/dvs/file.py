@@ -1,27 +1,32 @@
 """`dvs.file`: a recording as a source."""
 
+from contextlib import closing
 from typing import Any
 
-from irispipe import Facts, InputError, InputFile, Source, Yields, setting
+from irispipe import Duration, Facts, InputError, InputPath, Progress, Source, Yields, setting
 from irispipe_nodes.dvs.events import LARGEST_SIDE, Events
-from irispipe_nodes.dvs.pacing import paced
+from irispipe_nodes.dvs.imu import Imu
 from irispipe_nodes.dvs.recording import PACKET_SIZE, Recording
-from irispipe_nodes.recordings.decoder import TimeUnit
+from irispipe_nodes.dvs.triggers import Triggers
+from irispipe_nodes.picture import Picture
+from irispipe_nodes.recordings.decoder import SIDES, TimeUnit
+from irispipe_nodes.recordings.playback import Excerpt, Playback, refuse_long_wait
 
-LONGEST_WAIT_S = 600
+_PORTS = {Events: "events", Imu: "imu", Picture: "frames", Triggers: "triggers"}
 
 
 class EventFile(Source):
-    """Plays a recording: text or CSV with one event a line, or a `.npy` array.
+    """Plays a recording: AEDAT 2, 3.1 or 4, Prophesee RAW or DAT, Event Stream, N-MNIST, HDF5,
+    a ROS bag, `.npy`, `.npz`, text or CSV.
 
-    It is read through once before the run, to find its faults and its size. The results list what
-    had to be assumed.
+    A file that states no sensor size is read through once before the run, to find it. The results
+    list what had to be assumed.
     """
 
-    outputs = {"events": Events}
+    outputs = {port: kind for kind, port in _PORTS.items()}
     blocking = True
 
-    path: InputFile = setting(..., "The recording.")
+    path: InputPath = setting(..., "The recording, a ROS 2 bag's folder, or one with events.txt.")
     width: int | None = setting(
         None, "Sensor width. Default: from the file.", ge=1, le=LARGEST_SIDE
     )
@@ -30,45 +35,81 @@ class EventFile(Source):
         None, 'Order of the columns, such as "x,y,p,t"; "-" skips one. Default: from the file.'
     )
     time_unit: TimeUnit | None = setting(None, "Unit of the times. Default: from the file.")
+    stream: str | None = setting(
+        None, "Part of the name of the topic, stream or array to read, if there are several."
+    )
+    start_time: Duration = setting("0s", "Where to start, counted from the first event.")
+    end_time: Duration | None = setting(None, "Where to end, likewise. Default: with the file.")
+    loop: bool | int = setting(
+        False, "How many times to play it, or true for no end. Time keeps rising."
+    )
     packet_size: int = setting(PACKET_SIZE, "Most events in a packet.", ge=1)
 
     def check(self, upstream: Facts) -> Facts:
+        if self.end_time is not None and self.end_time // 1000 <= self.start_time // 1000:
+            raise InputError("must be later than `start_time`", setting="end_time")
+        if self.loop is not False and self.loop < 1:
+            raise InputError("must be true, false, or a count from 1", setting="loop")
         recording = self._open(self.width, self.height)
-        (width, height), contents = recording.size, recording.contents
-        if (pace := self.pace()) and contents.silence_us / 1e6 / pace > LONGEST_WAIT_S:
-            raise InputError(
-                f"time jumps ahead by {contents.silence_us / 1e6:,.0f} s in {self.path}, and "
-                'playing it would wait that out. Use "max", or correct the times.',
-                setting="speed",
-            )
-        about = {
-            "format": recording.decoder.format,
-            "assumed": recording.assumed,
-            "warnings": recording.warnings,
-            "steps_back": contents.steps_back,
-            "lag_us": contents.lag_us,
-        }
+        (width, height), seen = recording.size, recording.seen
+        if not self.start_time and self.end_time is None:
+            refuse_long_wait(recording, seen.silence_us, self.pace())
+        about = {"assumed": recording.assumed, "lag_us": seen.lag_us}
         return {"width": width, "height": height, "recording": about}
 
     def start(self) -> None:
         facts = self.context.facts or self.check({})
-        about: dict[str, Any] = dict(facts["recording"])
-        self._recording = self._open(facts["width"], facts["height"])
-        self._recording.decoder.compile_kernels()
-        for warning in about.pop("warnings"):
-            self.warn(f"{self.path.name}: {warning}")
-        self.results.update(about, width=facts["width"], height=facts["height"], events=0)
-        # Progress stays behind by the file's own disorder, so that no event is late.
-        self.hold_ns = about["lag_us"] * 1000
+        self._assumed: list[str] = facts["recording"]["assumed"]
+        self._recording = recording = self._open(facts["width"], facts["height"])
+        sides = self.context.connected & SIDES.keys()
+        self.results.update(format=recording.decoder.format, width=facts["width"])
+        self.results.update(height=facts["height"], **dict.fromkeys(["events", *sorted(sides)], 0))
+        recording.compile_kernels(sides)
+        end_us = None if self.end_time is None else self.end_time // 1000
+        excerpt = Excerpt(self.start_time // 1000, end_us)
+        self._playback = Playback(recording, sides, excerpt, self.pace())
+        self._playback.lag_us = facts["recording"]["lag_us"]
 
     def generate(self) -> Yields:
-        for part in paced(self._recording.packets(self.packet_size), self.pace(), self.hold_ns):
-            self.share_done = self._recording.share_done
-            yield part
-            if isinstance(part, Events):
-                self.results["events"] += len(part)
+        playback, laps = self._playback, None if self.loop is True else self.loop or 1
+        with closing(playback.play(self.packet_size, laps)) as parts:
+            for part in parts:
+                self.hold_ns = playback.hold_ns
+                if laps:
+                    self.share_done = (playback.laps_done + self._recording.share_done) / laps
+                yield part
+                if not isinstance(part, Progress):
+                    self.results[_PORTS[type(part)]] += _count(part)
+        for port, what in {"events": "events", **SIDES}.items():
+            if self.results.get(port) == 0:
+                where = " in the stretch played" if self.start_time or self.end_time else ""
+                self.warn(f"{self.path.name} has no {what}{where}.")
+
+    def close(self) -> None:
+        if not hasattr(self, "_playback"):
+            return
+        decoder, seen = self._recording.decoder, self._recording.seen
+        faults = [*decoder.warnings.values(), *seen.faults()]
+        for fault in faults:
+            self.warn(f"{self.path.name}: {fault}")
+        if seen.restarts and self.pace():
+            self.warn("After the clock's restart, the recording was played as fast as possible.")
+        self.results.update(
+            assumed=list(dict.fromkeys([*self._assumed, *decoder.assumed])),
+            steps_back=seen.steps_back,
+            lag_us=self._playback.lag_us,
+        )
 
     def _open(self, width: int | None, height: int | None) -> Recording:
         return Recording(
-            self.path, width=width, height=height, columns=self.columns, time_unit=self.time_unit
+            self.path,
+            width=width,
+            height=height,
+            columns=self.columns,
+            time_unit=self.time_unit,
+            stream=self.stream,
         )
+
+
+def _count(part: Any) -> int:
+    return 1 if isinstance(part, Picture) else len(part if isinstance(part, Events) else part.t_us)

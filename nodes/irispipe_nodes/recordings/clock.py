@@ -18,10 +18,13 @@ class Clock:
     def unwrap(self, counts: NDArray[Any]) -> NDArray[np.int64]:
         """Take integers of any type and byte order. The very first keeps its value and sign."""
         t = counts.astype(np.int64)
+        self.unwrap_in_place(t)
+        return t
+
+    def unwrap_in_place(self, t: NDArray[np.int64]) -> None:
         if len(t):
             _unwrap(t, int(t[0]) if self._now is None else self._now, self._period)
             self._now = int(t[-1])
-        return t
 
 
 @kernel

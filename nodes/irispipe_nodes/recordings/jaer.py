@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from irispipe_nodes.jit import kernel
 from irispipe_nodes.recordings.clock import Clock
+from irispipe_nodes.recordings.decoder import Columns
 
 RECORD = np.dtype([("address", ">u4"), ("t", ">i4")])
-Columns = tuple[NDArray[np.int64], NDArray[np.uint16], NDArray[np.uint16], NDArray[np.uint8]]
 
 
 class Chip(NamedTuple):

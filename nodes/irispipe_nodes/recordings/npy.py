@@ -1,115 +1,97 @@
-"""NumPy's `.npy`: a structured array, or a table of N×4 or 4×N numbers."""
+"""NumPy's `.npy` and `.npz`, streamed: `np.load` would hold an array whole, or map all of it."""
 
 import math
 import tokenize
-from collections.abc import Iterator
+from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
-from pathlib import Path
-from typing import Any, Literal
+from pathlib import PurePosixPath
+from typing import IO, Any
+from zipfile import ZipFile
 
 import numpy as np
 from numpy.lib import format as npy_format
 from numpy.typing import NDArray
 
-from irispipe_nodes.recordings.decoder import Block, Hints
-from irispipe_nodes.recordings.layout import MICROSECOND_DIGITS, SAMPLE_PLACES, SAMPLE_ROWS
-from irispipe_nodes.recordings.table import LATEST_US, Narrower, TableDecoder
+from irispipe_nodes.recordings.arrays import EXPECTED, ArrayDecoder, Table, find_tables, is_wide
 
-BLOCK_ROWS = 65_536
-_EXPECTED = "Save an N×4 array of numbers, or a structured array with the fields t, x, y and p."
+_WIDEST_ROW = 2**10
 
 
-class NpyDecoder(TableDecoder):
-    format = "npy"
+class StoredArray:
+    """An array in a file, which slices along its events. A damaged one raises `ValueError`."""
 
-    def __init__(self, path: Path, hints: Hints) -> None:
-        super().__init__(path, hints)
-        self._read_header()
-        starts = np.linspace(0, max(self._rows - SAMPLE_ROWS, 0), SAMPLE_PLACES).astype(int)
-        rows = np.unique(starts[:, None] + np.arange(min(SAMPLE_ROWS, self._rows)))
-        columns = self._columns()
-        numeric = [column.ndim == 1 and column.dtype.kind in "biuf" for column in columns]
-        sample = np.full((len(rows), len(columns)), np.nan)
-        for place in np.flatnonzero(numeric):
-            sample[:, place] = columns[place][rows]
-        self.lay_out(sample, self._dtype.names, [column.dtype.kind == "f" for column in columns])
-        if not all(numeric[place] for place in self.layout.places):
-            raise self.refuse(f"it holds {self._dtype}. {_EXPECTED}")
-
-    def blocks(self) -> Iterator[Block]:
-        narrower = Narrower(self)
-        for start in range(0, self._rows, BLOCK_ROWS):
-            stop = min(start + BLOCK_ROWS, self._rows)
-            # A fresh mapping for each block keeps the resident memory flat.
-            columns = self._columns()
-            t, x, y, p = (columns[place][start:stop].copy() for place in self.layout.places)
-            place = partial(_place, start)
-            for column in (t, x, y):
-                if column.dtype.kind == "f" and not (finite := np.isfinite(column)).all():
-                    row = int(finite.argmin())
-                    raise self.refuse(f"{place(row)} holds {column[row]}. Remove that row.")
-            x, y = (np.rint(axis) if axis.dtype.kind == "f" else axis for axis in (x, y))
-            t = _microseconds(t, MICROSECOND_DIGITS[self.layout.time_unit])
-            yield narrower.block((t, x, y, p), place, stop / self._rows)
-
-    def _read_header(self) -> None:
-        with self.path.open("rb") as file:
+    def __init__(self, opener: Callable[[], IO[bytes]], stack: ExitStack) -> None:
+        self._opener, self._stack = opener, stack
+        self._files: dict[int, IO[bytes]] = {}
+        with opener() as file:
             try:
                 if npy_format.read_magic(file) == (1, 0):
-                    shape, fortran, self._dtype = npy_format.read_array_header_1_0(file)
+                    self.shape, fortran, self.dtype = npy_format.read_array_header_1_0(file)
                 else:
-                    shape, fortran, self._dtype = npy_format.read_array_header_2_0(file)
+                    self.shape, fortran, self.dtype = npy_format.read_array_header_2_0(file)
             except (ValueError, TypeError, SyntaxError, tokenize.TokenError) as error:
-                raise self.refuse(f"its header is damaged ({error}). {_EXPECTED}") from None
-            self._offset = file.tell()
-        if self._dtype.names and len(shape) == 1:
-            usable = not self._dtype.hasobject and self._dtype.itemsize > 0
+                raise ValueError(f"its header is damaged: {error}") from None
+            self.offset = file.tell()
+        self._wide = is_wide(self.shape)
+        self.rows, *across = (self.shape[::-1] if self._wide else self.shape) or (1,)
+        self._across = math.prod(across)
+        self.row_bytes = self._across * self.dtype.itemsize
+        self.by_column = bool(across) and fortran != self._wide
+        self.usable = (
+            not self.dtype.hasobject and self.rows >= 0 and 0 < self.row_bytes <= _WIDEST_ROW
+        )
+
+    def __getitem__(self, index: slice | tuple[slice, slice]) -> NDArray[Any]:
+        rows = index[1] if isinstance(index, tuple) else index
+        start, count = rows.start, rows.stop - rows.start
+        if self.by_column:
+            columns = range(self._across)
+            table = np.array([self._read(n, n * self.rows + start, count) for n in columns]).T
         else:
-            usable = len(shape) == 2 and self._dtype.kind in "iuf"
-            if usable and shape[0] == 4 and shape[1] != 4:
-                shape, fortran = shape[::-1], not fortran
-            usable = usable and 4 <= shape[1] <= 16
-        if not usable or shape[0] < 0:
-            raise self.refuse(f"it holds {self._dtype} in the shape {shape}. {_EXPECTED}")
-        self._rows, self._row_shape = shape[0], shape[1:]
-        self._order: Literal["C", "F"] = "F" if fortran and self._row_shape else "C"
-        row_bytes = math.prod(self._row_shape) * self._dtype.itemsize
-        present = (self.path.stat().st_size - self._offset) // row_bytes
-        if present < self._rows:
-            problem = f"it is cut off, with room for {present:,} of its {self._rows:,} events."
-            if self._order == "F":
+            table = self._read(0, start * self._across, count * self._across)
+            table = table.reshape(count, self._across) if len(self.shape) == 2 else table
+        return table.T if self._wide else table
+
+    def _read(self, reader: int, start: int, count: int) -> NDArray[Any]:
+        """Each column has a reader of its own, since an archive is slow to seek back in."""
+        if reader not in self._files:
+            self._files[reader] = self._stack.enter_context(self._opener())
+        self._files[reader].seek(self.offset + start * self.dtype.itemsize)
+        data = self._files[reader].read(count * self.dtype.itemsize)
+        return np.frombuffer(data, self.dtype, count)
+
+
+class NpyDecoder(ArrayDecoder):
+    format = "npy"
+
+    def open(self, stack: ExitStack) -> Table:
+        array = StoredArray(partial(self.path.open, "rb"), stack)
+        if not array.usable:
+            raise self.refuse(f"it holds {array.dtype} in the shape {array.shape}. {EXPECTED}")
+        table, present = self.table_of({"": array}), (self.bytes - array.offset) // array.row_bytes
+        if present < table.rows:
+            problem = f"it is cut off, with room for {present:,} of its {table.rows:,} events."
+            if array.by_column:
                 raise self.refuse(f"{problem} It is stored by column, so save it again.")
-            self.warnings["cut"], self._rows = problem.capitalize(), present
-
-    def _columns(self) -> list[NDArray[Any]]:
-        shape = (self._rows, *self._row_shape)
-        array: NDArray[Any] = np.zeros((0, *self._row_shape), self._dtype)
-        if self._rows:
-            mapping = np.memmap(self.path, self._dtype, "r", self._offset, shape, self._order)
-            array = np.asarray(mapping)
-        return [array[name] for name in self._dtype.names] if self._dtype.names else list(array.T)
+            self.warnings["cut"] = problem.capitalize()
+        return table._replace(rows=min(present, table.rows))
 
 
-def _place(start: int, row: int) -> str:
-    return f"row {start + row} (counting from 0)"
+class NpzDecoder(ArrayDecoder):
+    format = "npz"
+    takes = (*ArrayDecoder.takes, "stream")
+    sampled_rows = 2**18
 
-
-def _microseconds(t: NDArray[Any], digits: int) -> NDArray[Any]:
-    """Multiply by 10^digits and round to the nearest, ties to even. What overflows stays huge."""
-    if t.dtype.kind == "f":
-        t = np.clip(t.astype(np.float64), -1e19, 1e19)
-        if digits <= 0:
-            return np.asarray(np.rint(t / 10**-digits))
-        # The fraction is scaled apart, since Unix seconds times 10⁶ would be rounded twice.
-        whole = np.trunc(t)
-        return np.asarray(whole * 10**digits + np.rint((t - whole) * 10**digits))
-    if not digits:
-        return t
-    if t.dtype == np.uint64:
-        t = np.minimum(t, 2**63 - 1)
-    t = t.astype(np.int64)
-    if digits > 0:
-        limit = LATEST_US // 10**digits
-        return np.asarray(np.clip(t, -limit, limit) * 10**digits)
-    whole, rest = np.divmod(t, 10**-digits)
-    return np.asarray(whole + (2 * rest + whole % 2 > 10**-digits))
+    def open(self, stack: ExitStack) -> Table:
+        archive = stack.enter_context(ZipFile(self.path))
+        names = (name for name in archive.namelist() if PurePosixPath(name).suffix == ".npy")
+        found = {name[:-4]: StoredArray(partial(archive.open, name), stack) for name in names}
+        arrays = {name: array for name, array in found.items() if array.usable}
+        tables = find_tables({name: (array.shape, array.dtype) for name, array in arrays.items()})
+        if not tables:
+            raise self.refuse(f"none of its arrays {list(found)} holds events. {EXPECTED}")
+        sides = [arrays.get(name) for name in ("width", "height")]
+        if all(side and side.rows == 1 and side.dtype.kind in "iu" for side in sides):
+            self.size = int(arrays["width"][0:1].item()), int(arrays["height"][0:1].item())
+        return self.table_of({name: arrays[name] for name in tables[self.choose(tables)]})

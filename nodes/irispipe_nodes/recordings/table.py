@@ -1,7 +1,6 @@
 """What text and arrays share: checking columns of numbers and narrowing them to events."""
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,11 +8,9 @@ from numpy.typing import NDArray
 
 from irispipe import InputError
 from irispipe_nodes.dvs.events import LARGEST_SIDE
-from irispipe_nodes.recordings.decoder import Block, Decoder, Hints
+from irispipe_nodes.recordings.decoder import LATEST_US, Block, Decoder
 from irispipe_nodes.recordings.layout import Layout, Sample, find_layout
 
-LATEST_US = 4 * 10**15
-"""Stream time is int64 nanoseconds. This is the year 2096 in Unix time."""
 POLARITIES = "Polarity is 0 and 1, -1 and 1, or false and true."
 OUT_OF_RANGE = "a time is out of range. If it is not in {}, set `time_unit`."
 
@@ -21,16 +18,13 @@ OUT_OF_RANGE = "a time is out of range. If it is not in {}, set `time_unit`."
 class TableDecoder(Decoder):
     """A decoder of rows and columns."""
 
+    takes: tuple[str, ...] = ("columns", "time_unit")
     layout: Layout
-
-    def __init__(self, path: Path, hints: Hints) -> None:
-        super().__init__(path, hints)
-        self._hints = hints
 
     def lay_out(self, sample: Sample, names: Sequence[str] | None, floating: list[bool]) -> None:
         sample = np.where(np.abs(sample) < 1e30, sample, np.nan)
         try:
-            self.layout = find_layout(sample, names, floating, self._hints)
+            self.layout = find_layout(sample, names, floating, self.hints)
         except InputError as error:
             raise self.refuse(str(error)) from None
         self.assumed += self.layout.assumed
@@ -49,7 +43,10 @@ class Narrower:
     def block(
         self, columns: Sequence[NDArray[Any]], place: Callable[[int], str], share_done: float
     ) -> Block:
-        """Take whole numbers for t (in µs), x and y, and any for p. `place` names a row."""
+        """Take whole numbers for t (in µs), x and y, and any for p. `place` names a row.
+
+        The block may keep the very arrays.
+        """
         t, x, y, p = columns
 
         def refuse(wrong: NDArray[np.bool_], problem: str) -> InputError:
@@ -60,7 +57,7 @@ class Narrower:
             problem = OUT_OF_RANGE.format(self._decoder.layout.time_unit)
             raise refuse(~((t > -LATEST_US) & (t < LATEST_US)), problem)
         on = p == 1
-        if not on.all():
+        if p.dtype != bool and not on.all():
             if self._off is None:
                 self._off = -1 if p[on.argmin()] == -1 else 0
             if not (valid := on | (p == self._off)).all():
@@ -76,4 +73,26 @@ class Narrower:
                 f"{LARGEST_SIDE - 1}. The first is in {self._first_left_out}."
             )
             t, x, y, on = t[keep], x[keep], y[keep], on[keep]
-        return Block(t.astype("i8"), x.astype("u2"), y.astype("u2"), on.astype("u1"), share_done)
+        x, y = x.astype("u2", copy=False), y.astype("u2", copy=False)
+        return Block(t.astype("i8", copy=False), x, y, on.view("u1"), share_done)
+
+
+def microseconds(t: NDArray[Any], digits: int) -> NDArray[Any]:
+    """Multiply by 10^digits and round to the nearest, ties to even. What overflows stays huge."""
+    if t.dtype.kind == "f":
+        t = np.clip(t.astype(np.float64), -1e19, 1e19)
+        if digits <= 0:
+            return np.asarray(np.rint(t / 10**-digits))
+        # The fraction is scaled apart, since Unix seconds times 10⁶ would be rounded twice.
+        whole = np.trunc(t)
+        return np.asarray(whole * 10**digits + np.rint((t - whole) * 10**digits))
+    if not digits:
+        return t
+    if t.dtype == np.uint64:
+        t = np.minimum(t, 2**63 - 1)
+    t = t.astype(np.int64)
+    if digits > 0:
+        limit = LATEST_US // 10**digits
+        return np.asarray(np.clip(t, -limit, limit) * 10**digits)
+    whole, rest = np.divmod(t, 10**-digits)
+    return np.asarray(whole + (2 * rest + whole % 2 > 10**-digits))

@@ -7,14 +7,16 @@ import re
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from irispipe import InputError
 from irispipe_nodes.dvs.cells import is_number
-from irispipe_nodes.recordings import text_rows
-from irispipe_nodes.recordings.decoder import Block, Hints
+from irispipe_nodes.recordings import dataset_folder, text_rows
+from irispipe_nodes.recordings.binary import in_threads
+from irispipe_nodes.recordings.decoder import Block, Hints, Side
 from irispipe_nodes.recordings.layout import MICROSECOND_DIGITS, SAMPLE_PLACES, SAMPLE_ROWS
 from irispipe_nodes.recordings.table import POLARITIES, Narrower, TableDecoder
 from irispipe_nodes.recordings.text_head import WORDS, cells_of, read_head
@@ -25,16 +27,23 @@ HEAD_BYTES = 2**16
 _NAMES = ("t", "x", "y", "the polarity")
 
 
+class _Piece(NamedTuple):
+    text: bytes
+    share_done: float
+
+
 class TextDecoder(TableDecoder):
     format = "text"
 
     def __init__(self, path: Path, hints: Hints) -> None:
         super().__init__(path, hints)
-        self._bytes = path.stat().st_size
         with path.open("rb") as file:
             top = file.read(HEAD_BYTES)
         if b"\0" in top:
-            raise self.refuse("it is neither a .npy array nor UTF-8 text. Save it as one of those.")
+            raise self.refuse(
+                "it is neither UTF-8 text nor any of AEDAT 2, 3.1 or 4, RAW, DAT, Event Stream, "
+                "N-MNIST, HDF5, a ROS bag, .npy or .npz. Save it as one of those."
+            )
         body = top.removeprefix(codecs.BOM_UTF8)
         lines = body.splitlines(keepends=True)
         try:
@@ -42,7 +51,7 @@ class TextDecoder(TableDecoder):
         except InputError as error:
             raise self.refuse(str(error)) from None
         self._offset = len(top) - len(body) + sum(map(len, lines[: self._head.lines]))
-        self.size = self._head.size
+        self.size, self.sides = self._head.size, dataset_folder.sides_beside(path)
 
         rows = self._sample_rows()
         columns = [[row[place] for row in rows] for place in range(self._head.cells)]
@@ -53,56 +62,63 @@ class TextDecoder(TableDecoder):
         self._roles = np.full(self._head.cells, text_rows.SKIPPED, np.int64)
         self._roles[list(self.layout.places)] = range(4)
 
-    def compile_kernels(self) -> None:
-        self._parse(b"\n", np.empty((5, 1), np.int64))
-
     def blocks(self) -> Iterator[Block]:
-        narrower, first_line = Narrower(self), self._head.lines + 1
-        table = np.empty((5, (BLOCK_BYTES + HEAD_BYTES) // 8 + 2), np.int64)
-        with self.path.open("rb") as file:
-            file.seek(self._offset)
-            rest = before = b""
-            while text := rest + (fresh := file.read(BLOCK_BYTES)):
-                # A final carriage return waits, since its line feed may come with the next block.
-                end = max(text.rfind(b"\n"), text.rfind(b"\r", 0, -1)) + 1 if fresh else len(text)
-                text, rest = text[:end], text[end:]
-                if len(rest) > HEAD_BYTES:
-                    line = first_line + len(text.splitlines())
-                    raise self.refuse(f"line {line} is too long to be an event.")
-                if not text:
-                    continue
-                if not fresh and self._is_cut(text, before):
+        narrower, first_line, before = Narrower(self), self._head.lines + 1, b""
+        for piece, table, (rows, lines, status, cell) in in_threads(self._parse, self._pieces()):
+            text = piece.text
+            if not text.endswith((b"\n", b"\r")):
+                if len(text) > HEAD_BYTES:
+                    raise self.refuse(f"line {first_line} is too long to be an event.")
+                if self._is_cut(text, before):
                     self.warnings["cut"] = f"It is cut off in line {first_line}, which is left out."
                     return
-                rows, lines, status, cell = self._parse(text, table)
-                if rows:
-                    place = partial(_place, first_line, table[text_rows.LINE])
-                    yield narrower.block(list(table[:4, :rows]), place, file.tell() / self._bytes)
-                first_line, before = first_line + lines, text
-                if status:
-                    line_text = _decode(text.splitlines()[lines])
-                    raise self.refuse(
-                        f"line {first_line}: {self._explain(line_text, status, cell)}"
-                    )
+            if rows:
+                place = partial(_place, first_line, table[text_rows.LINE])
+                columns = [table[0, :rows].copy(), *table[1:4, :rows]]
+                yield narrower.block(columns, place, piece.share_done)
+            first_line, before = first_line + lines, text
+            if status:
+                line_text = _decode(text.splitlines()[lines])
+                raise self.refuse(f"line {first_line}: {self._explain(line_text, status, cell)}")
 
-    def _parse(self, text: bytes, table: NDArray[np.int64]) -> tuple[int, int, int, int]:
+    def side(self, name: str) -> Iterator[Side | int]:
+        return dataset_folder.read_side(self, name, MICROSECOND_DIGITS[self.layout.time_unit])
+
+    def _pieces(self) -> Iterator[_Piece]:
+        """Yield runs of whole lines and last, by itself, a line that has no end or is too long."""
+        with self.path.open("rb") as file:
+            file.seek(self._offset)
+            rest = b""
+            while len(rest) <= HEAD_BYTES and (fresh := file.read(BLOCK_BYTES)):
+                text = rest + fresh
+                # A final carriage return waits, since its line feed may come with the next block.
+                end = max(text.rfind(b"\n"), text.rfind(b"\r", 0, -1)) + 1
+                rest = text[end:]
+                if end:
+                    yield _Piece(text[:end], file.tell() / self.bytes)
+            if rest:
+                yield _Piece(rest.rstrip(b"\r") if len(rest) > HEAD_BYTES else rest, 1.0)
+
+    def _parse(self, piece: _Piece) -> tuple[_Piece, NDArray[np.int64], tuple[int, ...]]:
+        text = piece.text
         if not text.isascii():
             text = _decode(text).encode("ascii", errors="replace")
         data = np.frombuffer(text if text.endswith(b"\n") else text + b"\n", np.uint8)
-        digits = MICROSECOND_DIGITS[self.layout.time_unit]
-        return text_rows.parse_rows(data, ord(self._head.separator), self._roles, digits, table)
+        table = np.empty((5, len(data) // 8 + 1), np.int64)
+        digits, separator = MICROSECOND_DIGITS[self.layout.time_unit], ord(self._head.separator)
+        return piece, table, text_rows.parse_rows(data, separator, self._roles, digits, table)
 
     def _sample_rows(self) -> list[list[str]]:
         """Return whole rows from places all over the file, its two ends included."""
         reach = SAMPLE_ROWS * 128
         lines = []
         with self.path.open("rb") as file:
-            if self._bytes - self._offset <= reach * SAMPLE_PLACES:
+            if self.bytes - self._offset <= reach * SAMPLE_PLACES:
                 file.seek(self._offset)
                 lines = file.read().splitlines()
                 lines = lines[:: 1 + len(lines) // (2 * SAMPLE_PLACES * SAMPLE_ROWS)]
             else:
-                for start in np.linspace(self._offset, self._bytes - reach, SAMPLE_PLACES):
+                for start in np.linspace(self._offset, self.bytes - reach, SAMPLE_PLACES):
                     file.seek(int(start))
                     whole = filter(bytes.strip, file.read(reach).splitlines()[1:-1])
                     lines += itertools.islice(whole, SAMPLE_ROWS)
@@ -122,7 +138,7 @@ class TextDecoder(TableDecoder):
 
     def _is_cut(self, last_line: bytes, before: bytes) -> bool:
         """Tell whether a line with no end lacks cells, or digits of a time in its last cell."""
-        if not before or last_line.endswith(b"\r"):
+        if not before:
             return False
         cells, above = (
             cells_of(_decode(line).rstrip("-+"), self._head.separator)

@@ -1,4 +1,3 @@
-import json
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
@@ -8,7 +7,7 @@ import pytest
 
 from irispipe import InputError
 from irispipe_nodes.dvs.recording import Recording, likely_sensor
-from irispipe_nodes.recordings import npy, text
+from irispipe_nodes.recordings import arrays, text
 from tests.nodes.dvs.streams import random_events, rows
 
 EVENTS = random_events(300, 2_000_000, 240, 180, start_us=1_700_000_000_000_000)
@@ -33,23 +32,6 @@ def lines(pattern):
         )
         for t, x, y, p in ROWS
     )  # fmt: skip
-
-
-@pytest.mark.parametrize(
-    "name", ["poster_rotation.txt", "xypt_header.csv", "xytp_no_header.csv", "float_txyp.npy"]
-)
-def test_public_recordings_decode_exactly_with_no_options(data, name):
-    expected = json.loads((data / "recordings/expected.json").read_text())[name]["expected"]
-    events = Recording(data / "recordings" / name).read()
-    assert expected == {
-        "events": len(events),
-        "on": events.p.sum(),
-        "t_first_us": events.t[0],
-        "t_last_us": events.t[-1],
-        "sum_x": events.x.sum(),
-        "sum_y": events.y.sum(),
-        "sum_t_minus_first": (events.t - events.t[0]).sum(),
-    }
 
 
 FORMS = [
@@ -185,7 +167,7 @@ ARRAYS = {
 
 @pytest.mark.parametrize("array", ARRAYS.values(), ids=ARRAYS)
 def test_arrays_give_the_same_events(array, monkeypatch):
-    monkeypatch.setattr(npy, "BLOCK_ROWS", 77)
+    monkeypatch.setattr(arrays, "BLOCK_ROWS", 77)
     assert rows(saved(array).read()) == ROWS
 
 

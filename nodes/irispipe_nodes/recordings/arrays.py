@@ -1,0 +1,120 @@
+"""What `.npy`, `.npz` and HDF5 share: events as a table of numbers, read a block at a time."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from irispipe_nodes.recordings.clock import Clock
+from irispipe_nodes.recordings.decoder import BLOCK_EVENTS, Block, Hints
+from irispipe_nodes.recordings.layout import MICROSECOND_DIGITS, SAMPLE_PLACES, SAMPLE_ROWS, role_of
+from irispipe_nodes.recordings.table import Narrower, TableDecoder, microseconds
+
+BLOCK_ROWS = BLOCK_EVENTS
+EXPECTED = "Save an N×4 array of numbers, or arrays or fields named t, x, y and p."
+Shapes = Mapping[str, tuple[tuple[int, ...], np.dtype[Any]]]
+"""The shape and type of each array in a file, by its path there."""
+
+
+class Table(NamedTuple):
+    rows: int
+    names: Sequence[str] | None
+    read: Callable[[int, int], Sequence[NDArray[Any]]]
+    """Returns the columns from one row up to another. Asked for rows in rising order."""
+
+
+class ArrayDecoder(TableDecoder):
+    sampled_rows: int | None = None
+    """How far in to look for a sample, where skipping ahead is slow."""
+    offset_us = 0
+
+    def __init__(self, path: Path, hints: Hints) -> None:
+        super().__init__(path, hints)
+        with self.parsing("it"), ExitStack() as stack:
+            rows, names, read = self.open(stack)
+            reach = min(rows, self.sampled_rows or rows)
+            step = max((reach - SAMPLE_ROWS) // (SAMPLE_PLACES - 1), SAMPLE_ROWS)
+            parts = [read(at, min(at + SAMPLE_ROWS, rows)) for at in range(0, reach or 1, step)]
+        columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
+        numeric = [column.ndim == 1 and column.dtype.kind in "biuf" for column in columns]
+        sample = np.full((len(columns[0]), len(columns)), np.nan)
+        with np.errstate(invalid="ignore"):
+            for place in np.flatnonzero(numeric):
+                sample[:, place] = columns[place]
+        self.lay_out(sample, names, [column.dtype.kind == "f" for column in columns])
+        if not all(numeric[place] for place in self.layout.places):
+            raise self.refuse(f"not all of its columns are numbers. {EXPECTED}")
+
+    def open(self, stack: ExitStack) -> Table:
+        raise NotImplementedError
+
+    def table_of(self, arrays: Mapping[str, Any]) -> Table:
+        """Join columns, or take apart one array. Each has a `shape` and `dtype`, and slices."""
+        first, *others = arrays.values()
+        shape, names = first.shape, first.dtype.names
+        if others:
+            if len(lengths := {array.shape for array in arrays.values()}) > 1:
+                raise self.refuse(f"{list(arrays)} differ in length ({lengths}). Save them again.")
+            names = [path.rpartition("/")[2] for path in arrays]
+            return Table(shape[0], names, lambda a, b: [array[a:b] for array in arrays.values()])
+        if names and len(shape) == 1:
+            return Table(shape[0], names, lambda a, b: list(map(first[a:b].__getitem__, names)))
+        if len(shape) == 2 and first.dtype.kind in "iuf":
+            if is_wide(shape):
+                return Table(shape[1], None, lambda a, b: list(first[:, a:b]))
+            if 4 <= shape[1] <= 16:
+                return Table(shape[0], None, lambda a, b: list(first[a:b].T))
+        raise self.refuse(f"it holds {first.dtype} in the shape {shape}. {EXPECTED}")
+
+    def blocks(self) -> Iterator[Block]:
+        narrower, clock, unit = Narrower(self), Clock(), self.layout.time_unit
+        with self.parsing("it"), ExitStack() as stack:
+            rows, _, read = self.open(stack)
+            for start in range(0, rows, BLOCK_ROWS):
+                columns = read(start, stop := min(start + BLOCK_ROWS, rows))
+                t, x, y, p = (np.ascontiguousarray(columns[at]) for at in self.layout.places)
+                place = partial(_place, start)
+                for column in (t, x, y):
+                    if column.dtype.kind == "f" and not (finite := np.isfinite(column)).all():
+                        row = int(finite.argmin())
+                        raise self.refuse(f"{place(row)} holds {column[row]}. Remove that row.")
+                x, y = (np.rint(axis) if axis.dtype.kind == "f" else axis for axis in (x, y))
+                if t.dtype.kind in "iu" and t.itemsize == 4:
+                    t = clock.unwrap(t)
+                t = microseconds(t, MICROSECOND_DIGITS[unit])
+                block = narrower.block((t, x, y, p), place, stop / rows)
+                yield block._replace(t=block.t + self.offset_us) if self.offset_us else block
+
+
+def find_tables(shapes: Shapes) -> dict[str, list[str]]:
+    """Return what may be events: a folder's arrays named as columns, or else single arrays."""
+    folders: dict[str, list[str]] = {}
+    for path, (shape, dtype) in shapes.items():
+        folder, _, name = path.rpartition("/")
+        if len(shape) == 1 and not dtype.names and role_of(name):
+            folders.setdefault(folder or "/", []).append(path)
+    tables = {}
+    for folder, paths in folders.items():
+        if across := [path for path in paths if role_of(path.rpartition("/")[2]) == "x"]:
+            # Another array of times, as of frames, is no column. One that is merely short is.
+            alike = [path for path in paths if shapes[path][0] == shapes[across[0]][0]]
+            tables[folder] = alike if len(alike) >= 4 else paths
+    single = [
+        path
+        for path, (shape, dtype) in shapes.items()
+        if {"x", "y"} <= set(map(role_of, dtype.names or ())) or (len(shape) == 2 and 4 in shape)
+    ]
+    named = [path for path in single if "event" in path.lower() or shapes[path][1].names]
+    return tables | {path: [path] for path in (named if named or tables else single)}
+
+
+def is_wide(shape: tuple[int, ...]) -> bool:
+    return len(shape) == 2 and shape[0] == 4 != shape[1]
+
+
+def _place(start: int, row: int) -> str:
+    return f"row {start + row} (counting from 0)"

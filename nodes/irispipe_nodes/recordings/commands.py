@@ -1,0 +1,119 @@
+"""`irispipe info` and `irispipe convert`."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from irispipe_nodes.dvs.events import Events
+    from irispipe_nodes.dvs.recording import Recording
+
+FILE = click.Path(path_type=Path)
+
+
+def reading_options(command: Callable[..., None]) -> Callable[..., None]:
+    options = [
+        click.option("--width", type=int, help="Sensor width. Default: from the file."),
+        click.option("--height", type=int, help="Sensor height, likewise."),
+        click.option("--columns", help='Order of the columns, such as "x,y,p,t"; "-" skips one.'),
+        click.option(
+            "--time-unit", type=click.Choice(["s", "ms", "us", "ns"]), help="Unit of the times."
+        ),
+        click.option("--stream", help="Part of the name of the topic, stream or array to read."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@click.command()
+@click.argument("path", metavar="RECORDING", type=FILE)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON alone.")
+@reading_options
+def info(path: Path, as_json: bool, **options: Any) -> None:
+    """Say what a recording holds, what had to be assumed, and what is wrong with it."""
+    import json
+
+    from irispipe_nodes.dvs.recording import Recording
+
+    recording = Recording(path, **options)
+    contents, (width, height) = recording.contents, recording.size
+    about: dict[str, Any] = {"format": recording.decoder.format, "width": width, "height": height}
+    for key in ("events", "on", "t_first_us", "t_last_us", "steps_back", "restarts", "outside"):
+        about[key] = getattr(contents, key)
+    about |= _count_sides(recording)
+    about |= {"assumed": recording.assumed, "warnings": recording.warnings}
+    if as_json:
+        click.echo(json.dumps(about))
+    else:
+        for label, text in _rows(about):
+            click.echo(f"{label:<10}{text}")
+    _warn(path, recording.warnings)
+
+
+@click.command()
+@click.argument("source", metavar="IN", type=FILE)
+@click.argument("target", metavar="OUT", type=FILE)
+@click.option("--overwrite", is_flag=True, help="Replace OUT if it exists.")
+@reading_options
+def convert(source: Path, target: Path, overwrite: bool, **options: Any) -> None:
+    """Write a recording's events as .npy, .csv, .h5, .aedat4 or .raw (EVT 3).
+
+    Times and order stay as stored. The .npy is a structured array with the fields t, x, y and p.
+    """
+    from irispipe import InputError
+    from irispipe_nodes.dvs.recording import Recording
+    from irispipe_nodes.recordings import writers
+    from irispipe_nodes.recordings.decoder import SIDES
+
+    recording = Recording(source, **options)
+    if target.exists() and target.samefile(recording.decoder.path):
+        raise InputError(f"{target} is the recording itself. Choose another name.")
+    writers.writer_for(target, overwrite)
+    remarks = writers.write(target, _with_progress(recording), recording.size, overwrite)
+    if sides := [what for name, what in SIDES.items() if name in recording.decoder.sides]:
+        remarks.append(f"Only events are written, not any {' or '.join(sides)}.")
+    for remark in [*recording.assumed, *remarks]:
+        click.echo(remark, err=True)
+    _warn(source, recording.warnings)
+    click.echo(f"Wrote {recording.contents.events:,} events to {target}.", err=True)
+
+
+def _with_progress(recording: "Recording") -> Iterator["Events"]:
+    import sys
+
+    with click.progressbar(length=1000, file=sys.stderr, hidden=not sys.stderr.isatty()) as bar:
+        for events in recording.packets():
+            yield events
+            bar.update(round(1000 * recording.share_done) - bar.pos)
+
+
+def _count_sides(recording: "Recording") -> dict[str, int]:
+    return {
+        "imu_samples": sum(len(part.t_us) for part in recording.imu()),
+        "frames": sum(1 for _ in recording.frames()),
+        "triggers": sum(len(part.t_us) for part in recording.triggers()),
+    }
+
+
+def _rows(about: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    yield "Format", about["format"]
+    yield "Sensor", "{width}×{height}".format(**about)
+    yield "Events", "{events:,}, of which {on:,} are ON".format(**about)
+    if about["events"]:
+        span_s = (about["t_last_us"] - about["t_first_us"]) / 1e6
+        steady = span_s > 0 and not about["restarts"]
+        rate = f" ({span_s:,.6g} s, {about['events'] / span_s:,.0f} events/s)" if steady else ""
+        yield "Time", "{t_first_us} to {t_last_us} µs".format(**about) + rate
+    for label, key in (("IMU", "imu_samples"), ("Frames", "frames"), ("Triggers", "triggers")):
+        if about[key]:
+            yield label, f"{about[key]:,}" + " samples" * (label == "IMU")
+    for assumption in about["assumed"]:
+        yield "Assumed", assumption
+
+
+def _warn(path: Path, warnings: list[str]) -> None:
+    for warning in warnings:
+        click.echo(f"Warning: {path}: {warning}", err=True)
