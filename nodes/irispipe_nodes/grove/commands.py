@@ -27,11 +27,32 @@ def grove() -> None:
     type=click.Path(dir_okay=False, path_type=Path),
     help="The model file to write.",
 )
-@click.option("--method", metavar="NAME", help="paper, the default, is the paper's voting Grove.")
+@click.option(
+    "--method",
+    metavar="NAME",
+    help="cells, the default, is the most accurate; diagonal is the cheapest good one; paper is "
+    "the paper's Grove.",
+)
 @click.option("--classes", metavar="A,B", default="", help="Only these, by name or number.")
-@click.option("--ferns", type=int, help="Number of ferns.  [default: 40]")
-@click.option("--tests", type=int, help="Tests in each fern.  [default: 8]")
-@click.option("--seed", type=click.IntRange(min=0), help="For the random tests.  [default: 0]")
+@click.option("--seed", type=click.IntRange(min=0), help="For every random draw.  [default: 0]")
+@click.option("--table-kb", type=float, help="cells: the most for its tables.  [default: 1000]")
+@click.option(
+    "--margin",
+    type=float,
+    help="cells: the lead, in nats, that an early verdict needs. More reads more pixels.  "
+    "[default: 2 for 50,000 images, more for fewer]",
+)
+@click.option("--epochs", type=int, help="cells, diagonal: passes over the images.")
+@click.option(
+    "--flip/--no-flip",
+    default=None,
+    help="cells, diagonal: whether a mirrored image has the same class.  [default: find out]",
+)
+@click.option("--tests", type=int, help="diagonal, paper: tests in each fern.  [default: 8]")
+@click.option("--ferns", type=int, help="paper: number of ferns.  [default: 40]")
+@click.option("--forest", is_flag=True, default=None, help="paper: let tests share pixels.")
+@click.option("--sampling", metavar="uniform|brief", help="paper: where the tests lie.")
+@click.option("--rule", metavar="vote|bayes", help="paper: how the ferns are combined.")
 @click.option("--overwrite", is_flag=True, help="Replace MODEL if it exists.")
 def train(data: str, out: Path, classes: str, overwrite: bool, **options: Any) -> None:
     """Train a model on DATA. Of a CIFAR-10 folder it reads the training batches."""
@@ -47,11 +68,13 @@ def train(data: str, out: Path, classes: str, overwrite: bool, **options: Any) -
     given = {name: value for name, value in options.items() if value is not None}
     model = Model.train(load_dataset(data, "train").select(split_names(classes)), **given)
     model.save(out)
-    header = model.header
+    header, costs = model.header, model.costs
     click.echo(
-        f"Wrote {out}: method {header.method}, {model.costs.table_bytes:,} bytes of tables, "
-        f"from {header.training_images:,} images of {header.width}×{header.height} in "
-        f"{len(header.classes)} classes ({list_names(header.classes)})."
+        f"Wrote {out}: method {header.method}, from {header.training_images:,} images of "
+        f"{header.width}×{header.height} in {len(header.classes)} classes "
+        f"({list_names(header.classes)}).\nIt takes {costs.table_bytes:,} bytes of tables, "
+        f"{costs.working_bytes:,} of working memory and at most {costs.worst_cycles:,} cycles a "
+        "frame."
     )
 
 
@@ -67,6 +90,7 @@ def evaluate(model: Path, data: str, as_json: bool, options: RunOptions) -> None
     are left out. The run's folder gets verdicts.csv, with a row per frame.
     """
     from irispipe import Graph
+    from irispipe_nodes.grove.method import Costs
 
     graph = Graph("grove-eval")
     graph.add("emitter", "iris.emitter", data=data, classes=_shared_classes(model, data))
@@ -75,12 +99,13 @@ def evaluate(model: Path, data: str, as_json: bool, options: RunOptions) -> None
     graph.add("scorer", "grove.scorer", input=["voter", "emitter.labels"])
     graph.add("verdicts", "sink.csv", input="scorer")
     nodes = run_graph(graph, options).summary["nodes"]
-    figures = nodes["scorer"]["results"] | {"table_bytes": nodes["voter"]["results"]["table_bytes"]}
+    costs = {name: nodes["voter"]["results"][name] for name in Costs._fields}
+    figures = nodes["scorer"]["results"] | costs
     if as_json:
         click.echo(json.dumps(figures))
         return
     for name, value in figures.items():
-        click.echo(f"{name:<12} {value:.4f}" if isinstance(value, float) else f"{name:<12} {value}")
+        click.echo(f"{name:<14} {value:.4f}" if isinstance(value, float) else f"{name:<14} {value}")
 
 
 def _shared_classes(model_path: Path, source: str) -> list[str]:

@@ -12,14 +12,16 @@ import pydantic
 from numpy.typing import NDArray
 
 from irispipe import InputError
+from irispipe_nodes.grove.cells import Cells
+from irispipe_nodes.grove.diagonal import Diagonal
 from irispipe_nodes.grove.method import Classifier, Costs, Examples, Method, Task
 from irispipe_nodes.grove.paper import Paper
 from irispipe_nodes.iris.dataset import Category, Dataset, list_names
 from irispipe_nodes.iris.sensor import Sensor
 from irispipe_nodes.iris.sources import read_npz
 
-METHODS: Mapping[str, type[Method]] = {"paper": Paper}
-DEFAULT_METHOD = "paper"
+METHODS: Mapping[str, type[Method]] = {"cells": Cells, "diagonal": Diagonal, "paper": Paper}
+DEFAULT_METHOD = "cells"
 VERSION = 1
 MAX_SIDE = 16_384
 _HEADER = "irispipe_grove"
@@ -31,7 +33,7 @@ class Header(pydantic.BaseModel):
 
     version: int = VERSION
     method: str
-    options: dict[str, Any] = {}
+    options: dict[str, Any]
     width: int = pydantic.Field(gt=0, le=MAX_SIDE)
     height: int = pydantic.Field(gt=0, le=MAX_SIDE)
     classes: list[Category] = pydantic.Field(min_length=2)
@@ -159,7 +161,7 @@ class Model:
         return self.classifier.costs
 
     def classify(self, data: Dataset) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """Show `data` to an ideal sensor. Return each verdict's label, and the addresses it took."""
+        """Show `data` to an ideal sensor. Return the verdicts' labels and addresses read."""
         self.header.check_sensor(*data.size)
         sensor, tally, pixels = Sensor(data.white), self.classifier.tally(), self.header.task.pixels
         step, verdicts = max(1, 2**16 // pixels), []

@@ -74,7 +74,7 @@ class Paper(Method):
         if self.rule == "vote":
             votes = [fern.argmax(axis=1) for fern in chances]
             return Ferns(task, pairs, np.array(votes, np.min_scalar_type(task.classes - 1)))
-        # Eq. 3 in fixed point: as large as the paper's floats, but the sum is the same in any order.
+        # Eq. 3 in fixed point: as large as the paper's floats, but any order gives one sum.
         scores = [np.rint(np.log(fern) * _UNITS_PER_NAT).astype(np.int32) for fern in chances]
         return Ferns(task, pairs, np.array(scores))
 

@@ -47,7 +47,7 @@ class Voter(Node):
 
     model: ModelSource = setting(
         doc="A file from `irispipe grove train`, or a table of that command's arguments to train "
-        'before the run, such as { data = "builtin:shapes", seed = 1 }.'
+        'before the run, such as { data = "builtin:shapes", method = "paper" }.'
     )
 
     def check(self, upstream: Mapping[str, Facts]) -> Facts:

@@ -38,7 +38,19 @@ def test_a_model_trained_on_some_classes_is_evaluated_on_those():
 def test_train_replaces_a_file_only_when_asked_and_never_its_data():
     np.savez("data.npz", images=np.ones((2, 8, 8)), labels=[0, 1])
     Path("model").write_text("earlier")
-    train = ("train", "data.npz", "--ferns", "3", "--tests", "2", "--seed", "9", "--out")
+    train = (
+        "train",
+        "data.npz",
+        "--method",
+        "paper",
+        "--ferns",
+        "3",
+        "--tests",
+        "2",
+        "--seed",
+        "9",
+        "--out",
+    )
     with pytest.raises(InputError, match="--overwrite"):
         invoke(*train, "model")
     assert Path("model").read_text() == "earlier"

@@ -15,7 +15,7 @@ DATA = Dataset.from_arrays(IMAGES, LABELS)
 
 
 def test_each_leaf_votes_by_equation_1():
-    grove = Model.train(DATA, ferns=8, tests=4).classifier
+    grove = Model.train(DATA, "paper", ferns=8, tests=4).classifier
     assert sorted(grove.pairs.ravel()) == list(range(64))
     leaves = reference.leaves(IMAGES, grove.pairs)
     for fern, leaf in np.ndindex(8, 16):
@@ -26,7 +26,7 @@ def test_each_leaf_votes_by_equation_1():
 
 def test_the_file_depends_on_the_seed_alone_and_loads_back():
     for name, seed in (("a", 1), ("b", 1), ("c", 2)):
-        model = Model.train(DATA, seed=seed, ferns=4)
+        model = Model.train(DATA, "paper", seed=seed, ferns=4)
         model.save(name)
     assert Path("a").read_bytes() == Path("b").read_bytes() != Path("c").read_bytes()
     loaded = Model.load("c")
@@ -39,14 +39,14 @@ def test_the_file_depends_on_the_seed_alone_and_loads_back():
     [
         (DATA, {}, "need 640 pixels, but the images have 64. Set ferns to 4"),
         (DATA, {"ferns": 1, "tests": 17}, "1 to 16 tests"),
-        (DATA, {"method": "oak"}, "Choose from: paper"),
+        (DATA, {"method": "oak"}, "Choose from: cells, diagonal, paper"),
         (DATA.select(["1"]), {}, "two classes"),
         (DATA.select(count=250), {}, "no image is of class 2"),
     ],
 )
 def test_impossible_training_is_refused(data, options, message):
     with pytest.raises(InputError, match=message):
-        Model.train(data, **options)
+        Model.train(data, **{"method": "paper"} | options)
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ def test_impossible_training_is_refused(data, options, message):
     ],
 )
 def test_a_damaged_model_is_refused(name, change, message):
-    Model.train(DATA, ferns=4).save("model.npz")
+    Model.train(DATA, "paper", ferns=4).save("model.npz")
     with np.load("model.npz") as archive:
         arrays = dict(archive)
     np.savez("model.npz", **arrays | {name: change(arrays[name])})

@@ -15,6 +15,7 @@ from irispipe_nodes.iris.sources import SHAPES, load_dataset
 from tests.benchmarks.iris_accuracy import TASKS, stream_task
 
 ROOT = Path(__file__).parents[3]
+PAPER = {"data": SHAPES, "method": "paper"}
 
 
 def deployment(name="iris", **settings):
@@ -48,7 +49,7 @@ def test_a_lossy_edge_never_gives_a_wrong_verdict_marked_complete():
         graph.add("emitter", "iris.emitter", data=SHAPES, count=40, packet_size=700)
         graph.add("slow", "load.delay", input={"from": "emitter"} | edge, service=service)
         graph.add("arbiter", "aer.arbiter", input="slow")
-        graph.add("voter", "grove.voter", input="arbiter", model={"data": SHAPES})
+        graph.add("voter", "grove.voter", input="arbiter", model=PAPER)
         graph.collect("voter")
         result = graph.run()
         dropped = sum(edge["dropped"] for edge in result.summary["edges"])
@@ -66,7 +67,7 @@ def test_a_frame_cut_off_by_the_end_is_incomplete():
     data = load_dataset(SHAPES)
     graph = Graph("cut")
     graph.feed("sensor", Sensor(data.white).expose(data.images[:2])[:1100].split(300))
-    graph.add("voter", "grove.voter", input="sensor", model={"data": SHAPES})
+    graph.add("voter", "grove.voter", input="sensor", model=PAPER)
     graph.collect("voter")
     result = graph.run()
     assert Verdicts.merge(result.outputs["voter"]).complete.tolist() == [True, False]
@@ -89,7 +90,7 @@ def test_the_scorer_joins_by_frame_and_counts_what_is_missing_as_wrong():
 
 def test_a_model_for_another_sensor_is_refused_before_the_run():
     np.savez("small.npz", images=np.ones((2, 28, 30)), labels=[0, 1])
-    Model.train(load_dataset("small.npz")).save("small.grove")
+    Model.train(load_dataset("small.npz"), "paper").save("small.grove")
     with pytest.raises(InputError, match=r"(?s)model.*30×28 sensor.*32×32.*grove train"):
         deployment(voter_model=Path("small.grove").absolute()).check()
     with pytest.raises(InputError, match="no option 'fern'"):

@@ -19,7 +19,7 @@ def scene(classes=3, ferns=10, tests=4, frames=100):
     """Few gray levels and random labels, so that pixels and votes often tie."""
     images = np.random.default_rng(classes).integers(0, 5, (frames, 10, 12))
     data = Dataset.from_arrays(images, np.arange(frames) % classes * 10)
-    model = Model.train(data, ferns=ferns, tests=tests)
+    model = Model.train(data, "paper", ferns=ferns, tests=tests)
     return images, model, Sensor(data.white).expose(data.images)
 
 

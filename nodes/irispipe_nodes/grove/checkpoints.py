@@ -1,0 +1,142 @@
+"""A trained model of cells, which judges a frame at a few checkpoints until it is sure enough."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from irispipe_nodes.grove.lanes import LANES, sum_rows, whole_lanes
+from irispipe_nodes.grove.method import UNDECIDED, Arrays, Costs, Task
+from irispipe_nodes.grove.patterns import Lattice, find_leads, list_rows, receive
+from irispipe_nodes.jit import kernel
+
+_CYCLES_PER_CELL = 50
+"""To sort four leads (22), name their leaf (22) and list its row (6)."""
+
+
+class Checkpoints:
+    """A class's score at a checkpoint is half its last, plus an entry for each cell."""
+
+    def __init__(self, task: Task, lattice: Lattice, scores: NDArray[Any], exits: NDArray[Any]):
+        self.task, self.lattice, self.bands = task, lattice, lattice.bands()
+        self.table = np.concatenate([scores.ravel(), np.zeros(LANES - 1, np.int8)])
+        self.scores = self.table[: scores.size].reshape(scores.shape)
+        """Checkpoints × rows × classes."""
+        self.exits = np.ascontiguousarray(exits)
+        """By checkpoint: the addresses before it, and the lead over the runner-up that decides."""
+
+    @classmethod
+    def load(cls, task: Task, arrays: Arrays) -> Self:
+        shapes, regions, scores, exits = (
+            arrays[name] for name in ("shapes", "regions", "scores", "exits")
+        )
+        if (shapes.dtype, regions.dtype, scores.dtype, exits.dtype) != ("u1", "u1", "i1", "i8"):
+            raise ValueError("its tables are of the wrong types")
+        if shapes.shape[1:] != (4, 2) or len(shapes) > 8 or not 0 < regions.item() <= 8:
+            raise ValueError("its cells or regions are impossible")
+        lattice, count = Lattice(task, shapes, regions.item()), len(exits)
+        expected = (count, lattice.rows, task.classes), (count, 2)
+        if not scores.size or (scores.shape, exits.shape) != expected:
+            raise ValueError("its tables differ in shape")
+        times = exits[:, 0]
+        if times.min() < 1 or times.max() > task.pixels or (np.diff(times) <= 0).any():
+            raise ValueError("its checkpoints are out of order, or outside the frame")
+        if exits[-1, 1] != 0:
+            raise ValueError("its last checkpoint doesn't decide")
+        return cls(task, lattice, scores, exits)
+
+    def to_arrays(self) -> Arrays:
+        shapes, regions = self.lattice.shapes, np.array(self.lattice.regions, np.uint8)
+        return {"shapes": shapes, "regions": regions, "scores": self.scores, "exits": self.exits}
+
+    @property
+    def costs(self) -> Costs:
+        lattice, classes, tally = self.lattice, self.task.classes, self.tally()
+        blocks = lattice.height * lattice.width
+        per_address = 7 if blocks == self.task.pixels else 14
+        per_checkpoint = 8 * blocks + lattice.cells * (_CYCLES_PER_CELL + 2 * classes) + 5 * classes
+        return Costs(
+            sum(array.nbytes for array in tally.constants),
+            sum(array.nbytes for array in tally.variables),
+            2 * blocks + per_address * int(self.exits[-1, 0]) + per_checkpoint * len(self.exits),
+        )
+
+    def tally(self) -> "CellTally":
+        return CellTally(self)
+
+
+class CellTally:
+    """What has fired so far, and room to judge it."""
+
+    def __init__(self, model: Checkpoints) -> None:
+        lattice = model.lattice
+        blocks = lattice.height * lattice.width
+        self._sizes = lattice.height, model.task.classes
+        self._received = 0
+        self.constants = lattice.sensor, lattice.geometry, model.bands, model.table, model.exits
+        self.variables = (
+            np.zeros(blocks, np.uint32),
+            np.zeros(blocks, np.int64),
+            np.zeros(blocks, np.int16),
+            np.zeros(blocks, np.uint8),
+            np.zeros(lattice.cells, np.uint16),
+            np.zeros(whole_lanes(model.task.classes), np.int32),
+        )
+
+    def reset(self) -> None:
+        self._received = 0
+
+    def read(self, addresses: NDArray[np.uint32]) -> tuple[int, int]:
+        count, winner = _classify(
+            addresses, self._received, *self._sizes, *self.constants, *self.variables
+        )
+        self._received += count
+        return count, winner
+
+
+@kernel
+def _classify(
+    addresses: NDArray[np.uint32],
+    received: int,
+    height: int,
+    classes: int,
+    sensor: NDArray[np.int64],
+    geometry: NDArray[np.int64],
+    bands: NDArray[np.uint16],
+    table: NDArray[np.int8],
+    exits: NDArray[np.int64],
+    counts: NDArray[np.uint32],
+    rank_sums: NDArray[np.int64],
+    leads: NDArray[np.int16],
+    leaves: NDArray[np.uint8],
+    rows: NDArray[np.uint16],
+    totals: NDArray[np.int32],
+) -> tuple[int, int]:
+    """Read on from a frame's first `received` addresses. A tie goes to the lowest class."""
+    if received == 0:
+        counts[:] = 0
+        rank_sums[:] = 0
+        totals[:] = 0
+    read, size = 0, (len(table) - LANES + 1) // len(exits)
+    for checkpoint in range(len(exits)):
+        due, margin = exits[checkpoint, 0] - received, exits[checkpoint, 1]
+        if due <= 0:
+            continue
+        receive(addresses[read:due], received + read, sensor, counts, rank_sums)
+        if due > len(addresses):
+            break
+        read = due
+        find_leads(received + read, sensor, counts, rank_sums, leads)
+        length = list_rows(leads, geometry, bands, height, leaves, rows)
+        for index in range(len(totals)):
+            totals[index] >>= 1
+        for lane in range(0, classes, LANES):
+            sum_rows(table[checkpoint * size :], classes, rows, length, lane, totals)
+        leader, runner_up = 0, -(2**31)
+        for index in range(1, classes):
+            runner_up = max(runner_up, min(totals[index], totals[leader]))
+            if totals[index] > totals[leader]:
+                leader = index
+        if totals[leader] - runner_up >= margin:
+            return read, leader
+    return len(addresses), UNDECIDED

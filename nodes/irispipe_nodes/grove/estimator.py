@@ -1,0 +1,130 @@
+"""The classifiers in scikit-learn's style, for notebooks. scikit-learn itself is not needed."""
+
+import math
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from irispipe import InputError
+from irispipe_nodes.grove.model import DEFAULT_METHOD, Model
+from irispipe_nodes.iris.dataset import Dataset
+
+
+@dataclass(eq=False)
+class GroveClassifier:
+    """Classifies images by the order in which an ideal sensor's pixels would fire.
+
+    The parameters are the options of `irispipe grove train`; None leaves the method's default.
+    After `fit`, `model_` is the trained model and `classes_` holds the labels.
+    """
+
+    method: str = DEFAULT_METHOD
+    shape: tuple[int, ...] | None = None
+    """Of one image, if images come as flat rows. Square gray ones need none."""
+    seed: int = 0
+    table_kb: float | None = None
+    margin: float | None = None
+    epochs: int | None = None
+    flip: bool | None = None
+    tests: int | None = None
+    ferns: int | None = None
+    forest: bool | None = None
+    sampling: str | None = None
+    rule: str | None = None
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Learn from gray or colour images, and labels that are whole numbers or text."""
+        data, labels = Dataset.from_arrays(self._images(X), y), np.asarray(y)
+        options = {
+            name: value.item() if isinstance(value, np.generic) else value
+            for name, value in self.get_params().items()
+            if value is not None and name != "shape"
+        }
+        self.model_ = Model.train(data, **options)
+        numbers, examples = np.unique(data.labels, return_index=True)
+        is_one_hot = labels.size > len(data.labels)
+        self.classes_: NDArray[Any] = numbers if is_one_hot else labels.ravel()[examples]
+        return self
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """Return the verdicts that the voter would give, early exit included."""
+        labels, _ = self._classify(X)
+        numbers = [category.number for category in self.model_.header.classes]
+        return self.classes_[np.searchsorted(numbers, labels)]
+
+    def pixels_read(self, X: ArrayLike) -> NDArray[np.float64]:
+        """Return the share of each image's pixels that fire before its verdict."""
+        return self._classify(X)[1] / self.model_.header.task.pixels
+
+    def score(self, X: ArrayLike, y: ArrayLike) -> float:
+        """Return the accuracy."""
+        verdicts, truth = self.predict(X), np.asarray(y)
+        if truth.ndim == 2 and min(truth.shape) > 1:
+            truth = truth.argmax(axis=1)
+        if truth.size != len(verdicts):
+            raise InputError(f"there are {len(verdicts)} images, but {truth.size} labels")
+        return float(np.mean(verdicts == truth.ravel()))
+
+    def save(self, path: str | Path) -> None:
+        """Write a model file, for `grove.voter` or `load`."""
+        self._trained().save(path)
+
+    @classmethod
+    def load(cls, path: str | Path) -> Self:
+        """Read a model file. Its labels are numbers, unless its classes have only names."""
+        model = Model.load(path)
+        header = model.header
+        estimator = cls(header.method, seed=header.seed).set_params(**header.options)
+        numbered = all(str(number) in names for number, names in header.classes)
+        labels = [number if numbered else names[0] for number, names in header.classes]
+        estimator.model_, estimator.classes_ = model, np.array(labels)
+        return estimator
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def set_params(self, **params: Any) -> Self:
+        known = self.get_params()
+        if unknown := [name for name in params if name not in known]:
+            raise InputError(f"unknown parameter {unknown[0]!r}. Choose from: {', '.join(known)}.")
+        vars(self).update(params)
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags
+
+        return Tags(
+            "classifier",
+            TargetTags(required=True),
+            classifier_tags=ClassifierTags(),
+            input_tags=InputTags(three_d_array=True, positive_only=True),
+        )
+
+    def _trained(self) -> Model:
+        if not hasattr(self, "model_"):
+            raise InputError("this classifier is not trained yet. Call fit first.")
+        return self.model_
+
+    def _classify(self, X: ArrayLike) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        model = self._trained()
+        images = self._images(X, (model.header.height, model.header.width))
+        return model.classify(Dataset.from_arrays(images, np.zeros(len(images))))
+
+    def _images(self, X: ArrayLike, trained_on: tuple[int, int] | None = None) -> NDArray[Any]:
+        try:
+            images = np.atleast_1d(X)
+        except ValueError:
+            raise InputError("the images differ in size. Crop or resize them to one.") from None
+        if images.ndim != 2:
+            return images
+        length = images.shape[1]
+        shape = self.shape or trained_on or (math.isqrt(length),) * 2
+        if math.prod(shape) != length:
+            raise InputError(
+                f"each row has {length} values, which don't make an image of shape {shape}. Give "
+                "count × height × width (image[None] for just one), or set shape=(height, width)."
+            )
+        return images.reshape(len(images), *shape)
