@@ -21,15 +21,20 @@ _STATE = np.dtype(
 )
 
 
+def service_time_ns(rate_hz: float) -> Fraction:
+    return (10**9 / Fraction(str(rate_hz))).limit_denominator(2**60)
+
+
 class Bus:
-    """First come, first served, with a queue that has no limit.
+    """First come, first served, with a queue that has no limit: the case of `Link` in which an
+    event's fate is known as it arrives, so that nothing is held or copied.
 
     The service time is a fraction and the clock is integer, so no error builds up at any rate or
     any distance from time zero.
     """
 
     def __init__(self, rate_hz: float) -> None:
-        self.service_ns = (10**9 / Fraction(str(rate_hz))).limit_denominator(2**60)
+        self.service_ns = service_time_ns(rate_hz)
         whole_ns, parts = divmod(self.service_ns.numerator, self.service_ns.denominator)
         self._service = (whole_ns, parts, self.service_ns.denominator)
         self._state = np.zeros(1, _STATE)
@@ -55,10 +60,14 @@ class Bus:
         offered_ns = newest_ns - self._first_ns
         return {
             "events": self.events,
+            "delivered": self.events,
+            "dropped": 0,
+            "loss": 0.0 if self.events else None,
             "load": float(busy_ns / open_ns) if self.events else None,
             "offered_load": float(busy_ns / offered_ns) if offered_ns else None,
             "wait_mean_ns": wait_sum_ns / self.events if self.events else None,
             "wait_max_ns": wait_max_ns if self.events else None,
+            "inversions": 0,
             "unordered": unordered,
         }
 

@@ -36,6 +36,9 @@ class Columns(Payload):
         return len(self.t_ns)
 
     def __getitem__(self, rows: slice | NDArray[Any]) -> Self:
+        if isinstance(rows, slice) and rows.step is None:  # A run of valid rows needs no checks.
+            views = {name: column[rows] for name, column in self.columns().items()}
+            return self.unchecked(vars(self) | views, sum(v.nbytes for v in views.values()))
         picked = {name: freeze(column[rows]) for name, column in self.columns().items()}
         return type(self)(**self.values() | picked)
 

@@ -47,13 +47,18 @@ class Dataset:
         white *= channels.shape[1]
         # Section 5.2: gray is R + G + B.
         gray = channels.sum(axis=1, dtype=np.uint16 if white < 2**16 else np.uint32)
-        numbers, classes = _number_labels(np.asarray(labels), len(gray))
+        numbers, classes = number_labels(np.asarray(labels), len(gray))
         return cls(freeze(np.ascontiguousarray(gray)), white, numbers, classes)
 
     @property
     def size(self) -> tuple[int, int]:
         """Width and height."""
         return self.images.shape[2], self.images.shape[1]
+
+    def named(self, names: Sequence[str]) -> Self:
+        """Give the classes 0, 1, 2… these names."""
+        classes = [Category(number, [names[number], *known]) for number, known in self.classes]
+        return replace(self, classes=classes)
 
     def select(self, classes: Sequence[str] | None = None, count: int | None = None) -> Self:
         """Keep the named classes, and of those the first `count` images."""
@@ -125,7 +130,7 @@ def _scale(images: NDArray[Any], factor: float, dtype: type[np.generic]) -> NDAr
     return levels
 
 
-def _number_labels(labels: NDArray[Any], count: int) -> tuple[NDArray[np.int64], list[Category]]:
+def number_labels(labels: NDArray[Any], count: int) -> tuple[NDArray[np.int64], list[Category]]:
     if labels.shape in ((count, 1), (1, count)):
         labels = labels.ravel()
     elif labels.ndim == 2 and np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all():

@@ -1,14 +1,34 @@
 """The `iris.emitter` node."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from irispipe import Duration, Facts, InputError, Progress, Source, Yields, setting
+from irispipe import (
+    Duration,
+    Emit,
+    Facts,
+    Input,
+    InputError,
+    Packet,
+    Progress,
+    Source,
+    Yields,
+    freeze,
+    setting,
+)
+from irispipe_nodes.dvs.events import Bin
+from irispipe_nodes.grove.verdicts import Verdicts
 from irispipe_nodes.iris.dataset import Dataset
-from irispipe_nodes.iris.firings import Firings, Labels
-from irispipe_nodes.iris.sensor import DYNAMIC_RANGE, EXPOSURE_NS, Sensor
+from irispipe_nodes.iris.firings import Exposures, Firings, Labels
+from irispipe_nodes.iris.light import check_same_size, light_of
+from irispipe_nodes.iris.noise import Noise
+from irispipe_nodes.iris.reset import EarlyReset
+from irispipe_nodes.iris.sensor import EXPOSURE_NS, THRESHOLD, Sensor, white_time_ns
 from irispipe_nodes.iris.sources import SHAPES, ClassNames, DataPath, Split, load_dataset
+from irispipe_nodes.picture import Picture
 
 _BLOCK = 65_536
 """Addresses worked out at a time: enough to hide Python's cost, and few enough to stay in cache."""
@@ -17,29 +37,41 @@ _PACED_SPAN_NS = 500_000
 
 
 class Emitter(Source):
-    """An intensity-ranking sensor that is shown one labelled image per exposure.
+    """An intensity-ranking sensor that is shown a data set, or another node's pictures.
 
     Each pixel fires once, at a time inversely proportional to its light. The true classes leave
-    by a port of their own, so that a classifier never sees them.
+    by a port of their own, so that a classifier never sees them. Verdicts that come back over a
+    feedback edge end each exposure early.
     """
 
-    outputs = {"firings": Firings, "labels": Labels}
+    inputs = {
+        "pictures": Input(Picture | Bin, optional=True),
+        "verdicts": Input(Verdicts, optional=True),
+    }
+    outputs = {"firings": Firings, "labels": Labels, "exposures": Exposures}
     hold_ns = 0
 
-    data: DataPath = setting(
-        doc=f'An .npz of images and labels, a CIFAR-10 batch or its folder, or "{SHAPES}".'
+    data: DataPath | None = setting(
+        None, f'Labelled images: CIFAR-10, MNIST, an .npz, a folder per class, or "{SHAPES}".'
     )
-    split: Split = setting("test", "Which part of a CIFAR-10 folder or of the shapes to show.")
+    split: Split = setting("test", "Which part to show, of data that has both.")
     classes: ClassNames = setting([], "Show only these classes, by name or number.")
     count: int | None = setting(None, "Stop after this many images.", gt=0)
+    light: float = setting(
+        1.0, "Light level. At 1, white gives 512 photoelectrons per µs.", ge=1e-9, le=1e9
+    )
+    threshold: float = setting(THRESHOLD, "Photoelectrons at which a pixel fires.", ge=1, le=1e9)
     exposure: Duration = setting(
         f"{EXPOSURE_NS // 10**6}ms",
-        "The frame period. What has not fired by then is flushed.",
+        "The exposure limit, when the remaining pixels are flushed. Also the frame period.",
         gt=0,
     )
-    white_time: Duration | None = setting(
-        None, f"When a white pixel fires; by default 1/{DYNAMIC_RANGE} of the exposure.", gt=0
+    gain_noise: float = setting(
+        0.0, "Fixed-pattern noise: the pixels' relative standard deviation in gain.", ge=0, le=1
     )
+    shot_noise: bool = setting(False, "Let photoelectrons arrive at random.")
+    bits: int | None = setting(None, "Keep this many top bits, and randomise the rest.", ge=0)
+    seed: int = setting(0, "Chooses the noise.", ge=0)
     packet_size: int | None = setting(
         None,
         f"The most addresses in a packet; by default {_BLOCK}, or a quarter frame when paced.",
@@ -47,59 +79,132 @@ class Emitter(Source):
     )
 
     def check(self, upstream: Mapping[str, Facts]) -> Facts:
-        if self.white_time and self.white_time >= self.exposure:
+        if (white_ns := white_time_ns(self.light, self.threshold)) >= self.exposure:
             raise InputError(
-                "no pixel would fire: make white_time shorter than exposure", setting="white_time"
+                f"no pixel would fire, as white takes {white_ns / 1e6:g} ms and the exposure is "
+                f"{self.exposure / 1e6:g} ms. Raise light or exposure, or lower threshold."
             )
+        if "delay_ns" not in upstream.get("verdicts", {"delay_ns": 0}):
+            raise InputError(
+                'verdicts must come as feedback: { from = "voter", delay = "10us" }',
+                setting="input",
+            )
+        facts = {"early_reset": "verdicts" in upstream}
+        if "pictures" in upstream:
+            self._check_no_data()
+            return {**upstream["pictures"], **facts}
         data = self._load()
-        if len(data.images) * self.exposure >= 2**62:
-            raise InputError("the run would last over a century; shorten it", setting="exposure")
+        if len(data.images) * self.exposure >= 2**61:
+            raise InputError("the run would last for decades; shorten it", setting="exposure")
         width, height = data.size
-        return {"width": width, "height": height, "classes": [list(c) for c in data.classes]}
+        classes = [list(category) for category in data.classes]
+        return {"width": width, "height": height, "classes": classes, **facts}
+
+    def _check_no_data(self) -> None:
+        for name in ("data", "classes", "count"):
+            if getattr(self, name):
+                raise InputError("the input's pictures are the light; remove this", setting=name)
+        if "labels" in self.context.connected:
+            raise InputError("pictures carry no labels. Take those from iris.shutter.")
 
     def _load(self) -> Dataset:
+        if self.data is None:
+            raise InputError(f'it needs light: add data = "{SHAPES}", or pictures as its input')
         return load_dataset(self.data, self.split).select(self.classes, self.count)
 
+    def _sensor(self, white: int) -> Sensor:
+        electrons = self.threshold if self.shot_noise else None
+        noise = Noise(self.gain_noise, electrons, self.bits, self.seed)
+        return Sensor(white, self.exposure, white_time_ns(self.light, self.threshold), noise)
+
     def start(self) -> None:
-        self._data = self._load()
-        white_ns = self.white_time or self.exposure / DYNAMIC_RANGE
-        self._sensor = Sensor(self._data.white, self.exposure, white_ns)
-        self._sensor.expose(self._data.images[:1])
+        feedback = self.context.upstream.get("verdicts")
+        self._reset = EarlyReset(feedback["delay_ns"], self.exposure) if feedback else None
+        self._data = None if "pictures" in self.context.upstream else self._load()
+        self._shape: tuple[int, ...] | None = None
+        self._free_ns, self._sent_ns, self._dim = -(2**62), 0, 0
         self.results.update(frames=0, addresses=0)
-        images, dark = self._data.images, self._sensor.dark
-        if dark and (dim := np.count_nonzero(images <= dark) - np.count_nonzero(images == 0)):
-            self.warn(
-                f"{dim:,} of {images.size:,} pixels are lit but too dim to fire, so they are "
-                "flushed in address order. A shorter white_time would rank them."
-            )
+        if self._data is None:
+            self._sensor(255).expose(light_of(Picture(0, np.ones((2, 2), np.uint8)))[0][None])
+        else:
+            self._sensor(self._data.white).expose(self._data.images[:1])
 
     def generate(self) -> Yields:
-        images = self._data.images
-        pixels, pace = images[0].size, self.pace()
-        size = self.packet_size or (min(_BLOCK, -(-pixels // 4)) if pace else _BLOCK)
-        span_ns = max(1, int(_PACED_SPAN_NS * pace)) if pace else None
-        step = max(1, max(size, _BLOCK) // pixels)
-        now_ns = 0
-        yield Progress(now_ns)
+        assert self._data is not None
+        images, sensor = self._data.images, self._sensor(self._data.white)
+        step = 1 if self._reset else max(1, max(self.packet_size or 0, _BLOCK) // images[0].size)
+        yield Progress(0)
         for first in range(0, len(images), step):
-            block = self._sensor.expose(images[first : first + step], first, first * self.exposure)
-            start = 0
-            while start < len(block):
-                stop = min(start + size, len(block))
-                if span_ns:
-                    oldest_ns = int(block.t_ns[start])
-                    yield from map(Progress, range(now_ns + 2 * span_ns, oldest_ns, 2 * span_ns))
-                    stop = min(stop, int(block.t_ns.searchsorted(oldest_ns + span_ns)))
-                    now_ns = int(block.t_ns[stop - 1])
-                yield from self._send(block[start:stop])
-                start = stop
+            yield from self._show(sensor, images[first : first + step], 0)
+            self.share_done = self.results["frames"] / len(images)
 
-    def _send(self, firings: Firings) -> Yields:
-        begun, reached = self.results["frames"], int(firings.frame[-1]) + 1
-        if reached > begun and "labels" in self.context.connected:
-            t_ns = np.full(reached - begun, firings.t_ns[0])
-            frames = np.arange(begun, reached, dtype=np.uint32)
-            yield Labels(t_ns, frames, self._data.labels[begun:reached])
-        self.results.update(frames=reached, addresses=self.results["addresses"] + len(firings))
-        self.share_done = self.results["addresses"] / self._data.images.size
-        yield firings
+    def on_packet(self, packet: Packet[Picture | Bin | Verdicts]) -> Yields:
+        if isinstance(packet.payload, Verdicts):
+            assert self._reset is not None
+            self._reset.hear(packet.payload)
+            return
+        levels, white = light_of(packet.payload)
+        self._shape = self._shape or levels.shape
+        check_same_size(self._shape, levels.shape, packet.t_ns)
+        if packet.t_ns < self._free_ns:
+            self.warn("pictures came during an exposure and waited for it. Shorten `exposure`.")
+        yield from self._show(self._sensor(white), levels[None], packet.t_ns)
+        yield Progress(self._free_ns)
+
+    def on_gap(self, port: str) -> None:
+        if port == "pictures":
+            self.warn("data was lost upstream; frames count only the pictures that arrived")
+
+    def close(self) -> None:
+        if getattr(self, "_dim", 0):
+            self.warn(
+                f"{self._dim:,} pixels were lit but too dim to fire within the exposure, which "
+                "leaves them in address order. More light or a longer exposure would rank them."
+            )
+
+    def _show(self, sensor: Sensor, images: NDArray[Any], earliest_ns: int) -> Yields:
+        """Expose images one after another. Under early reset there is one."""
+        first, start_ns = self.results["frames"], max(earliest_ns, self._free_ns)
+        block = sensor.expose(images, first, start_ns)
+        if sensor.dark:
+            self._dim += np.count_nonzero(images <= sensor.dark) - np.count_nonzero(images == 0)
+        frames = np.arange(first, first + len(images), dtype=np.uint32)
+        starts = start_ns + self.exposure * np.arange(len(images))
+        if self._reset:
+            for step in self._reset.expose(block, start_ns):
+                yield from [step] if isinstance(step, Progress) else self._send(step, starts, first)
+            self._free_ns, fired = self._reset.end_ns, self._reset.fired
+            self.results.update(self._reset.report())
+        else:
+            self._free_ns, fired = start_ns + len(images) * self.exposure, images[0].size
+            yield from self._send(block, starts, first)
+        if "exposures" in self.context.connected:
+            ends, counts = np.append(starts[1:], self._free_ns), np.full(len(frames), fired)
+            yield Exposures(ends, frames, starts, counts, sensor.white_ns, self.exposure)
+
+    def _send(self, block: Firings, starts: NDArray[np.int64], first: int) -> Yields:
+        """Cut firings into packets. `starts` are those of the frames from `first` on."""
+        pace = self.pace() if self._data else None
+        quarter = -(-block.width * block.height // 4)
+        size = self.packet_size or (min(_BLOCK, quarter) if pace else _BLOCK)
+        start = 0
+        while start < len(block):
+            stop, oldest_ns = min(start + size, len(block)), block.t_ns.item(start)
+            if pace:
+                span_ns = max(1, int(_PACED_SPAN_NS * pace))
+                silence = range(self._sent_ns + 2 * span_ns, oldest_ns, 2 * span_ns)
+                yield from map(Progress, () if self._reset else silence)
+                stop = min(stop, int(block.t_ns.searchsorted(oldest_ns + span_ns)))
+                self._sent_ns = block.t_ns.item(stop - 1)
+            yield from self._begin(block.frame.item(stop - 1) + 1, starts, first, oldest_ns)
+            self.results["addresses"] += stop - start
+            yield block[start:stop]
+            start = stop
+
+    def _begin(self, reached: int, starts: NDArray[np.int64], first: int, now_ns: int) -> Yields:
+        """Count the frames before `reached` as begun, and send the labels of those that are new."""
+        begun, self.results["frames"] = self.results["frames"], reached
+        if reached > begun and self._data and "labels" in self.context.connected:
+            frames = freeze(np.arange(begun, reached, dtype=np.uint32))
+            labels = Labels(starts[frames - first], frames, self._data.labels[begun:reached])
+            yield Emit(labels, t_ns=now_ns)

@@ -15,6 +15,8 @@ class Firings(Columns):
     """The exposure's number, from 0."""
     width: int
     height: int
+    resets: bool = False
+    """True under early reset: a new frame withdraws the addresses that still wait for the bus."""
 
     def validate(self) -> None:
         super().validate()
@@ -27,3 +29,16 @@ class Labels(Columns):
 
     frame: NDArray[np.uint32]
     label: NDArray[np.int64]
+
+
+class Exposures(Columns):
+    """One row per frame. `t_ns` is when the sensor was free for the next."""
+
+    frame: NDArray[np.uint32]
+    start_ns: NDArray[np.int64]
+    fired: NDArray[np.int64]
+    """How many pixels had fired or been flushed by then."""
+    white_ns: float
+    """How long a white pixel takes to fire."""
+    limit_ns: int
+    """How long into an exposure the remaining pixels are flushed."""

@@ -1,19 +1,29 @@
 """The IRIS pixel array (Section 2): light in, addresses out, brightest first."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from irispipe import freeze
+from irispipe import InputError, freeze
 from irispipe_nodes.iris.firings import Firings
+from irispipe_nodes.iris.noise import Noise
 from irispipe_nodes.jit import kernel
 
 EXPOSURE_NS = 20_000_000
-DYNAMIC_RANGE = 1024
-"""Exposure over white time by default: enough for every level of a 10-bit image to fire."""
+THRESHOLD = 10_000
+"""Photoelectrons at which a pixel fires."""
+WHITE_RATE_HZ = 512e6
+"""Photoelectrons that a white pixel gathers per second at light level 1. With the default threshold
+it fires after 1/1024 of the default exposure, so every level of a 10-bit image fires."""
 _DIGIT_BITS = 10
+
+
+def white_time_ns(light: float = 1.0, threshold: float = THRESHOLD) -> float:
+    """Return how long a white pixel takes to fire."""
+    return 1e9 * threshold / (WHITE_RATE_HZ * light)
 
 
 @dataclass(frozen=True)
@@ -27,33 +37,60 @@ class Sensor:
     white: int
     """The level of a white pixel."""
     exposure_ns: int = EXPOSURE_NS
-    white_ns: float = EXPOSURE_NS / DYNAMIC_RANGE
+    white_ns: float = white_time_ns()
+    noise: Noise | None = None
 
     @property
     def dark(self) -> int:
         """The highest level that is flushed."""
-        return int(self.white * self.white_ns / self.exposure_ns)
+        return self._dark(self.white)
 
     def expose(self, images: NDArray[Any], first_frame: int = 0, start_ns: int = 0) -> Firings:
         """Expose `images` (count × height × width, unsigned levels) one straight after another."""
         count, height, width = images.shape
-        levels = images.reshape(count, height * width)
-        order = self._order(levels)
+        levels, white = self._sense(images, first_frame)
+        dark, charge = self._dark(white), float(white * self.white_ns)
+        order = _order(levels, dark)
         t_ns = np.empty(order.shape, np.int64)
-        charge = float(self.white * self.white_ns)
-        _time_firings(levels, order, self.dark, charge, start_ns, self.exposure_ns, t_ns)
-        frame = np.arange(first_frame, first_frame + count, dtype=np.uint32).repeat(height * width)
-        return Firings(freeze(t_ns.ravel()), freeze(order.ravel()), freeze(frame), width, height)
+        _time_firings(levels, order, dark, charge, start_ns, self.exposure_ns, t_ns)
+        frame = np.empty(order.shape, np.uint32)
+        frame[:] = np.arange(first_frame, first_frame + count, dtype=np.uint32)[:, None]
+        return Firings(*(freeze(column.ravel()) for column in (t_ns, order, frame)), width, height)
 
-    def ranks(self, images: NDArray[Any]) -> NDArray[np.uint32]:
+    def ranks(self, images: NDArray[Any], first_frame: int = 0) -> NDArray[np.uint32]:
         """Return each pixel's place in its frame's firing order, as count × pixels."""
-        return _invert(self._order(images.reshape(len(images), -1)))
+        levels, white = self._sense(images, first_frame)
+        return _invert(_order(levels, self._dark(white)))
 
-    def _order(self, levels: NDArray[Any]) -> NDArray[np.uint32]:
-        order = np.empty(levels.shape, np.uint32)
-        bits = int(levels.max(initial=1)).bit_length()
-        _sort_addresses(levels, self.dark, -(-bits // _DIGIT_BITS), order)
-        return order
+    def rebuild(self, firings: Firings, start_ns: int) -> NDArray[np.float64]:
+        """Return one frame's levels from its firing times. Flushed and missing pixels are 0."""
+        delay_ns = firings.t_ns - start_ns
+        fired = (delay_ns >= 0) & (delay_ns < self.exposure_ns)
+        levels = np.zeros(firings.height * firings.width)
+        # Times are rounded down, so the true one is half a nanosecond later on average.
+        levels[firings.address[fired]] = self.white * self.white_ns / (delay_ns[fired] + 0.5)
+        return levels.reshape(firings.height, firings.width)
+
+    def _dark(self, white: int) -> int:
+        return min(int(white * self.white_ns / self.exposure_ns), 2**32)
+
+    def _sense(self, images: NDArray[Any], first_frame: int) -> tuple[NDArray[Any], int]:
+        if images.dtype.kind != "u":
+            raise InputError(
+                f"a sensor takes unsigned levels, not {images.dtype}. "
+                "Dataset.from_arrays checks and converts other images."
+            )
+        levels = images.reshape(len(images), math.prod(images.shape[1:]))
+        if self.noise is None:
+            return levels, self.white
+        return self.noise.add(levels, self.white, first_frame)
+
+
+def _order(levels: NDArray[Any], dark: int) -> NDArray[np.uint32]:
+    order = np.empty(levels.shape, np.uint32)
+    bits = int(levels.max(initial=1)).bit_length()
+    _sort_addresses(levels, dark, -(-bits // _DIGIT_BITS), order)
+    return order
 
 
 @kernel

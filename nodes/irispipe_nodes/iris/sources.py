@@ -1,9 +1,9 @@
-"""Where labelled images come from: CIFAR-10's binary batches, `.npz` files, or a generator."""
+"""Where labelled images come from: finds which kind of data set a path names, and reads it."""
 
+import re
 import zipfile
 import zlib
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -12,17 +12,14 @@ from numpy.typing import NDArray
 from pydantic import BeforeValidator, ValidatorFunctionWrapHandler, WrapValidator
 
 from irispipe import InputError, InputPath
-from irispipe_nodes.iris import shapes
-from irispipe_nodes.iris.dataset import Category, Dataset
+from irispipe_nodes.iris import cifar, folders, idx, shapes
+from irispipe_nodes.iris.dataset import Dataset
 
 SHAPES = "builtin:shapes"
-CIFAR_NAMES = (
-    *("airplane", "automobile", "bird", "cat", "deer"),
-    *("dog", "frog", "horse", "ship", "truck"),
+_FORMATS = (
+    "Give an .npz of images and labels, a folder with a folder of images per class, CIFAR-10, "
+    f"MNIST, or {SHAPES}."
 )
-_CIFAR_RECORD = 3073
-"""Bytes: a label, then the red, green and blue planes."""
-_FORMATS = f"Give an .npz of images and labels, CIFAR-10's binary version, or {SHAPES}."
 
 
 def _allow_shapes(value: Any, find_path: ValidatorFunctionWrapHandler) -> Any:
@@ -47,20 +44,39 @@ def load_dataset(source: str | Path, split: Split = "test") -> Dataset:
     try:
         if str(source) == SHAPES:
             count, seed = {"train": (4000, 0), "test": (1000, 1)}[split]
-            return _named(Dataset.from_arrays(*shapes.draw_shapes(count, seed)), shapes.NAMES)
+            return Dataset.from_arrays(*shapes.draw_shapes(count, seed)).named(shapes.NAMES)
         if path.is_dir():
-            pattern = {"train": "data_batch_*.bin", "test": "test_batch.bin"}[split]
-            if batches := sorted(path.glob(pattern)):
-                return _read_cifar(batches)
-            raise InputError(f"the folder holds no {pattern}. {_FORMATS}")
-        if path.suffix.lower() == ".bin":
-            return _read_cifar([path])
+            return _read_folder(path, split)
+        if path.suffix.lower() == ".bin" or re.fullmatch(r"data_batch_\d|test_batch", path.name):
+            return cifar.read_cifar([path])
+        if idx.is_idx(path):
+            return idx.read_idx(path)
+        if path.name.lower().endswith((".tar", ".tar.gz", ".tgz", ".zip")):
+            raise InputError("unpack the archive, and give its folder")
         arrays = read_npz(path, _FORMATS, only=("images", "labels"))
         return Dataset.from_arrays(arrays["images"], arrays["labels"])
     except OSError as error:
         raise InputError(f"{error.filename}: {error.strerror}", setting="data") from None
     except InputError as error:
         raise InputError(f"{source}: {error}", setting="data") from None
+
+
+def _read_folder(path: Path, split: Split) -> Dataset:
+    if batches := cifar_batches(path, split):
+        return cifar.read_cifar(batches)
+    if images := idx.find_images(path, split):
+        return idx.read_idx(images)
+    if cifar_batches(path, "train") or cifar_batches(path, "test"):
+        raise InputError(f"the folder has CIFAR-10 batches, but none of the {split} split")
+    if not folders.subfolders(path):
+        raise InputError(f"the folder holds no data set. {_FORMATS}")
+    return folders.read_folders(path, split)
+
+
+def cifar_batches(path: Path, split: Split) -> list[Path]:
+    """Return the batches in a CIFAR-10 folder, or in the folder that it was unpacked into."""
+    places = (path, *(path / name for name in cifar.FOLDERS))
+    return next(filter(None, (cifar.find_batches(place, split) for place in places)), [])
 
 
 def read_npz(path: Path, fix: str, only: Sequence[str] = ()) -> dict[str, NDArray[Any]]:
@@ -79,28 +95,3 @@ def read_npz(path: Path, fix: str, only: Sequence[str] = ()) -> dict[str, NDArra
             ) from None
         raise InputError(f"it is not an .npz file, or is damaged ({error}). {fix}") from None
     raise InputError(f"it has no array {missing[0]!r}; it holds {found}. {fix}")
-
-
-def _read_cifar(batches: Sequence[Path]) -> Dataset:
-    parts = []
-    for batch in batches:
-        size = batch.stat().st_size
-        if size == 0 or size % _CIFAR_RECORD:
-            raise InputError(
-                f"{batch.name} has {size} bytes, but a CIFAR-10 batch is made of "
-                f"{_CIFAR_RECORD}-byte records. If it was cut short, fetch it again."
-            )
-        parts.append(np.fromfile(batch, np.uint8).reshape(-1, _CIFAR_RECORD))
-        if len(wrong := np.flatnonzero(parts[-1][:, 0] >= len(CIFAR_NAMES))):
-            raise InputError(
-                f"record {wrong[0]} of {batch.name} has label {parts[-1][wrong[0], 0]}, "
-                f"but CIFAR-10's run from 0 to 9. {_FORMATS}"
-            )
-    records = np.concatenate(parts)
-    planes = records[:, 1:].reshape(-1, 3, 32, 32)
-    return _named(Dataset.from_arrays(planes, records[:, 0]), CIFAR_NAMES)
-
-
-def _named(data: Dataset, names: Sequence[str]) -> Dataset:
-    classes = [Category(number, [names[number], *known]) for number, known in data.classes]
-    return replace(data, classes=classes)

@@ -1,0 +1,96 @@
+"""A set of addresses in which the next member is found in a few steps, however sparse it is.
+
+It is a tree of 64-bit words, four deep: a bit stands for an address, or for a word below that is not
+0. The words lie in one array, top level first.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Words = NDArray[np.int64]
+FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
+MOST_KEYS = 64**4 - 1
+_UPPER, _LOWER, _LEAVES = 1, 1 + 64, 1 + 64 + 64**2
+
+
+def lean_kernel(function: FunctionT) -> FunctionT:
+    """A kernel that can't allocate, so that calling it costs no counting of references."""
+    options = {"nogil": True, "cache": True, "error_model": "numpy"}
+    return cast(FunctionT, numba.njit(function, _nrt=False, forceinline=True, **options))
+
+
+def no_flags(keys: int) -> Words:
+    return np.zeros(_LEAVES + keys // 64 + 1, np.int64)
+
+
+@lean_kernel
+def at(index: Any) -> Any:
+    """Make an index unsigned, which spares numba its test for negative ones."""
+    return np.uint64(index)
+
+
+@lean_kernel
+def count_bits(word: Any) -> Any:
+    """The usual sideways sum, which the compiler turns into one instruction."""
+    bits, pairs = np.uint64(word), np.uint64(0x3333333333333333)
+    bits -= (bits >> np.uint64(1)) & np.uint64(0x5555555555555555)
+    bits = (bits & pairs) + ((bits >> np.uint64(2)) & pairs)
+    bits = (bits + (bits >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
+    return np.int64((bits * np.uint64(0x0101010101010101)) >> np.uint64(56))
+
+
+@lean_kernel
+def lowest_bit(word: Any) -> Any:
+    return count_bits(~word & (word - 1))
+
+
+@lean_kernel
+def add(flags: Words, key: int) -> Any:
+    """Put `key` in the set, and return whether it was there."""
+    before = flags[at(_LEAVES + (key >> 6))]
+    flags[at(_LEAVES + (key >> 6))] = before | 1 << (key & 63)
+    flags[at(_LOWER + (key >> 12))] |= 1 << (key >> 6 & 63)
+    flags[at(_UPPER + (key >> 18))] |= 1 << (key >> 12 & 63)
+    flags[0] |= 1 << (key >> 18)
+    return before >> (key & 63) & 1
+
+
+@lean_kernel
+def remove_if(flags: Words, key: int, condition: bool) -> None:
+    """Take `key` out. Like the rest it has no branches, as none could be predicted."""
+    leaf, lower, upper = (
+        at(_LEAVES + (key >> 6)),
+        at(_LOWER + (key >> 12)),
+        at(_UPPER + (key >> 18)),
+    )
+    flags[leaf] = word = flags[leaf] & ~(np.int64(condition) << (key & 63))
+    flags[lower] = word = flags[lower] & ~(np.int64(word == 0) << (key >> 6 & 63))
+    flags[upper] = word = flags[upper] & ~(np.int64(word == 0) << (key >> 12 & 63))
+    flags[0] &= ~(np.int64(word == 0) << (key >> 18))
+
+
+@lean_kernel
+def next_from(flags: Words, key: int) -> Any:
+    """Return the first member from `key` on, going round if need be. The set must have one."""
+    leaf = flags[at(_LEAVES + (key >> 6))] & -1 << (key & 63)
+    if leaf != 0:
+        return (key & -64) + lowest_bit(leaf)
+    lower = flags[at(_LOWER + (key >> 12))] & -2 << (key >> 6 & 63)
+    upper = flags[at(_UPPER + (key >> 18))] & -2 << (key >> 12 & 63)
+    top = flags[0] & -2 << (key >> 18)
+    node = lowest_bit(top | flags[0] * (top == 0))
+    far, near = (
+        64 * node + lowest_bit(flags[at(_UPPER + node)]),
+        (key >> 12 & -64) + lowest_bit(upper),
+    )
+    node = near if upper != 0 else far
+    far, near = (
+        64 * node + lowest_bit(flags[at(_LOWER + node)]),
+        (key >> 6 & -64) + lowest_bit(lower),
+    )
+    node = near if lower != 0 else far
+    return 64 * node + lowest_bit(flags[at(_LEAVES + node)])

@@ -1,0 +1,67 @@
+"""`iris.cues`: when each labelled thing is in view in a recording."""
+
+import csv
+from collections.abc import Mapping
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+
+from irispipe import Facts, InputError, InputFile, Source, Yields, setting
+from irispipe_nodes.iris.dataset import Category, number_labels
+from irispipe_nodes.iris.firings import Labels
+
+
+def read_cues(path: Path) -> tuple[Labels, list[Category]]:
+    """Read a CSV file with the columns `t_us` and `label`, in any order of rows."""
+    lines = path.read_text("utf-8-sig", errors="replace").splitlines()
+    times, names, columns = [], [], None
+    for number, line in enumerate(lines, 1):
+        if columns is None:
+            for delimiter in ",;\t":
+                titles = [cell.lower() for cell in _cells(line, delimiter)]
+                if "t_us" in titles and "label" in titles:
+                    columns = titles.index("t_us"), titles.index("label")
+                    break
+        elif any(cells := _cells(line, delimiter)):
+            try:
+                time, name = Decimal(cells[columns[0]]), cells[columns[1]]
+                valid = name and "\ufffd" not in name and time % 1 == 0 and abs(time) < 2**52
+            except (IndexError, ArithmeticError):
+                valid = False
+            if not valid or any(cells[len(titles) :]):
+                raise InputError(
+                    f"{path}, line {number}: expected whole microseconds and a label in UTF-8, "
+                    f"not {line[:80]!r}",
+                    setting="path",
+                )
+            times.append(int(time))
+            names.append(name)
+    if not times:
+        raise InputError(
+            f"{path} needs the heading t_us,label and a row for each picture, in UTF-8",
+            setting="path",
+        )
+    order = np.argsort(times, kind="stable")
+    labels, classes = number_labels(np.array(names)[order], len(names))
+    frames = np.arange(len(times), dtype=np.uint32)
+    return Labels(np.array(times)[order] * 1000, frames, labels), classes
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    row = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), [])
+    return [cell.strip() for cell in row]
+
+
+class Cues(Source):
+    """Reads when each labelled thing is in view in a recording, for `iris.shutter`."""
+
+    outputs = {"cues": Labels}
+
+    path: InputFile = setting(doc="A CSV file of `t_us,label`, on the recording's own clock.")
+
+    def check(self, upstream: Mapping[str, Facts]) -> Facts:
+        return {"classes": [list(category) for category in read_cues(self.path)[1]]}
+
+    def generate(self) -> Yields:
+        return read_cues(self.path)[0].split(1)

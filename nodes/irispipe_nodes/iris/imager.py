@@ -1,0 +1,55 @@
+"""`iris.imager`: the image, rebuilt from its firing times."""
+
+from collections import deque
+from itertools import pairwise
+
+import numpy as np
+
+from irispipe import Node, Packet, Yields
+from irispipe_nodes.iris.firings import Exposures, Firings
+from irispipe_nodes.iris.sensor import Sensor
+from irispipe_nodes.picture import Picture
+
+
+class Imager(Node):
+    """Makes a picture of each frame from when its addresses came.
+
+    A pixel that was flushed, lost or cut off by a reset is black. After a bus, one that had to wait
+    is darker than it was.
+    """
+
+    inputs = {"firings": Firings, "exposures": Exposures}
+    outputs = {"pictures": Picture}
+
+    def start(self) -> None:
+        self._exposures: deque[Exposures] = deque()
+        self._frames: dict[int, list[Firings]] = {}
+        self._newest = -1
+
+    def on_packet(self, packet: Packet[Firings | Exposures]) -> Yields:
+        if isinstance(rows := packet.payload, Exposures):
+            self._exposures.extend(rows.split(1))
+        elif len(rows):
+            starts = [0, *np.flatnonzero(rows.frame[1:] != rows.frame[:-1]) + 1, len(rows)]
+            for start, stop in pairwise(starts):
+                if (frame := rows.frame.item(start)) >= self._newest:
+                    self._frames.setdefault(frame, []).append(rows[start:stop])
+                    self._newest = frame
+                else:
+                    self.warn("some addresses came after a later frame had begun, and are black")
+        return self._rebuild(self._newest)
+
+    def on_gap(self, port: str) -> None:
+        self.warn("data was lost upstream, so some pictures lack pixels or are missing")
+
+    def on_end(self) -> Yields:
+        return self._rebuild(self._newest + 1)
+
+    def _rebuild(self, before: int) -> Yields:
+        while self._exposures and self._exposures[0].frame[0] < before:
+            exposure = self._exposures.popleft()
+            if parts := self._frames.pop(exposure.frame.item(), None):
+                sensor = Sensor(255, exposure.limit_ns, exposure.white_ns)
+                levels = sensor.rebuild(Firings.merge(parts), exposure.start_ns.item())
+                pixels = np.rint(levels.clip(0, 255)).astype(np.uint8)
+                yield Picture(exposure.t_ns.item() // 1000, pixels)

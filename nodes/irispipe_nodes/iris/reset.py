@@ -1,0 +1,62 @@
+"""Early reset: a frame's verdict ends its exposure."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from irispipe import Progress
+from irispipe_nodes.grove.verdicts import Verdicts
+from irispipe_nodes.iris.firings import Firings
+
+
+class EarlyReset:
+    """Lets firings out only as far as it is known that no reset comes before them.
+
+    A verdict takes effect `delay_ns` after it is made. Pixels are still flushed at the exposure
+    limit; the sensor then waits as long again for the verdict before it gives the frame up.
+    """
+
+    def __init__(self, delay_ns: int, limit_ns: int) -> None:
+        self.delay_ns, self.limit_ns = delay_ns, limit_ns
+        self.end_ns = self.fired = 0
+        """When the newest frame ends, and how many of its pixels have fired."""
+        self._frame = -1
+        self._frames = self._given_up = self._pixels = self._all_fired = 0
+        self._period_ns = self._exposure_ns = self._last_firing_ns = 0
+
+    def hear(self, verdicts: Verdicts) -> None:
+        """Take verdicts that have fallen due. One on an earlier frame resets nothing."""
+        for t_ns in verdicts.t_ns[verdicts.frame == self._frame].tolist():
+            self.end_ns = min(self.end_ns, t_ns + self.delay_ns)
+
+    def expose(self, firings: Firings, start_ns: int) -> Iterator[Firings | Progress]:
+        """Yield one frame. After each `Progress`, `hear` must have had what was due by then."""
+        firings = replace(firings, resets=True)
+        self._frame, self.fired = firings.frame.item(0), 0
+        self.end_ns = give_up_ns = start_ns + 2 * self.limit_ns
+        now_ns = start_ns
+        while now_ns < self.end_ns:
+            yield Progress(now_ns, until_ns=now_ns + self.delay_ns)
+            self.end_ns = max(self.end_ns, now_ns)
+            now_ns = min(now_ns + self.delay_ns, self.end_ns)
+            sent, self.fired = self.fired, int(firings.t_ns.searchsorted(now_ns))
+            if self.fired > sent:
+                yield firings[sent : self.fired]
+        self._frames += 1
+        self._given_up += self.end_ns == give_up_ns
+        self._pixels += len(firings)
+        self._all_fired += self.fired
+        self._period_ns += self.end_ns - start_ns
+        self._exposure_ns += min(self.end_ns - start_ns, self.limit_ns)
+        self._last_firing_ns += max(firings.t_ns.item(-1) - start_ns, 1)
+
+    def report(self) -> dict[str, float]:
+        """Return the figures of the frames that have ended."""
+        return {
+            "exposure_mean_ns": self._exposure_ns / self._frames,
+            "exposure_saved": 1 - self._exposure_ns / (self._frames * self.limit_ns),
+            "pixels_saved": 1 - self._all_fired / self._pixels,
+            "frames_per_s": 1e9 * self._frames / self._period_ns,
+            "frames_per_s_without_reset": 1e9 / self.limit_ns,
+            "frames_per_s_until_last_pixel": 1e9 * self._frames / self._last_firing_ns,
+            "frames_given_up": self._given_up,
+        }

@@ -1,0 +1,66 @@
+"""`iris.timer`: the stream time from the start of each exposure to its verdict."""
+
+from collections import deque
+
+import numpy as np
+from numpy.typing import NDArray
+
+from irispipe import Node, Packet, Yields
+from irispipe_nodes.grove.verdicts import Verdicts
+from irispipe_nodes.iris.columns import Columns
+from irispipe_nodes.iris.firings import Exposures
+
+
+class Timings(Columns):
+    """One row per complete verdict, made at `t_ns`."""
+
+    frame: NDArray[np.uint32]
+    to_verdict_ns: NDArray[np.int64]
+
+
+class Timer(Node):
+    """Joins verdicts with the emitter's exposures, and reports the time from one to the other.
+
+    That is stream time: what the modelled hardware would take, not what this computer did.
+    """
+
+    inputs = {"verdicts": Verdicts, "exposures": Exposures}
+    outputs = {"timings": Timings}
+    in_time_order = False  # Rows are joined by frame number, so neither input need wait.
+
+    def start(self) -> None:
+        self._starts: dict[int, int] = {}
+        self._waiting: deque[tuple[int, int, bool]] = deque()
+        self._newest, self._total_ns = -1, 0
+        self.results.update(frames=0, untimed=0, to_verdict_mean_ns=None, to_verdict_max_ns=None)
+
+    def on_packet(self, packet: Packet[Verdicts | Exposures]) -> Yields:
+        rows, frames = packet.payload, packet.payload.frame.tolist()
+        if isinstance(rows, Exposures):
+            self._starts.update(zip(frames, rows.start_ns.tolist(), strict=True))
+            self._newest = max([self._newest, *frames])
+        else:
+            self._waiting.extend(zip(rows.t_ns.tolist(), frames, rows.complete, strict=True))
+        return self._join(self._newest)
+
+    def on_end(self) -> Yields:
+        yield from self._join(2**32)
+        if untimed := self.results["untimed"]:
+            self.warn(f"{untimed:,} frames have no complete verdict or no exposure, and no time")
+
+    def _join(self, last: int) -> Yields:
+        rows, results = [], self.results
+        while self._waiting and self._waiting[0][1] <= last:
+            t_ns, frame, complete = self._waiting.popleft()
+            start_ns = self._starts.pop(frame, None)
+            if complete and start_ns is not None:
+                rows.append((t_ns, frame, t_ns - start_ns))
+            else:
+                results["untimed"] += 1
+        if rows:
+            times = [row[2] for row in rows]
+            self._total_ns += sum(times)
+            results["frames"] += len(rows)
+            results["to_verdict_mean_ns"] = self._total_ns / results["frames"]
+            results["to_verdict_max_ns"] = max(results["to_verdict_max_ns"] or 0, *times)
+            yield Timings(*np.array(rows).T)
