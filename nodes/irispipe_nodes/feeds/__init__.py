@@ -1,0 +1,1 @@
+"""Live feeds: cameras and network streams, which can't be paused."""

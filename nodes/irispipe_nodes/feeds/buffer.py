@@ -1,0 +1,67 @@
+"""The bounded queue between the thread that listens to a sensor and the node that sends on."""
+
+import threading
+from collections import deque
+from typing import NamedTuple
+
+from irispipe import Gap
+from irispipe_nodes.dvs.events import Events
+from irispipe_nodes.dvs.imu import Imu
+
+Item = Events | Imu | Gap
+PACKET_EVENTS = 65_536
+_LEAST_COST = 64
+"""A batch's objects take as much memory as this many events."""
+
+
+class Batch(NamedTuple):
+    item: Item
+    received_ns: int
+
+
+class Buffer:
+    """Holds about `capacity` events. Past that the oldest go, and leave a `Gap`."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self.dropped = self.dropped_imu = self.most_held = 0
+        self._batches: deque[Batch] = deque()
+        self._held = 0
+        self._lost = self._ended = False
+        self._changed = threading.Condition()
+
+    def put(self, batch: Batch) -> None:
+        with self._changed:
+            self._batches.append(batch)
+            self._held += _cost(batch.item)
+            while self._held > self.capacity and len(self._batches) > 1:
+                item, self._lost = self._pop().item, True
+                self.dropped += len(item) if isinstance(item, Events) else 0
+                self.dropped_imu += len(item.t_us) if isinstance(item, Imu) else 0
+            self.most_held = max(self.most_held, self._held)
+            self._changed.notify()
+
+    def end(self) -> None:
+        with self._changed:
+            self._ended = True
+            self._changed.notify()
+
+    def take(self, timeout_s: float) -> list[Batch] | None:
+        """Return about a packet's worth of what came, which may be nothing. None is the end."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._batches or self._ended, timeout_s)
+            if not self._batches:
+                return None if self._ended else []
+            taken = [Batch(Gap(), self._batches[0].received_ns)] * self._lost
+            self._lost, until = False, self._held - PACKET_EVENTS
+            while self._batches and self._held > until:
+                taken.append(self._pop())
+            return taken
+
+    def _pop(self) -> Batch:
+        self._held -= _cost((batch := self._batches.popleft()).item)
+        return batch
+
+
+def _cost(item: Item) -> int:
+    return max(len(item), _LEAST_COST) if isinstance(item, Events) else _LEAST_COST

@@ -1,0 +1,104 @@
+"""A sensor's clock as seen from the host. All times are in microseconds; nothing reads a clock."""
+
+from collections import Counter, deque
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+SECOND = 1_000_000
+MEMORY_S, LEAST_FOR_DRIFT_S = 120, 5
+MOST_DRIFT = 1e-3
+"""Crystals are ten times better. A stream that is further off is a replay, and has no drift."""
+MOST_SLEW = 0.05
+
+
+class ClockMap:
+    """Finds the line that lies under all points of arrival time against sensor time.
+
+    Delay only ever adds to an arrival time, so the quickest batches show how the clocks relate. Of
+    the lines under the points, the closest is an edge of their lower convex hull (Moon, Skelly and
+    Towsley, 1999). The delay that even the quickest batch has can't be seen.
+    """
+
+    def __init__(self) -> None:
+        self.drift: float | None = None
+        """Host seconds per sensor second, less 1, once it is known."""
+        self._lowest: deque[tuple[int, int]] = deque(maxlen=MEMORY_S)
+        """For each second, the sensor time and the offset of its quickest batch."""
+        self._anchor = 0, 0
+
+    def observe(self, sensor_us: int, host_us: int) -> int:
+        """Note that an event arrived at `host_us`, and return how much later than it could have."""
+        point, lowest = (sensor_us, host_us - sensor_us), self._lowest
+        if not lowest:
+            self._anchor = point
+        if not lowest or sensor_us // SECOND > lowest[-1][0] // SECOND:
+            self._fit()
+            lowest.append(point)
+        elif point[1] < lowest[-1][1] and sensor_us >= lowest[-1][0]:
+            lowest[-1] = point
+        if host_us < self.host_us(sensor_us):
+            self._anchor = point
+        return host_us - self.host_us(sensor_us)
+
+    def host_us(self, sensor_us: int) -> int:
+        """Return the earliest that an event of this time could arrive."""
+        at_us, offset_us = self._anchor
+        return sensor_us + offset_us + round((self.drift or 0) * (sensor_us - at_us))
+
+    def _fit(self) -> None:
+        if len(self._lowest) < LEAST_FOR_DRIFT_S:
+            return
+        hull: list[tuple[int, int]] = []
+        for point in self._lowest:
+            while len(hull) > 1 and _slope(*hull[-2:]) >= _slope(hull[-1], point):
+                hull.pop()
+            hull.append(point)
+        middle_us = sum(at_us for at_us, _ in self._lowest) // len(self._lowest)
+        left, right = next(edge for edge in pairwise(hull) if edge[1][0] >= middle_us)
+        if abs(slope := _slope(left, right)) <= MOST_DRIFT:
+            self.drift, self._anchor = slope, left
+        else:
+            self.drift, self._anchor = None, min(hull, key=lambda point: point[1])
+
+
+def _slope(left: tuple[int, int], right: tuple[int, int]) -> float:
+    return (right[1] - left[1]) / (right[0] - left[0])
+
+
+class Slew:
+    """Turns sensor times into host times, following a changing estimate without a step."""
+
+    def __init__(self, sensor_us: int, host_us: int) -> None:
+        self._from = self._to = sensor_us, host_us
+        self._rate = 1.0
+
+    def aim(self, sensor_us: int, host_us: int) -> None:
+        """Run from the last aim towards this one, at nearly the sensor's own rate."""
+        if (elapsed_us := sensor_us - self._to[0]) > 0:
+            rate = (host_us - self._to[1]) / elapsed_us
+            self._from, self._rate = self._to, min(max(rate, 1 - MOST_SLEW), 1 + MOST_SLEW)
+            self._to = sensor_us, self._from[1] + round(elapsed_us * self._rate)
+
+    def __call__(self, t_us: NDArray[np.int64]) -> NDArray[np.int64]:
+        since_us: NDArray[np.int64] = np.rint((t_us - self._from[0]) * self._rate).astype(np.int64)
+        return since_us + self._from[1]
+
+
+class Delays:
+    """Percentiles of any number of delays, rounded down to three digits, in bounded memory."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[int] = Counter()
+
+    def add(self, delay_us: int) -> None:
+        self._counts[delay_us - delay_us % 10 ** max(len(str(delay_us)) - 3, 0)] += 1
+
+    def describe(self) -> dict[str, Any] | None:
+        if not self._counts:
+            return None
+        delays, counts = np.array(sorted(self._counts.items())).T
+        ranks = counts.cumsum().searchsorted(np.array([0.5, 0.99, 1]) * counts.sum())
+        return dict(zip(("p50", "p99", "max"), delays[ranks].tolist(), strict=True))

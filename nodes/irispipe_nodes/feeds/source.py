@@ -1,0 +1,166 @@
+"""What every live feed does between its sensor and its outputs."""
+
+import threading
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import closing
+from itertools import groupby
+from time import perf_counter_ns
+from typing import Any, ClassVar, Literal, TypeAlias
+
+from irispipe import (
+    Duration,
+    Emit,
+    Facts,
+    Gap,
+    InputError,
+    InputFile,
+    Progress,
+    Source,
+    Yields,
+    setting,
+)
+from irispipe_nodes.dvs.calibration import Calibration
+from irispipe_nodes.dvs.events import Events
+from irispipe_nodes.dvs.imu import Imu
+from irispipe_nodes.feeds.buffer import PACKET_EVENTS, Batch, Buffer, Item
+from irispipe_nodes.feeds.timeline import Horizon, Timeline
+from irispipe_nodes.filters.geometry import within_sensor
+
+Items: TypeAlias = Generator[Item | None, None, None]
+WAIT_S = 0.05
+"""The longest that `receive` may take to yield."""
+TICK_S = 0.005
+_WARNINGS = {
+    "dropped": "{:,} events were dropped, because the pipeline fell behind by more than "
+    "`buffer_events`. Speed it up, or make a later edge lossy.",
+    "dropped_imu": "{:,} IMU samples were dropped.",
+    "outside": "{:,} events lay outside the sensor and were left out. Check its size.",
+    "clock_restarts": "The sensor's clock restarted (times: {:,}). Later times were shifted, so "
+    "that they go on rising.",
+}
+
+
+class LiveSource(Source):
+    """A thread runs `receive` and never waits for the pipeline. What must be dropped is counted."""
+
+    outputs = {"events": Events}
+    blocking = live = True
+    losses: ClassVar[Mapping[str, str]] = {}
+    """Warnings for the results that `receive` counts."""
+
+    buffer_events: int = setting(
+        4_000_000, "Most events that wait for the pipeline. Past that, the oldest go.", ge=1
+    )
+    silence: Duration = setting(
+        "100ms", "After this long with no event, stream time moves on by the host's clock."
+    )
+    disorder: Duration = setting("100us", "How far out of order events may be, and not be late.")
+    time_base: Literal["sensor", "host"] = setting(
+        "sensor", "Whose clock the times are on. Feeds on one host can share that host's."
+    )
+    calibration: InputFile | None = setting(None, "A file of `fx fy cx cy k1 k2 p1 p2 k3`.")
+
+    _thread: threading.Thread | None = None
+    _failure: Exception | None = None
+
+    def receive(self) -> Items:
+        """Yield what comes, or None after `WAIT_S`. Raise `ConnectionError` if the link breaks."""
+        raise NotImplementedError
+
+    def size(self) -> tuple[int, int] | None:
+        """Return the sensor's size if it can be known before the run."""
+        raise NotImplementedError
+
+    def check(self, upstream: Mapping[str, Facts]) -> Facts:
+        if self.speed != "max":
+            raise InputError("a live feed comes at its own pace. Remove this.", setting="speed")
+        facts = dict(zip(("width", "height"), self.size() or (), strict=False))
+        lens = Calibration.read(self.calibration).to_facts() if self.calibration else {}
+        return {**facts, **lens}
+
+    def start(self) -> None:
+        self._buffer, self._stop = Buffer(self.buffer_events), threading.Event()
+        self._timeline = Timeline(self.time_base == "host")
+        self._horizon = Horizon(self.disorder // 1000, self.silence // 1000)
+        self.results.update(received=0, events=0, dropped=0, outside=0)
+        self.results.update(dict.fromkeys(self.losses, 0))
+        outside = Events([0], [0], [0], [0], 0, 0)  # Compiles the kernels.
+        within_sensor(outside), list(Timeline().place(outside, 0))
+
+    def listen(self) -> None:
+        """Begin to receive. Unless `start` calls this, it waits until all nodes are ready."""
+        if self._thread is None:
+            self._thread = threading.Thread(target=self._fill, name="irispipe feed", daemon=True)
+            self._thread.start()
+
+    def _fill(self) -> None:
+        try:
+            with closing(self.receive()) as items:
+                for item in items:
+                    if item is not None:
+                        self._accept(item, perf_counter_ns())
+                    if self._stop.is_set():
+                        break
+        except Exception as error:  # The node raises it, after what came before it.
+            self._failure = error
+            self._buffer.put(Batch(Gap(), perf_counter_ns()))
+        finally:
+            self._buffer.end()
+
+    def _accept(self, item: Item, now_ns: int) -> None:
+        parts: Iterator[Item | None] = iter([item])
+        if isinstance(item, Events):
+            inside = within_sensor(item)
+            self.results["received"] += len(item)
+            self.results["outside"] += len(item) - len(inside)
+            parts = self._timeline.place(inside, now_ns // 1000) if len(inside) else iter(())
+        elif isinstance(item, Imu):
+            parts = iter([self._timeline.place_imu(item)])
+        for part in filter(None, parts):
+            for piece in part.split(PACKET_EVENTS) if isinstance(part, Events) else [part]:
+                self._buffer.put(Batch(piece, now_ns))
+
+    def generate(self) -> Yields:
+        self.listen()
+        while (batches := self._buffer.take(TICK_S)) is not None:
+            for kind, group in groupby(batches, lambda batch: type(batch.item)):
+                yield Gap() if kind is Gap else self._joined(kind, list(group))
+            if not batches:
+                t_us = self._horizon.at(perf_counter_ns() // 1000)
+                yield None if t_us is None else Progress(t_us * 1000)
+        if self._failure:
+            raise self._failure
+
+    def _joined(self, kind: Any, batches: list[Batch]) -> Emit:
+        payload = kind.merge([batch.item for batch in batches]) if batches[1:] else batches[0].item
+        assert isinstance(payload, Events | Imu)
+        _, t_ns = payload.span_ns() or (0, 0)
+        host_us = batches[-1].received_ns // 1000
+        self._horizon.note(kind, t_ns // 1000, host_us)
+        # The runtime sets progress to the packet's time less this.
+        self.hold_ns = t_ns - 1000 * (self._horizon.at(host_us) or 0)
+        self.results["events"] += len(payload) if isinstance(payload, Events) else 0
+        return Emit(payload, origin_ns=batches[0].received_ns)
+
+    def close(self) -> None:
+        if self._thread is None:
+            return
+        self._stop.set()
+        self._thread.join()
+        results, buffer, timeline = self.results, self._buffer, self._timeline
+        drift = timeline.clock.drift
+        results.update(dropped=buffer.dropped, dropped_imu=buffer.dropped_imu)
+        results.update(
+            left_over=results["received"]
+            - sum(results[n] for n in ("events", "dropped", "outside")),
+            most_buffered=buffer.most_held,
+            driver_delay_us=timeline.delays.describe(),
+            drift_ppm=None if drift is None else drift * 1e6,
+            steps_back=timeline.steps_back,
+            clock_restarts=timeline.restarts,
+        )
+        for name, warning in {**_WARNINGS, **self.losses}.items():
+            if results[name]:
+                self.warn(warning.format(results[name]))
+        if not results["received"] and not self._failure:
+            self.warn("No event came.")

@@ -1,0 +1,103 @@
+"""`dvs.tcp`: events from DV or dv-processing, over TCP."""
+
+import socket
+import time
+from collections.abc import Generator
+
+from irispipe import Duration, InputError, setting
+from irispipe_nodes.dvs.events import LARGEST_SIDE
+from irispipe_nodes.feeds.dv_protocol import DvStream
+from irispipe_nodes.feeds.source import WAIT_S, Items, LiveSource
+
+
+class TcpFeed(LiveSource):
+    """Connects to DV's TCP output or to dv-processing's `NetworkWriter`, and ends when that does."""
+
+    address: str = setting("127.0.0.1", "The sender's address or name.")
+    port: int = setting(..., "The sender's port.", ge=1, le=65535)
+    width: int | None = setting(
+        None,
+        "Sensor width. Giving it lets later nodes prepare before the run.",
+        ge=1,
+        le=LARGEST_SIDE,
+    )
+    height: int | None = setting(None, "Sensor height, likewise.", ge=1, le=LARGEST_SIDE)
+    wait: Duration = setting("5s", "How long to wait for the sender to appear.")
+    timeout: Duration = setting(
+        "2s", "The link is broken when the sender's host has not answered for this long."
+    )
+
+    def size(self) -> tuple[int, int] | None:
+        if not 2 * 10**9 <= self.timeout <= 100 * 10**9:
+            raise InputError("must be from 2s to 100s", setting="timeout")
+        if (self.width is None) != (self.height is None):
+            raise InputError("give both `width` and `height`, or neither")
+        return (self.width, self.height) if self.width and self.height else None
+
+    def receive(self) -> Items:
+        self.results["unseen"] = "the least delay, and packets that the sender dropped"
+        sender, stream = f"{self.address}:{self.port}", DvStream()
+        with (yield from self._connect(sender)) as link:
+            self._watch(link)
+            space, deadline = memoryview(bytearray(2**20)), time.monotonic() + self.timeout / 1e9
+            while True:
+                try:
+                    length = link.recv_into(space)
+                except OSError as error:
+                    if error.errno is not None:  # The kernel's own timeout has one; ours has none.
+                        raise ConnectionError(_broken(sender, error.strerror)) from None
+                    if stream.size is None and time.monotonic() > deadline:
+                        raise InputError(f"{sender} sent no header. {_ADVICE}") from None
+                    yield None
+                    continue
+                if not length:
+                    break
+                yield from self._decode(stream, space[:length], sender)
+        if stream.pending or stream.size is None:
+            raise ConnectionError(_broken(sender, "it closed in mid-packet"))
+
+    def _decode(self, stream: DvStream, data: memoryview, sender: str) -> Items:
+        try:
+            for events in stream.feed(data):
+                if self.size() not in (None, stream.size):
+                    raise InputError(
+                        f"{sender} sends {events.width}×{events.height} pixels. Correct `width` "
+                        "and `height`, or remove them."
+                    )
+                self.results.update(camera=stream.camera, width=events.width, height=events.height)
+                yield events
+        except InputError:
+            raise
+        except ValueError as error:
+            raise InputError(f"can't read what {sender} sends: {error}. {_ADVICE}") from None
+        yield None
+
+    def _connect(self, sender: str) -> Generator[None, None, socket.socket]:
+        deadline = time.monotonic() + self.wait / 1e9
+        while True:
+            try:
+                return socket.create_connection((self.address, self.port), 1)
+            except OSError as error:
+                if isinstance(error, socket.gaierror) or time.monotonic() > deadline:
+                    raise InputError(
+                        f"can't connect to {sender}: {error.strerror or error}. Start the sender, "
+                        "and check `address` and `port`."
+                    ) from None
+            time.sleep(WAIT_S)
+            yield None
+
+    def _watch(self, link: socket.socket) -> None:
+        """Have the kernel probe a silent sender each second, to tell a quiet scene from a cut."""
+        link.settimeout(WAIT_S)
+        link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        idle = "TCP_KEEPIDLE" if hasattr(socket, "TCP_KEEPIDLE") else "TCP_KEEPALIVE"  # On macOS.
+        probes = round(self.timeout / 1e9) - 1
+        for option, value in ((idle, 1), ("TCP_KEEPINTVL", 1), ("TCP_KEEPCNT", probes)):
+            link.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), value)
+
+
+_ADVICE = "Check that `port` is that of DV's unencrypted output for events."
+
+
+def _broken(sender: str, reason: str | None) -> str:
+    return f"The link to {sender} broke: {reason}. Check the cable and the sender."
