@@ -11,7 +11,7 @@ from irispipe_nodes.dvs.calibration import Calibration
 from irispipe_nodes.ivm.geometry import choose_pool, flow_basis, pooled
 from irispipe_nodes.ivm.model import Model
 from irispipe_nodes.ivm.operators import PAIRS
-from irispipe_nodes.ivm.trust import Evidence, Judge
+from irispipe_nodes.ivm.trust import Judge
 
 Machine = Callable[[Program, tuple[int, int]], Interpreter]
 MARGIN = 3
@@ -43,9 +43,7 @@ class Maps:
         cpa["M0"], cpa["cells"] = [m0[pair] for pair in PAIRS], rows * columns
         cpa["region"][1:-1, 1:-1] = 1
         cpa["region"][MARGIN:-MARGIN, MARGIN:-MARGIN] = 2
-        self._judge = Judge(cpa)
-        self.evidence = Evidence()
-        """The last estimate's trust test."""
+        self.judge = Judge(cpa)
 
     def _reach(self, rotation: NDArray[np.float64]) -> float:
         """Return the largest flow that a rotation makes at the corners, edges and centre."""

@@ -15,7 +15,6 @@ from irispipe_nodes.cpa.tracing import Registers, clip, maximum, minimum, sqrt, 
 from irispipe_nodes.ivm.model import Model, blend
 from irispipe_nodes.ivm.operators import AXES, PAIRS, advect, band_pass, dot, rows, smooth, solve
 
-__all__ = ["dot", "smooth"]
 PLANES = {
     "V": 1,  # The step's ON less OFF events.
     "P": 1,
@@ -44,7 +43,9 @@ PREDICTOR_RATE = 0.7
 RATE_I, RATE_P, LEAK = 0.03, 0.05, 0.005
 HASTE_I, HASTE_P, HASTE_LEAK, HASTE_CELLS = 0.15, 0.45, 0.02, 15.0
 """The three rates at a start, and the motion that halves them. They clear the first view's ghost."""
-PICTURE_RATE, PICTURE_HASTE, PICTURE_LEAK, PICTURE_MISMATCH = 0.04, 0.3, 0.005, 3.0
+PICTURE_RATE, PICTURE_HASTE, PICTURE_LEAK, PICTURE_MISMATCH = 0.03, 0.15, 0.0025, 6.0
+GRAIN, WEAR = 0.1, 0.1
+"""The roughness that the picture sheds, in thresholds, and how fast for each cell of motion."""
 
 
 def integrate_events(r: Registers) -> None:
@@ -127,9 +128,12 @@ def paint_scene(r: Registers) -> None:
     sensed = r.sensed + r.change
     rate = r.moved * maximum(PICTURE_HASTE * r.haste, PICTURE_RATE)
     keep = 1 - PICTURE_LEAK * r.moved
-    scene, sensed = keep * blend(moved, sensed, rate), keep * blend(sensed, moved, rate)
+    # Noise that enters at the border would be drawn out into trails. Edges are too high to wear.
+    grain = clip(smooth(moved) - moved, -GRAIN, GRAIN)
+    scene = keep * blend(moved, sensed, rate) + WEAR * r.moved * grain
+    sensed = keep * blend(sensed, moved, rate / 2)
     r.sensed = clip(sensed, scene - PICTURE_MISMATCH, scene + PICTURE_MISMATCH)
-    r.picture = where(r.region, scene, r.sensed)
+    r.picture = where(r.region, scene, smooth(r.sensed))
 
 
 RELATIONS = (

@@ -15,13 +15,14 @@ from irispipe_nodes.ivm.metric import METRIC
 from irispipe_nodes.ivm.model import Model
 from irispipe_nodes.ivm.retina import Retina
 from irispipe_nodes.ivm.rotation import Rotation
-from irispipe_nodes.ivm.trust import Evidence
+from irispipe_nodes.ivm.trust import CONVINCING
 
 SHORTEST_STEP_US = 10
 FEWEST_EVENTS, EVENT_RANGE, GROWTH = 0.005, (0.01, 0.2), 1.2
 """Events per pixel in a step: the least, the limits of the aim, and its growth per step."""
-LOCK_CELLS, SETTLED_CELLS = 6.0, 120.0
-"""Motion after a start until the speed no longer reads low, and until the rates are lowest."""
+LOCK_CELLS, LOCK_WINDOWS = (6.0, 14.0), 3
+"""The speed reads low after a start. Trust waits for three windows' motion, within these limits."""
+SETTLED_CELLS = 120.0
 FORGETTING_US = 200_000
 """While motion doesn't explain the events, the model slips back to its start at this pace."""
 
@@ -58,7 +59,7 @@ class Tracker(Maps):
             self.cpa[name] = 0
         self._retina.polarity[:] = 0
         self.frames.restart()
-        self.evidence = Evidence()
+        self.judge.restart()
         self._expected_events = self._last_step_us = 0.0
 
     @property
@@ -73,11 +74,11 @@ class Tracker(Maps):
         if start_us != self._end_us:
             self.restart()
         self._end_us = end_us if window.complete else None
-        locked = float(cpa["travel"]) >= LOCK_CELLS
-        self._judge.clear()
+        travel = float(cpa["travel"])
+        self.judge.clear()
         cpa["turn"] = 0
         guide = self.gyro.guide(start_us, end_us)
-        if guide and not self.evidence.turning:
+        if guide and not self.judge.turning:
             cpa["omega"] = guide(0)
         if len(window.events) and end_us > start_us:
             self._follow(window.events, start_us, end_us - start_us, guide)
@@ -85,10 +86,13 @@ class Tracker(Maps):
             cpa["omega"] = cpa["owed"] = self._expected_events = 0
         self.frames.show(end_us)
         omega = cpa["turn"] * (1e6 / max(end_us - start_us, 1))
-        self.evidence = self._judge.weigh()
-        kept = 1 if self.evidence.moving else exp((start_us - end_us) / FORGETTING_US)
+        self.judge.weigh(end_us - start_us)
+        needed = LOCK_WINDOWS * (float(cpa["travel"]) - travel)
+        locked = travel >= min(max(needed, LOCK_CELLS[0]), LOCK_CELLS[1])
+        moving = self.judge.turning or self.judge.evidence.explained > CONVINCING.explained / 2
+        kept = 1 if moving else exp((start_us - end_us) / FORGETTING_US)
         cpa["travel"] = kept * min(float(cpa["travel"]), SETTLED_CELLS)
-        trusted = locked and self.evidence.turning and window.complete
+        trusted = locked and self.judge.turning and window.complete
         return self.gyro.fuse(Rotation(start_us, end_us, *omega.tolist(), trusted))
 
     def _follow(

@@ -7,7 +7,9 @@ import numpy as np
 from irispipe_nodes.cpa.interpreter import Interpreter
 
 SUMS = ("texture", "energy", "support")
-LEAST_EXPLAINED, LEAST_BALANCE, LEAST_SPREAD = 0.3, 0.1, 0.45
+STRIPS, OCCUPIED, TAIL = 24, 0.12, 0.02
+"""The view's vertical strips, the share of the mean that occupies one, and the outliers' share."""
+GRACE_US = 300_000
 _SQUARE = [[0, 1, 2], [1, 3, 4], [2, 4, 5]]
 
 
@@ -16,16 +18,18 @@ class Evidence(NamedTuple):
     """The share of the events' energy that the motion accounts for."""
     balance: float = 0.0
     """How well the texture constrains the weakest axis, against the strongest."""
-    spread: float = 0.0
-    """The variance of position of the explained events, against that of the whole view."""
+    extent: float = 0.0
+    """The share of the view's width from the first explained events to the last."""
+    cover: float = 0.0
+    """The share of the view's width that has such events."""
 
-    @property
-    def moving(self) -> bool:
-        return self.explained > LEAST_EXPLAINED
+    def exceeds(self, least: "Evidence") -> bool:
+        return all(ours > theirs for ours, theirs in zip(self, least, strict=True))
 
-    @property
-    def turning(self) -> bool:
-        return self.moving and self.balance > LEAST_BALANCE and self.spread > LEAST_SPREAD
+
+CONVINCING = Evidence(explained=0.3, balance=0.1, extent=0.68, cover=0.5)
+SUFFICIENT = Evidence(explained=0.05, balance=0.05, extent=0.45, cover=0.3)
+"""Enough for `GRACE_US` after a convincing window, as when the camera slows or sweeps the sky."""
 
 
 class Judge:
@@ -34,22 +38,33 @@ class Judge:
     def __init__(self, cpa: Interpreter) -> None:
         self._cpa = cpa
         self._whiten = np.linalg.inv(np.linalg.cholesky(cpa["M0"][_SQUARE]))
-        self._variance = float(cpa["B"][2::3].var(axis=(1, 2), dtype=np.float64).sum())
+        width = cpa.shape[1]
+        self._strips = np.unique(np.arange(STRIPS) * width // STRIPS)
+        self.restart()
+
+    def restart(self) -> None:
+        self.evidence, self.turning, self._grace_us = Evidence(), False, 0
 
     def clear(self) -> None:
         for name in SUMS:
             self._cpa[name] = 0
 
-    def weigh(self) -> Evidence:
-        """Return what the steps since `clear` show."""
+    def weigh(self, length_us: int) -> None:
+        """Judge the steps since `clear`, which took this long."""
+        self.evidence = self._measure()
+        convinced = self.evidence.exceeds(CONVINCING)
+        self._grace_us = GRACE_US if convinced else self._grace_us - length_us
+        self.turning = self._grace_us > 0 and self.evidence.exceeds(SUFFICIENT)
+
+    def _measure(self) -> Evidence:
         seen, missed = self._cpa["energy"].tolist()
-        across = self._cpa["support"].sum(axis=0)[3:-3]
-        mass = across.sum()
+        across = self._cpa["support"].sum(axis=0)
+        total = float(across.sum())
         texture = self._whiten @ self._cpa["texture"][_SQUARE] @ self._whiten.T
         least, _, most = np.linalg.eigvalsh(texture).tolist()
-        if min(seen, mass, most) <= 0:
+        if min(seen, total, most) <= 0:
             return Evidence()
-        cum = across.cumsum() / mass
-        ext = np.mean((cum > .02) & (cum < .98))
-        strips = np.add.reduceat(across, np.arange(24) * len(across) // 24)
-        return Evidence(1 - missed / seen, least / most, np.mean(strips > 0.12 * strips.mean()))
+        extent = np.count_nonzero(abs(across.cumsum() / total - 0.5) < 0.5 - TAIL) / len(across)
+        strips = np.add.reduceat(across, self._strips)
+        cover = np.count_nonzero(strips > OCCUPIED * total / len(strips)) / len(strips)
+        return Evidence(1 - missed / seen, least / most, float(extent), float(cover))
