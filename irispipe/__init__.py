@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from irispipe.settings import InputFile as InputFile
     from irispipe.settings import InputPath as InputPath
     from irispipe.settings import setting as setting
+    from irispipe.tables import csv_cell as csv_cell
 
 _HOMES = {
     "errors": ["InputError"],
@@ -40,6 +41,7 @@ _HOMES = {
     "payload": ["Payload"],
     "result": ["Interrupted", "Result", "RunFailed"],
     "settings": ["Duration", "InputFile", "InputPath", "setting"],
+    "tables": ["csv_cell"],
 }
 __all__ = [name for names in _HOMES.values() for name in names]
 

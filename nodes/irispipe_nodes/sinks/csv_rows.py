@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from irispipe import InputError
+from irispipe import InputError, csv_cell
 from irispipe_nodes.jit import kernel
 
 _BATCH_ROWS = 16_384
@@ -16,7 +16,7 @@ _COMMA, _NEWLINE, _MINUS, _ZERO = b",\n-0"
 
 
 def header(names: Iterable[str]) -> bytes:
-    line = ",".join(map(_cell, names))
+    line = ",".join(map(csv_cell, names))
     return f"{line}\n".encode() if line else b""
 
 
@@ -31,7 +31,7 @@ def write(file: BinaryIO, columns: Mapping[str, Any]) -> int:
             "a columns() method, or use another sink."
         )
     if not arrays:
-        file.write(_lines([[_cell(value)] for value in columns.values()]))
+        file.write(_lines([[csv_cell(value)] for value in columns.values()]))
         return 1
     ((count,),) = shapes
     for start in range(0, count, _BATCH_ROWS):
@@ -63,22 +63,8 @@ def _lines(cells: list[list[str]]) -> bytes:
 
 def _cells(column: Any, count: int) -> list[str]:
     if not _is_array(column):
-        return [_cell(column)] * count
-    return list(map(repr if column.dtype.kind in "iuf" else _cell, column.tolist()))
-
-
-def _cell(value: Any) -> str:
-    if isinstance(value, np.generic | np.ndarray):
-        value = value.item()
-    if isinstance(value, int | float | complex):
-        return repr(int(value) if isinstance(value, int) else value)
-    text = "" if value is None else value.hex() if isinstance(value, bytes) else str(value)
-    if text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r", "\n")):
-        text = f"'{text}"
-    # Semicolons and tabs end a cell in some spreadsheets.
-    if any(mark in text for mark in ',;\t"\r\n'):
-        text = '"' + text.replace('"', '""') + '"'
-    return text
+        return [csv_cell(column)] * count
+    return list(map(repr if column.dtype.kind in "iuf" else csv_cell, column.tolist()))
 
 
 @kernel

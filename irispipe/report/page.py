@@ -1,0 +1,43 @@
+"""Fills templates. A page extends `frame.html`, and all that is put into it is escaped."""
+
+import base64
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from irispipe.report import units
+
+
+@cache
+def templates(package: str) -> jinja2.Environment:
+    """The templates in `package/templates`, and the shared ones."""
+    loaders = [jinja2.PackageLoader(name) for name in (package, "irispipe.report")]
+    environment = jinja2.Environment(
+        loader=jinja2.ChoiceLoader(loaders),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        us=units.format_us,
+        size=units.format_bytes,
+        percent=units.format_share,
+        show=units.format_value,
+    )
+    return environment
+
+
+def render(package: str, template: str, /, **context: Any) -> bytes:
+    page = templates(package).get_template(template).render(context)
+    return page.encode(errors="backslashreplace")  # A file's name need not be valid Unicode.
+
+
+def write_page(path: Path, package: str, template: str, /, **context: Any) -> None:
+    path.write_bytes(render(package, template, **context))
+
+
+def data_uri(content: bytes, media_type: str) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"

@@ -1,0 +1,42 @@
+"""Figures as people read them. A missing one is a dash."""
+
+import json
+from typing import Any
+
+
+def format_us(us: float | None) -> str:
+    if us is None:
+        return "-"
+    value, unit = (
+        (us, "µs") if us < 999.5 else (us / 1e3, "ms") if us < 999_500 else (us / 1e6, "s")
+    )
+    return f"{format_number(value)} {unit}"
+
+
+def format_number(value: float | None) -> str:
+    """Three significant digits, or all that stand before the point."""
+    if value is None:
+        return "-"
+    return f"{value:.3g}" if abs(value) < 999 else f"{value:,.0f}"
+
+
+def format_bytes(count: float | None) -> str:
+    if count is None:
+        return "-"
+    power = sum(count >= 999.5 * 1000**step for step in range(4))
+    return f"{format_number(count / 1000**power)} {('B', 'kB', 'MB', 'GB', 'TB')[power]}"
+
+
+def format_share(share: float | None) -> str:
+    return "-" if share is None else f"{share:.0%}" if share >= 0.0995 else f"{share:.1%}"
+
+
+def format_value(value: Any) -> str:
+    """A setting, a result or any other plain value."""
+    if value is None:
+        return "-"
+    if isinstance(value, str):
+        return value
+    if type(value) is int:
+        return f"{value:,}"
+    return f"{value:.6g}" if isinstance(value, float) else json.dumps(value, ensure_ascii=False)
