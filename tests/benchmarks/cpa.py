@@ -19,16 +19,20 @@ def copy(cpa, threads):
 def time_step(card, width, height):
     cpa = tracking(width, height, Fused)
     assert_same_step(cpa)
-    plain, machines = NumpyStep(cpa), [cpa, *([copy(cpa, 1)] if cpa.threads > 1 else [])]
-    steps = max(5, 10**6 // (width * height))
-    best = race({m: lambda m=m: [m.run() for _ in range(steps)] for m in (*machines, plain)})
+    plain, machines = NumpyStep(cpa), [*([copy(cpa, 1)] if cpa.threads > 1 else []), cpa]
+    # Turns are about equally long. BLAS's threads spin for a while after numpy's, so the machine
+    # that needs every core goes last.
+    few = max(2, 2 * 10**6 // (width * height))
+    steps = {plain: few} | dict.fromkeys(machines, 8 * few)
+    best = race({m: lambda m=m: [m.run() for _ in range(steps[m])] for m in steps}, rounds=9)
+    us = {m: best[m] / steps[m] * 1e6 for m in steps}
     for machine in machines:
         card.row(
             f"Fused step against numpy, {width}×{height}, threads {machine.threads}",
-            best[plain] / best[machine],
+            us[plain] / us[machine],
             "×",
             at_least=8 if machine is cpa else None,
-            detail=" against ".join(f"{best[m] / steps * 1e6:,.0f} µs" for m in (machine, plain)),
+            detail=f"{us[machine]:,.0f} µs against {us[plain]:,.0f} µs",
         )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from irispipe_nodes.dvs.simulator import Simulator
 from irispipe_nodes.dvs.windows import bin_events
-from irispipe_nodes.ivm import metric
+from irispipe_nodes.ivm import metric, operators
 from irispipe_nodes.ivm.tracker import Tracker
 
 
@@ -31,87 +31,134 @@ def smooth(plane):
     return plane
 
 
-def differences(plane, axis):
-    a, b, _, d, e = neighbours(plane, axis, 2)
-    across, twice = d - b, 2 * plane
-    d2 = b + d - twice
-    return 0.5 * across, d2, 0.5 * (e - a) - across, a + e - twice - 4 * d2
+def band_pass(plane):
+    centre = smooth(plane)
+    (west, *_, east), (north, *_, south) = neighbours(centre, 1, 2), neighbours(centre, 0, 2)
+    around = west + east
+    around += north
+    around += south
+    around *= operators.SURROUND / 4
+    centre -= around
+    return centre
 
 
-def interpolate(plane, d1, d2, d3, d4, u):
-    result = 0.25 * u * d4 - d3
-    result *= (u * u - 1) * (1 / 6)
-    result += 0.5 * u * d2 - d1
-    result *= u
-    result += plane
-    return result
+def stirling_factors(u):
+    """Return what depends on the flow alone, for every plane that it moves."""
+    square = u * u
+    return u, 0.5 * u, (4 - square) * (operators.PHASE_GAIN / 20), (square - 1) * (1 / 6)
+
+
+def advect(plane, factors):
+    for axis, (u, half, fifth, third) in zip((1, 0), factors, strict=True):
+        a, b, c, _, e, f, g = neighbours(plane, axis, 3)
+        near, middle, twice = e - c, f - b, plane + plane
+        d2 = c + e - twice
+        result = b + f - twice - 4 * d2
+        result *= half
+        result -= middle - 2 * near
+        result += fifth * (g - a - 4 * middle + 5 * near)
+        result *= third
+        result += u * d2 - near
+        result *= half
+        result += plane
+        plane = result
+    return plane
+
+
+def renew_ring(scene, sensed):
+    scene[[0, -1]], scene[:, [0, -1]] = sensed[[0, -1]], sensed[:, [0, -1]]
 
 
 class NumpyStep:
     """Starts from a copy of a CPA's registers."""
 
     def __init__(self, cpa):
-        self.r = {name: cpa[name].copy() for name in metric.PLANES | metric.SCALARS}
-        self.basis = self.r["B"].reshape(2, 3, *cpa.shape)
-        self.m0 = self.r["M0"][[[0, 1, 2], [1, 3, 4], [2, 4, 5]]]
-        self.inside = (self.r["region"] > 1).astype(np.float32)
-
-    def advect(self, along_x, theta):
-        image = self.r["I"]
-        flow = theta.astype(np.float32) @ self.basis.reshape(2, 3, -1)
-        u, v = flow.clip(-1, 1, out=flow).reshape(2, *image.shape)
-        image = interpolate(image, *along_x, u)
-        return interpolate(image, *differences(image, 0), v)
+        self.r = r = {name: cpa[name].copy() for name in cpa.program.planes | cpa.program.scalars}
+        self.basis = r["B"].reshape(2, 3, *cpa.shape)
+        self.m0 = r["M0"][[[0, 1, 2], [1, 3, 4], [2, 4, 5]]]
+        self.inside = (r["region"] > 1).astype(np.float32)
 
     def run(self):
         r = self.r
-        polarity = np.where(r["V"] != 0, r["V"].clip(-1, 1), r["polarity"])
-        change = r["V"] + metric.REVERSAL * (polarity - r["polarity"])
-        pixels = r["P"] + change
+        pixels = r["P"] + r["V"]
         (west, _, east), (north, _, south) = neighbours(pixels, 1, 1), neighbours(pixels, 0, 1)
         a = np.maximum(np.minimum(west, east), np.minimum(north, south))
         b = np.minimum(np.maximum(west, east), np.maximum(north, south))
         np.maximum(pixels, np.minimum(a, b) - metric.HOT_PIXEL_LIMIT, out=pixels)
         np.minimum(pixels, np.maximum(a, b) + metric.HOT_PIXEL_LIMIT, out=pixels)
+        detail = band_pass(pixels)
 
-        along_x = differences(r["I"], 1)
-        moved = self.advect(along_x, r["theta"])
-        both = smooth(pixels + moved)
+        length, lapse = r["step"]
+        theta = r["omega"] * length + r["owed"]
+        flow = theta.astype(np.float32) @ self.basis.reshape(2, 3, -1)
+        flow = flow.clip(-1, 1, out=flow).reshape(2, *pixels.shape)
+        factors = [stirling_factors(u) for u in flow]
+        moved = advect(r["I"], factors)
+        mismatch = detail - moved
+        mismatch.clip(-metric.LARGEST_MISMATCH, metric.LARGEST_MISMATCH, out=mismatch)
+        correction, evenness = self.correct_rotation(0.25 * (detail + moved), mismatch)
+        self.explain_events(detail - r["Z"], moved - r["I"], evenness)
+
+        haste = 1 / (1 + float(r["travel"]) / metric.HASTE_CELLS)
+        motion = min(float(length * np.sqrt(r["omega"] @ self.m0 @ r["omega"])), 1)
+        r["sensed"] += pixels - r["P"]
+        self.paint_scene(advect(r["picture"], factors), motion, haste)
+        rate_i = max(metric.HASTE_I * haste, metric.RATE_I)
+        rate_p = max(metric.HASTE_P * haste, metric.RATE_P)
+        leak = max(metric.HASTE_LEAK * haste, metric.LEAK)
+        scene = detail - (1 - rate_i) * mismatch
+        scene *= 1 - leak / 2
+        renew_ring(scene, detail)
+        pixels -= rate_p * mismatch
+        pixels *= 1 - leak
+        r.update(P=pixels, Z=detail, I=scene, owed=(1 - rate_i - rate_p / 2) * correction)
+        r["travel"] += motion
+        r["turn"] += length * (r["omega"] + correction / lapse)
+        r["omega"] += metric.PREDICTOR_RATE / lapse * correction
+
+    def correct_rotation(self, both, mismatch):
         (west, _, east), (north, _, south) = neighbours(both, 1, 1), neighbours(both, 0, 1)
-        gx, gy = 0.25 * (east - west), 0.25 * (south - north)
+        gx, gy = east - west, south - north
         steepness = gx * gx + gy * gy
-        weight = self.inside * steepness / (steepness + metric.GRADIENT_FLOOR)
+        evenness = self.inside / (steepness + metric.GRADIENT_FLOOR)
         j = self.basis[0] * gx
         j += self.basis[1] * gy
-        weighted, j = (j * weight).reshape(3, -1), j.reshape(3, -1)
-        xx, xy, xz, yy, yz, zz = sums = [weighted[a] @ j[b] for a, b in metric.PAIRS]
-        normal = [[xx, xy, xz], [xy, yy, yz], [xz, yz, zz]] + metric.DAMPING * self.m0
-        theta = r["theta"] - np.linalg.solve(normal, weighted @ smooth(pixels - moved).ravel())
-        theta /= max(np.sqrt(theta @ self.m0 @ theta / r["cells"]) / metric.FASTEST_FLOW, 1)
-        r["texture"] += sums
+        weighted, j = (j * (evenness * steepness)).reshape(3, -1), j.reshape(3, -1)
+        xx, xy, xz, yy, yz, zz = sums = [weighted[a] @ j[b] for a, b in operators.PAIRS]
+        self.r["texture"] += sums
+        damping = metric.DAMPING * self.r["cells"] * self.m0
+        normal = [[xx, xy, xz], [xy, yy, yz], [xz, yz, zz]] + damping
+        error = np.linalg.solve(normal, weighted @ mismatch.ravel())
+        return -error / max(np.sqrt(error @ self.m0 @ error), 1), evenness
 
-        moved = self.advect(along_x, theta)
-        for name, plane in (("energy", change), ("unexplained", change - (moved - r["I"]))):
-            seen = smooth(plane)
-            seen *= self.inside
-            r[name] += np.vdot(seen, seen)
+    def explain_events(self, seen, foreseen, evenness):
+        evenness *= seen
+        evenness *= foreseen
+        self.r["support"] += evenness
+        foreseen -= seen
+        seen *= self.inside
+        foreseen *= self.inside
+        self.r["energy"] += np.vdot(seen, seen), np.vdot(foreseen, foreseen)
 
-        mismatch, haste = pixels - moved, float(r["haste"])
-        moved += max(haste, metric.RATE_I) * mismatch
-        moved *= metric.LEAK
-        pixels -= max(haste, metric.RATE_P) * mismatch
-        pixels *= metric.LEAK
-        pixels -= moved
-        pixels.clip(-metric.LARGEST_MISMATCH, metric.LARGEST_MISMATCH, out=pixels)
-        pixels += moved
-        moved[[0, -1]], moved[:, [0, -1]] = pixels[[0, -1]], pixels[:, [0, -1]]
-        r.update(P=pixels, I=moved, polarity=polarity, theta=theta)
+    def paint_scene(self, scene, motion, haste):
+        sensed, keep = self.r["sensed"], 1 - metric.PICTURE_LEAK * motion
+        exchange = sensed - scene
+        exchange *= motion * max(metric.PICTURE_HASTE * haste, metric.PICTURE_RATE)
+        scene += exchange
+        scene *= keep
+        sensed -= exchange
+        sensed *= keep
+        sensed -= scene
+        sensed.clip(-metric.PICTURE_MISMATCH, metric.PICTURE_MISMATCH, out=sensed)
+        sensed += scene
+        renew_ring(scene, sensed)
+        self.r["picture"] = scene
 
 
 def tracking(width, height, machine):
-    """Return a CPA that is in the middle of following a turning camera."""
+    """Return a CPA with a cell for each pixel that is in the middle of following a turning camera."""
     camera = Simulator(width=width, height=height, duration="30ms", angular_velocity=[0.3, 0.5, 1])
-    tracker = Tracker(camera.calibration(), width, height, machine=machine)
+    tracker = Tracker(camera.calibration(), width, height, pool=1, machine=machine)
     for window in bin_events(camera.record()[0], 10_000):
         tracker.track(window)
     return tracker.cpa

@@ -4,56 +4,16 @@ from collections.abc import Iterable, Iterator, Mapping
 from textwrap import indent
 
 from irispipe_nodes.cpa.instructions import LANES, Program
-from irispipe_nodes.cpa.schedule import Loop, Tap, schedule
+from irispipe_nodes.cpa.layout import Layout, Register, loads
+from irispipe_nodes.cpa.schedule import Loop, Tap
 
-ARGUMENTS = "fixed, old, new, lines, row_sums, scalars, first, last"
-CACHED_CELLS = 8_000_000
+ARGUMENTS = "planes, lines, row_sums, scalars, first, last"
+CACHED_CELLS = 4_000_000
 """Registers with more cells than this, in all, are expected to spill from the processor's cache."""
-
-
-def _whole_vectors(cells: int) -> int:
-    return -(-cells // LANES) * LANES
-
-
-def _slots(counts: Mapping[str, int]) -> dict[tuple[str, int], int]:
-    components = [(name, i) for name, count in counts.items() for i in range(count)]
-    return {component: slot for slot, component in enumerate(components)}
 
 
 def _block(head: str, body: Iterable[str]) -> str:
     return head + "\n" + indent("\n".join(body) or "pass", "    ")
-
-
-class Layout:
-    """Where everything is. Planes that are written go from `old` to `new`; the rest are `fixed`."""
-
-    def __init__(self, program: Program, shape: tuple[int, int]) -> None:
-        self.height, self.width = shape
-        self.pitch = _whole_vectors(self.width)
-        self.sweeps = schedule(program)
-        planes = program.planes.items()
-        self.written = _slots({name: n for name, n in planes if (name, 0) in program.writes})
-        self.fixed = _slots({name: n for name, n in planes if (name, 0) not in program.writes})
-        self.scalars = _slots(program.scalars)
-        loops = [loop for sweep in self.sweeps for loop in sweep]
-        self.sums = {place: slot for slot, place in enumerate(s for x in loops for s in x.sums)}
-        self.across: dict[int, int] = {}
-        """How far along x each plane in lines is read."""
-        depths: dict[int, int] = {}
-        for sweep in self.sweeps:
-            leads = {place: loop.lead for loop in sweep for place in loop.lines}
-            for loop in sweep:
-                for place, dx, dy, _ in loop.taps.values():
-                    self.across[place] = max(self.across.get(place, 0), abs(dx))
-                    depths[place] = max(depths.get(place, 0), leads[place] - loop.lead - dy)
-        margin = _whole_vectors(max(self.across.values(), default=0))
-        self.line_pitch = self.pitch + 2 * margin
-        self.rings: dict[int, tuple[int, int]] = {}
-        """For each plane in lines, its first cell's address and its rows."""
-        self.line_cells = 0
-        for place, depth in depths.items():
-            self.rings[place] = self.line_cells + margin, depth + 1
-            self.line_cells += self.line_pitch * (depth + 1)
 
 
 class Writer:
@@ -80,31 +40,31 @@ class Writer:
             return f"{op}({', '.join(operands)})"
         if not is_plane:
             return f"scalars[{layout.scalars[detail]}]"
-        return f"load({self._cell(detail, 'old')})"
+        return f"load({self._cell(detail)})"
 
-    def _cell(self, register: tuple[str, int], bank: str, y: str = "y") -> str:
-        """Return a plane register's array and address. `bank` applies if it is ever written."""
-        layout, slots = self.layout, self.layout.written
-        if register in layout.fixed:
-            bank, slots = "fixed", layout.fixed
-        return f"{bank}, ({y} + {slots[register] * layout.height}) * {layout.pitch} + x"
+    def _cell(self, register: Register, y: str = "y") -> str:
+        """Return a plane register's array and address."""
+        layout = self.layout
+        return f"planes, ({y} + {layout.planes[register] * layout.height}) * {layout.pitch} + x"
+
+    def _destination(self, register: Register) -> str:
+        """Return where a row is written: in place if it can be, and else in the spare plane."""
+        spare = f"y + {len(self.layout.planes) * self.layout.height}"
+        if register not in self.layout.read_late:
+            spare += " * ((y < top) | (y >= bottom))"
+        return self._cell(register, spare)
 
     def _prefetches(self, sweep: list[Loop]) -> list[list[str]]:
         """Share the next rows' fetches among the loops by their length, to overlap with work."""
         layout = self.layout
-        cells: dict[tuple[tuple[str, int], str], str] = {}
-        for loop in reversed(sweep):
-            y = f"row + {loop.lead + 1}"
-            reads = (self.code[place] for place in loop.body if place not in loop.taps)
-            loads = [read.detail for read in reads if read.op == "load"]
-            cells |= {(register, "old"): y for register in loads}
-            cells |= {(register, "new"): y for register in loop.writes}
+        leads: dict[Register, int] = {}
+        for loop in sorted(sweep, key=lambda loop: loop.lead):
+            leads |= dict.fromkeys([*loads(self.program, loop), *loop.writes], loop.lead)
         shares: list[list[str]] = [[] for _ in sweep]
-        planes = len(layout.fixed) + 2 * len(layout.written)
-        if planes * layout.height * layout.pitch > CACHED_CELLS:
-            for (register, bank), y in cells.items():
+        if len(layout.planes) * layout.height * layout.pitch > CACHED_CELLS:
+            for register, lead in leads.items():
                 least = min(range(len(sweep)), key=lambda i: len(shares[i]) / len(sweep[i].body))
-                shares[least].append(f"prefetch({self._cell(register, bank, y)})")
+                shares[least].append(f"prefetch({self._cell(register, f'row + {lead + 1}')})")
         return shares
 
     def _line(self, place: int, dy: int = 0) -> str:
@@ -132,6 +92,8 @@ class Writer:
     def _sweep(self, sweep: list[Loop]) -> Iterator[str]:
         body = [place for loop in sweep for place in loop.body]
         yield from self._controller(p for p in body if self.code[p].op == "broadcast")
+        yield f"top = first + {self.layout.seam} * (first > 0)"
+        yield f"bottom = last - {self.layout.seam} * (last < {self.layout.height})"
         turns, prefetches = [], self._prefetches(sweep)
         for number, loop in enumerate(sweep):
             # Each loop has names of its own, since numba is slow over those assigned twice.
@@ -162,7 +124,7 @@ class Writer:
         values = {place: names.get(place, f"s{place}") for place in loop.body}
         yield from (f"store(lines, {self._line(p)} + x, {values[p]})" for p in loop.lines)
         for register, place in loop.writes.items():
-            yield f"store({self._cell(register, 'new')}, {values[place]})"
+            yield f"store({self._destination(register)}, {values[place]})"
         for place in loop.sums:
             term = values[self.code[place].args[0]]
             if layout.width < layout.pitch:

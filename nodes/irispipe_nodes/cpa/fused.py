@@ -1,10 +1,8 @@
 """Runs a CPA program as compiled, vectorised loops."""
 
 import os
-from collections import deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from itertools import pairwise
 from math import prod
 from typing import Any
@@ -13,15 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from irispipe_nodes.cpa.cache import compile_stages
-from irispipe_nodes.cpa.codegen import Layout, Writer
+from irispipe_nodes.cpa.codegen import Writer
 from irispipe_nodes.cpa.instructions import LANES, Program
 from irispipe_nodes.cpa.interpreter import Interpreter
+from irispipe_nodes.cpa.layout import Layout, Register
 
-SIGNATURE = "void(f4[:,:,::1], f4[:,:,::1], f4[:,:,::1], f4[::1], f4[:,::1], f8[::1], i8, i8)"
+SIGNATURE = "void(f4[:,:,::1], f4[::1], f4[:,::1], f8[::1], i8, i8)"
 CELLS_PER_THREAD = 100_000
 """By default a thread gets at least this many, or waking it costs most of what it saves."""
-BANDS_PER_THREAD = 2
-"""More bands even out the threads' work, but each computes a few rows of its neighbours again."""
 
 
 def _aligned(*shape: int) -> NDArray[np.float32]:
@@ -55,44 +52,45 @@ class Fused(Interpreter):
         layout = Layout(self.program, self.shape)
         source = Writer(self.program, layout).source()
         *self._sweeps, self._finish = compile_stages(source, SIGNATURE)
-        fixed = _aligned(len(layout.fixed), layout.height, layout.pitch)
-        old, new = (_aligned(len(layout.written), layout.height, layout.pitch) for _ in range(2))
+        planes = _aligned(len(layout.planes) + layout.written, layout.height, layout.pitch)
         scalars, row_sums = np.zeros(len(layout.scalars)), _aligned(layout.height, len(layout.sums))
+        count = min(self.threads, layout.height)
+        self._arguments = [
+            (planes, _aligned(layout.line_cells), row_sums, scalars) for _ in range(count)
+        ]
+        self.bands = list(pairwise(layout.height * i // count for i in range(count + 1)))
+        """The rows that a thread takes at a time."""
+        written, spare = planes[: layout.written], planes[len(layout.planes) :]
+        seams = (np.s_[:, max(y - layout.seam, 0) : y + layout.seam] for y, _ in self.bands[1:])
+        late = (layout.planes[register] for register in layout.read_late)
+        self._copies = [(written[part], spare[part]) for part in (*seams, *late)]
         counts = {**self.program.planes, **self.program.scalars}
 
-        def views(bank: NDArray[Any], slots: Mapping[tuple[str, int], int]) -> dict[str, Any]:
+        def views(bank: NDArray[Any], slots: Mapping[Register, int]) -> dict[str, Any]:
             return {name: bank[at : at + counts[name]] for (name, i), at in slots.items() if i == 0}
 
-        bands = min(BANDS_PER_THREAD * self.threads, layout.height) if self.threads > 1 else 1
-        self._bands = list(pairwise(layout.height * i // bands for i in range(bands + 1)))
-        rests = [(_aligned(layout.line_cells), row_sums, scalars) for _ in range(self.threads)]
-        self._arguments = [(fixed, old, new, *rest) for rest in rests]
-        self._next_arguments = [(fixed, new, old, *rest) for rest in rests]
-        shared = views(fixed[..., : layout.width], layout.fixed) | views(scalars, layout.scalars)
-        self._next_registers = shared | views(new[..., : layout.width], layout.written)
-        return shared | views(old[..., : layout.width], layout.written)
+        return views(planes[..., : layout.width], layout.planes) | views(scalars, layout.scalars)
 
     def run(self) -> None:
         if self.counter:
             super().run()
             return
         for sweep in self._sweeps:
-            if len(self._bands) == 1:
-                sweep(*self._arguments[0], *self._bands[0])
+            if len(self.bands) == 1:
+                sweep(*self._arguments[0], *self.bands[0])
             else:
                 self._share(sweep)
         self._finish(*self._arguments[0], 0, 0)
-        self._arguments, self._next_arguments = self._next_arguments, self._arguments
-        self._registers, self._next_registers = self._next_registers, self._registers
+        for rows, spare in self._copies:
+            rows[...] = spare
 
     def _share(self, sweep: Callable[..., None]) -> None:
         """Let each thread take bands until none is left. Where two overlap, they write the same."""
-        waiting = deque(self._bands)
+        waiting = iter(self.bands)  # Taking a list's next item is atomic.
 
         def work(arguments: tuple[NDArray[Any], ...]) -> None:
-            with suppress(IndexError):
-                while True:
-                    sweep(*arguments, *waiting.popleft())
+            for band in waiting:
+                sweep(*arguments, *band)
 
         helpers = [self._helpers.submit(work, arguments) for arguments in self._arguments[1:]]
         try:

@@ -51,7 +51,7 @@ class Interpreter:
         }
 
     def __getitem__(self, name: str) -> NDArray[Any]:
-        """Return a view of a register, valid until the next run. Components come first.
+        """Return a view of a register, which changes as the program runs. Components come first.
 
         Any name in the listing will do, such as "B[2]" or "%t0".
         """

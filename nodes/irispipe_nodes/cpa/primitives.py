@@ -1,7 +1,7 @@
 """What compiled CPA programs are made of: numba intrinsics on vectors of LANES cells.
 
 Left to find the vectors itself, LLVM gave slower loops and took longer over them. Arithmetic here
-is exact IEEE, on a vector or on a float64. Nothing checks bounds: `codegen.Layout` fixes them all.
+is exact IEEE, on a vector or on a float64. Nothing checks bounds: `layout.Layout` fixes them all.
 """
 
 from collections.abc import Callable

@@ -18,11 +18,12 @@ from irispipe_nodes.cpa.fused import Fused
 from irispipe_nodes.cpa.instructions import Program
 from irispipe_nodes.cpa.interpreter import Interpreter
 from irispipe_nodes.cpa.resources import assess
-from irispipe_nodes.cpa.tracing import Registers, Value, sqrt, trace
+from irispipe_nodes.cpa.tracing import Registers, Value, sqrt
 from irispipe_nodes.dvs.calibration import Calibration
 from irispipe_nodes.dvs.events import Bin
 from irispipe_nodes.ivm.geometry import flow_basis
-from irispipe_nodes.ivm.metric import dot, smooth
+from irispipe_nodes.ivm.model import Model, blend
+from irispipe_nodes.ivm.operators import AXES, dot, smooth
 
 PLANES = {"E": 1, "V": 1, "I": 1, "G": 2, "F": 2, "B": 6}
 SCALARS = {"R": 3, "M0": 9, "M0_inverse": 9, "cells": 1}
@@ -31,16 +32,10 @@ ITERATIONS = 50
 RATE_G_FROM_V, RATE_I = 0.1, 0.24
 """The other rates are 1. Above 0.25, the step on I is an unstable diffusion."""
 FLOW_FLOOR, GRADIENT_FLOOR = 0.3, 0.01
-_AXES = ((1, 0), (0, 1))
-
-
-def blend(old: Value, message: Value, rate: float) -> Value:
-    """Eq. 1."""
-    return old + rate * (message - old)
 
 
 def _forward_differences(image: Value) -> list[Value]:
-    return [image.shift(dx, dy) - image for dx, dy in _AXES]
+    return [image.shift(dx, dy) - image for dx, dy in AXES]
 
 
 def _product(matrix: list[Value], vector: list[Value]) -> list[Value]:
@@ -99,12 +94,12 @@ TABLE_I = {
     intensity_from_gradient: ("I ← G", 28),
 }
 """The relations in the order that they run, each with the paper's count of instructions."""
-RELATIONS = tuple(TABLE_I)
+PAPER = Model(tuple(TABLE_I), PLANES, SCALARS)
 PAPER_REGISTERS, PAPER_TEMPORARIES = 16, 5
 
 
 def program() -> Program:
-    return trace(RELATIONS, PLANES, SCALARS)
+    return PAPER.program()
 
 
 def table_one() -> list[tuple[str, int, int]]:

@@ -2,6 +2,7 @@
 
 import operator
 import random
+from concurrent.futures import Future
 
 import numpy as np
 import pytest
@@ -19,7 +20,7 @@ PLANES, SCALARS = {"a": 1, "b": 2, "c": 1, "constant": 1}, {"s": 2, "k": 1}
 BINARY = [operator.add, operator.sub, operator.mul, operator.lt, minimum, maximum]
 BINARY += [lambda a, b: a / (abs(b) + 1), lambda a, b: (a >= 0) & (a != b), noise]
 UNARY = [operator.neg, lambda a: sqrt(abs(a)), lambda a: 0.3 - a]
-SHAPES = [(1, 1), (2, 3), (1, 33), (19, 1), (7, 16), (11, 21), (5, 47)]
+SHAPES = [(1, 1), (2, 3), (1, 33), (29, 1), (7, 16), (17, 21), (5, 47)]
 
 
 def random_program(seed):
@@ -62,6 +63,7 @@ def assert_agree(seed, threads=(1,)):
                 compiled[name] = reference[name]
         reference.run()
         for compiled in machines:
+            draw.shuffle(compiled.bands)
             compiled.run()
             for name in PLANES | SCALARS:
                 np.testing.assert_array_equal(compiled[name], reference[name], f"{name}, {seed=}")
@@ -110,8 +112,8 @@ def test_those_programs_use_every_instruction():
     assert ARITHMETIC.keys() <= PRIMITIVES.keys()
 
 
-def in_python_by_bands(source, _signature):
-    """Stands in for numba. It checks bounds, and runs each sweep in bands, last band first."""
+def in_python(source, _signature):
+    """Stands in for numba. It checks bounds, and spoils the lines before each band."""
 
     def load(array, start):
         assert 0 <= start <= array.size - LANES
@@ -127,13 +129,12 @@ def in_python_by_bands(source, _signature):
     def typed(apply):
         return lambda *args: np.asarray(apply(*args), np.asarray(args[0]).dtype)
 
-    def banded(sweep):
-        def run(fixed, old, new, lines, row_sums, scalars, first, last):
-            for top in reversed(range(first, last, 4)):
-                lines[:] = np.nan
-                wide_sums = row_sums.astype(np.float64)
-                sweep(fixed, old, new, lines, wide_sums, scalars, top, min(top + 4, last))
-                row_sums[:] = wide_sums
+    def checked(stage):
+        def run(planes, lines, row_sums, *rest):
+            lines[:] = np.nan
+            wide_sums = row_sums.astype(np.float64)
+            stage(planes, lines, wide_sums, *rest)
+            row_sums[:] = wide_sums
 
         return run
 
@@ -144,12 +145,13 @@ def in_python_by_bands(source, _signature):
     names["keep"] = lambda a, low, high: np.where((low <= lanes) & (lanes < high), a, 0)
     names["noise"] = lambda seed, count, stream, x: draw_noise(seed, count, stream, x + lanes)
     exec(source, names)
-    *sweeps, finish = names["STAGES"]
-    return [*map(banded, sweeps), lambda *a: finish(*a[:4], a[4].astype(np.float64), *a[5:])]
+    return [*map(checked, names["STAGES"])]
 
 
 def test_generated_code_stays_in_bounds_and_runs_in_any_bands(monkeypatch):
-    monkeypatch.setattr(fused, "compile_stages", in_python_by_bands)
+    monkeypatch.setattr(fused, "compile_stages", in_python)
+    # No helper thread ever starts, so the bands run in their shuffled order.
+    monkeypatch.setattr(fused.ThreadPoolExecutor, "submit", lambda *_: Future())
     with np.errstate(all="ignore"):
         for seed in range(150):
-            assert_agree(seed)
+            assert_agree(seed, threads=[1 + seed % 4])
