@@ -65,10 +65,6 @@ def advect(plane, factors):
     return plane
 
 
-def renew_ring(scene, sensed):
-    scene[[0, -1]], scene[:, [0, -1]] = sensed[[0, -1]], sensed[:, [0, -1]]
-
-
 class NumpyStep:
     """Starts from a copy of a CPA's registers."""
 
@@ -108,7 +104,7 @@ class NumpyStep:
         leak = max(metric.HASTE_LEAK * haste, metric.LEAK)
         scene = detail - (1 - rate_i) * mismatch
         scene *= 1 - leak / 2
-        renew_ring(scene, detail)
+        scene[[0, -1]], scene[:, [0, -1]] = detail[[0, -1]], detail[:, [0, -1]]
         pixels -= rate_p * mismatch
         pixels *= 1 - leak
         r.update(P=pixels, Z=detail, I=scene, owed=(1 - rate_i - rate_p / 2) * correction)
@@ -127,7 +123,7 @@ class NumpyStep:
         xx, xy, xz, yy, yz, zz = sums = [weighted[a] @ j[b] for a, b in operators.PAIRS]
         self.r["texture"] += sums
         damping = metric.DAMPING * self.r["cells"] * self.m0
-        normal = [[xx, xy, xz], [xy, yy, yz], [xz, yz, zz]] + damping
+        normal = np.add([[xx, xy, xz], [xy, yy, yz], [xz, yz, zz]], damping)
         error = np.linalg.solve(normal, weighted @ mismatch.ravel())
         return -error / max(np.sqrt(error @ self.m0 @ error), 1), evenness
 
@@ -142,21 +138,29 @@ class NumpyStep:
 
     def paint_scene(self, scene, motion, haste):
         sensed, keep = self.r["sensed"], 1 - metric.PICTURE_LEAK * motion
+        grain = smooth(scene)
+        grain -= scene
+        grain.clip(-metric.GRAIN, metric.GRAIN, out=grain)
+        grain *= metric.WEAR * motion
         exchange = sensed - scene
         exchange *= motion * max(metric.PICTURE_HASTE * haste, metric.PICTURE_RATE)
         scene += exchange
         scene *= keep
+        scene += grain
+        exchange *= 0.5
         sensed -= exchange
         sensed *= keep
         sensed -= scene
         sensed.clip(-metric.PICTURE_MISMATCH, metric.PICTURE_MISMATCH, out=sensed)
         sensed += scene
-        renew_ring(scene, sensed)
+        # Only the outermost ring is smoothed, which takes two rows or columns at each side.
+        scene[[0, -1]] = smooth(sensed[[0, 1, -2, -1]])[[0, -1]]
+        scene[:, [0, -1]] = smooth(sensed[:, [0, 1, -2, -1]])[:, [0, -1]]
         self.r["picture"] = scene
 
 
 def tracking(width, height, machine):
-    """Return a CPA with a cell for each pixel that is in the middle of following a turning camera."""
+    """Return a CPA, with a cell for each pixel, in the middle of following a turning camera."""
     camera = Simulator(width=width, height=height, duration="30ms", angular_velocity=[0.3, 0.5, 1])
     tracker = Tracker(camera.calibration(), width, height, pool=1, machine=machine)
     for window in bin_events(camera.record()[0], 10_000):

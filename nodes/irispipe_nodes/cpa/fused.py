@@ -61,9 +61,9 @@ class Fused(Interpreter):
         self.bands = list(pairwise(layout.height * i // count for i in range(count + 1)))
         """The rows that a thread takes at a time."""
         written, spare = planes[: layout.written], planes[len(layout.planes) :]
-        seams = (np.s_[:, max(y - layout.seam, 0) : y + layout.seam] for y, _ in self.bands[1:])
-        late = (layout.planes[register] for register in layout.read_late)
-        self._copies = [(written[part], spare[part]) for part in (*seams, *late)]
+        parts: list[Any] = [layout.planes[register] for register in layout.read_late]
+        parts += (np.s_[:, max(y - layout.seam, 0) : y + layout.seam] for y, _ in self.bands[1:])
+        self._copies = [(written[part], spare[part]) for part in parts]
         counts = {**self.program.planes, **self.program.scalars}
 
         def views(bank: NDArray[Any], slots: Mapping[Register, int]) -> dict[str, Any]:
