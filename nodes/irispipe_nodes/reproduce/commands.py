@@ -2,7 +2,12 @@
 
 import click
 
+from irispipe_nodes.reproduce.iris import iris
+
 
 @click.group()
 def reproduce() -> None:
     """Remake a paper's figures and tables, with its values beside ours."""
+
+
+reproduce.add_command(iris)

@@ -1,0 +1,51 @@
+"""All five nodes on MNIST: `record`, `train`, `test` and `latency`, in a folder that is kept.
+
+python -m tests.benchmarks.iris_digits FOLDER [STEP...]
+"""
+
+import sys
+from pathlib import Path
+
+from irispipe import Graph
+from irispipe_nodes.grove.model import Model
+from irispipe_nodes.iris.sources import load_dataset
+from tests.benchmarks.harness import Scorecard, data_folder
+
+DEPLOYMENTS = Path(__file__).parents[2] / "deployments"
+
+
+def deployment(name, mnist, **camera):
+    graph = Graph.load(DEPLOYMENTS / f"{name}.toml")
+    for key, value in {"data": mnist, **camera}.items():
+        graph.set(f"camera.{key}", value)
+    return graph
+
+
+def main(folder, *steps):
+    folder, mnist, card = Path(folder).absolute(), data_folder() / "mnist", Scorecard()
+    steps = steps or ("record", "train", "test", "latency")
+
+    def classify(name, **camera):
+        graph = deployment("digits", mnist, **camera).set("voter.model", folder / "digits.grove")
+        return graph.run(out=folder / name, overwrite=True).summary
+
+    if "record" in steps:
+        summary = deployment("digits-record", mnist).run(out=folder, overwrite=True).summary
+        card.row("Recording 8,000 digits", summary["wall_s"], " s")
+    if "train" in steps:
+        Model.train(load_dataset(folder / "digits.npz")).save(folder / "digits.grove")
+    if "test" in steps:
+        scores = classify("test", speed="max")["nodes"]["scorer"]["results"]
+        card.row("Accuracy on unseen digits", scores["accuracy"], at_least=0.8)
+        card.row("Verdicts", scores["frames"] - scores["incomplete"], at_least=2000, at_most=2000)
+        card.row("Pixels read", 100 * scores["pixels_read"], "%")
+    if "latency" in steps:
+        paths = classify("latency", count=100)["paths"]
+        (latency,) = (path["latency_us"] for path in paths if path["to"] == "verdicts")
+        for name in ("p50", "p99"):
+            card.row(f"Event to verdict in real time, {name}", latency[name] / 1000, " ms")
+    card.finish()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
