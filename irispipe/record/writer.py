@@ -1,0 +1,54 @@
+"""Writes a recording so that a crash costs only its last moment."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from mcap.writer import CompressionType, Writer
+
+from irispipe.record.format import FORMAT_VERSION, METADATA, SEQUENCE_LIMIT, STREAM, TOPICS, Stream
+from irispipe.transport.values import pack_value
+
+CHUNK_BYTES = 2**18
+FLUSH_INTERVAL_S = 0.25
+
+
+class RecordingWriter:
+    def __init__(self, path: Path, stream: Stream, compression: str) -> None:
+        self._file = path.open("wb")
+        self._mcap = Writer(self._file, CHUNK_BYTES, CompressionType[compression.upper()])
+        self._mcap.start()
+        self._mcap.add_metadata(METADATA, {"format_version": FORMAT_VERSION})
+        self._channels = {name: self._mcap.register_channel(name, "msgpack", 0) for name in TOPICS}
+        self._count = self._log_ns = 0
+        self._lock, self._closing = threading.Lock(), threading.Event()
+        self.write(STREAM, pack_value(stream._asdict()))
+        self._flush()
+        # No hook runs while a stream is silent, so a thread writes out what came last.
+        self._thread = ThreadPoolExecutor(1, "irispipe flush")
+        self._flushing = self._thread.submit(self._flush_often)
+
+    def write(self, topic: str, data: bytes, t_ns: int = 0) -> None:
+        if self._count and self._flushing.done():
+            self._flushing.result()
+        # MCAP's readers sort by time, so the log time never falls.
+        self._log_ns = log_ns = max(self._log_ns, t_ns)
+        sequence = self._count % SEQUENCE_LIMIT
+        with self._lock:
+            self._mcap.add_message(self._channels[topic], log_ns, data, log_ns, sequence)
+        self._count += 1
+
+    def _flush(self) -> None:
+        with self._lock:
+            self._mcap.flush()  # type: ignore[no-untyped-call]
+
+    def _flush_often(self) -> None:
+        while not self._closing.wait(FLUSH_INTERVAL_S):
+            self._flush()
+
+    def close(self) -> None:
+        self._closing.set()
+        self._thread.shutdown()
+        with self._file:
+            self._flushing.result()
+            self._mcap.finish()  # type: ignore[no-untyped-call]
