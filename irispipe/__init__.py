@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from irispipe.result import Interrupted as Interrupted
     from irispipe.result import Result as Result
     from irispipe.result import RunFailed as RunFailed
+    from irispipe.service import Service as Service
     from irispipe.settings import Duration as Duration
     from irispipe.settings import InputFile as InputFile
     from irispipe.settings import InputPath as InputPath
@@ -40,6 +41,7 @@ _HOMES = {
     "packet": ["Emit", "Gap", "Packet", "Progress", "Yields"],
     "payload": ["Payload"],
     "result": ["Interrupted", "Result", "RunFailed"],
+    "service": ["Service"],
     "settings": ["Duration", "InputFile", "InputPath", "setting"],
     "tables": ["csv_cell"],
 }

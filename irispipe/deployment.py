@@ -12,6 +12,7 @@ import pydantic
 from pydantic import BeforeValidator
 
 from irispipe.errors import InputError, suggest
+from irispipe.service import Service
 from irispipe.settings import CONFIG, Duration, Size, setting
 
 MAX_FILE_BYTES = 1_000_000
@@ -46,11 +47,13 @@ def _spell_out_restart(value: Any) -> Any:
 
 
 class PlacementKeys(pydantic.BaseModel):
-    """The keys of a node's table that say where it runs."""
+    """The keys of a node's table that are for the runtime, and not for the node."""
 
     model_config = CONFIG
     process: str = setting("main", min_length=1, max_length=64)
     host: str | None = None
+    deadline: Duration | None = setting(None, gt=0)
+    service: Service | None = None
     restart: Annotated[RestartKeys | None, BeforeValidator(_spell_out_restart)] = None
 
 

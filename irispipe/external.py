@@ -40,7 +40,7 @@ class Door(Node):
             self._poller.register(socket, zmq.POLLIN)
         self._broken: str | None = None
         edge = EdgePlan(0, "", "", "", "in", payload_type, self.capacity)
-        return edge, Board(Layout(nodes=0, edges=1, hosts=0, paths=[]))
+        return edge, Board(Layout(nodes=0, edges=1, hosts=0, routes=[]))
 
     def _break(self, reason: str) -> None:
         self._broken = self._broken or reason
@@ -77,7 +77,7 @@ class ZmqSource(Door, Source):
 
     def start(self) -> None:
         edge, board = self._open(self.context.output_types["out"])
-        self._inlet = Inlet(edge, board.receivers[0], board.edge_latency[0])
+        self._inlet = Inlet(edge, board.receivers[0], board.edge_times[0])
         self._link = ReceivingLink(self._channel, self._break, self._inlet)
         self._link.trusted = False
 
@@ -107,6 +107,7 @@ class ZmqSink(Door):
         edge, board = self._open(self.context.types["in"])
         self._outlet = Outlet(edge, board.senders[0])
         self._link = SendingLink(self._channel, self._break, self._outlet)
+        self._link.trusted = False
 
     def _wait_for_reader(self) -> Iterator[None]:
         return self._wait_for(lambda: self._channel.is_open and not self._outlet.blocked)

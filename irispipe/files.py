@@ -8,6 +8,8 @@ from pathlib import Path
 from irispipe.errors import InputError
 
 SUMMARY = "summary.json"
+TIMELINE = "timeline.json"
+RECORDS = (SUMMARY, TIMELINE, "trace.json", "report.html")
 
 
 def prepare_folder(out: Path | None, name: str, overwrite: bool) -> Path:
@@ -18,7 +20,8 @@ def prepare_folder(out: Path | None, name: str, overwrite: bool) -> Path:
         if (out / SUMMARY).exists() and not overwrite:
             raise InputError(f"{out} holds an earlier run. Choose another folder, or --overwrite.")
         out.mkdir(parents=True, exist_ok=True)
-        (out / SUMMARY).unlink(missing_ok=True)
+        for record in RECORDS if overwrite else ():
+            (out / record).unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"can't use {error.filename} for results: {error.strerror}") from None
     return out.absolute()
@@ -48,7 +51,8 @@ class RunFolder:
         """Return the name under which to write `path` until `finish`."""
         final = self.root / Path(path).expanduser()
         partial = final.with_name(f"{final.stem}.partial{final.suffix}")
-        if self.root.resolve().is_relative_to(final.resolve()) or final == self.root / SUMMARY:
+        reserved = final in (self.root / record for record in RECORDS)
+        if reserved or self.root.resolve().is_relative_to(final.resolve()):
             raise InputError(f"{final} belongs to the run itself; choose another name")
         for taken in (final, partial):
             if taken.exists() and not self.overwrite:
@@ -66,6 +70,11 @@ class RunFolder:
             shutil.rmtree(path)
         else:
             raise InputError(f"{path} is a folder outside the run's own, so it is never replaced")
+
+    def list_results(self) -> list[str]:
+        """Return the paths that exist, relative to the run's folder where they lie in it."""
+        paths = (path for pair in self.claimed.items() for path in pair if path.exists())
+        return [str(p.relative_to(self.root) if p.is_relative_to(self.root) else p) for p in paths]
 
     def finish(self) -> None:
         """Give every result its final name."""

@@ -14,12 +14,13 @@ from irispipe.files import prepare_folder
 from irispipe.node import Node
 from irispipe.packet import Packet
 from irispipe.payload import Payload
-from irispipe.placement import examine, examine_here, place
+from irispipe.placement import examine, examine_here, make_virtual, place
 from irispipe.plan import Plan
 from irispipe.result import Interrupted, Result, RunFailed
 from irispipe.runtime.hosts import Network
+from irispipe.runtime.job import Job
 from irispipe.runtime.launch import launch, launch_and_wait
-from irispipe.runtime.supervisor import Job, Supervisor
+from irispipe.runtime.supervisor import Supervisor
 from irispipe.settings import parse_duration
 from irispipe.wiring import wire
 
@@ -101,6 +102,8 @@ class Graph:
         duration: str | None = None,
         overwrite: bool = False,
         host: str | None = None,
+        clock: str = "real",
+        trace: bool = False,
         in_caller: bool = True,
     ) -> Job:
         """Check everything and create the run's folder."""
@@ -114,21 +117,23 @@ class Graph:
             name: self.deployment.nodes[name] | {"into": []} for name in self._collectors.values()
         }
         deployment = replace(self.deployment, nodes=self.deployment.nodes | fresh)
-        if deployment.hosts and host is None and processes is None:
+        if clock not in ("real", "virtual") or (clock == "virtual" and host):
+            raise InputError(f'the clock is "real", or "virtual" without a host, not {clock!r}')
+        if deployment.hosts and host is None and processes is None and clock == "real":
             raise InputError(
                 f"the deployment names hosts. Choose this one with --host ("
                 f"{', '.join(deployment.hosts)}), or run all of it here with --processes."
             )
-        plan = _plan(deployment, processes, host, in_caller)
+        plan = _plan(deployment, processes, host, in_caller, clock == "virtual")
         network = Network(plan, host) if host is not None else None
         folder = prepare_folder(None if out is None else Path(out), deployment.name, overwrite)
-        return Job(plan, folder, overwrite, duration_s, network, in_caller)
+        return Job(plan, folder, overwrite, duration_s, network, in_caller, trace)
 
     def run(self, **options: Any) -> Result:
         """Run to the end, or raise `InputError`, `RunFailed` or `Interrupted`.
 
-        The options are `out`, `processes` ("one" or "each"), `duration` ("10s"), `overwrite` and
-        `host`, as on the command line. Nodes that name no process run in this one.
+        The options are `out`, `processes` ("one" or "each"), `duration` ("10s"), `overwrite`,
+        `host`, `clock` and `trace`, as on the command line. Nodes that name no process run here.
         """
         job = self.prepare(**options)
         return self._conclude(job, launch_and_wait(job))
@@ -149,9 +154,18 @@ class Graph:
         return result
 
 
-def _plan(deployment: Deployment, processes: str | None, host: str | None, in_caller: bool) -> Plan:
+def _plan(
+    deployment: Deployment,
+    processes: str | None,
+    host: str | None,
+    in_caller: bool,
+    virtual: bool = False,
+) -> Plan:
     plan = wire(deployment)
-    place(plan, processes, host, in_caller)
+    if virtual:
+        make_virtual(plan)
+    else:
+        place(plan, processes, host, in_caller)
     if host is None:
         for node in plan.nodes.values():
             examine(plan, node)

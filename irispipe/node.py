@@ -17,7 +17,7 @@ from irispipe.settings import CONFIG, REQUIRED, Speed, setting, validate
 Facts: TypeAlias = Mapping[str, Any]
 """What is known of a stream before it runs, such as `width` and `height`. Plain data or arrays."""
 
-PLACEMENT_KEYS = ("type", "input", "process", "host", "restart")
+PLACEMENT_KEYS = ("type", "input", "process", "host", "restart", "deadline")
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,8 @@ class Context:
     facts: Facts = field(default_factory=dict)
     """What this node's `check` returned."""
     folder: RunFolder | None = None
+    virtual: bool = False
+    """Whether the clock is simulated, so that real waiting would be pointless."""
     warnings: list[str] = field(default_factory=list)
 
 
@@ -93,7 +95,9 @@ class Node:
         """Scalars for the summary."""
         self.share_done: float | None = None
         """From 0 to 1, for the progress bar. Sources that know their length set it."""
-        model = settings_model(typing.cast(type, type(self)))
+        self.cycles: float = 0
+        """Add the cycles that the work would take on a chip. Virtual time charges them."""
+        model = settings_model(type(self))
         vars(self).update(validate(model, settings, base, PLACEMENT_KEYS))
 
     def check(self, upstream: Mapping[str, Facts]) -> Facts:
@@ -165,10 +169,14 @@ def input_ports(node_type: type[Node]) -> dict[str, Input]:
     }
 
 
-@cache
 def settings_model(node_type: type) -> type[pydantic.BaseModel]:
-    """Build the validator for a node type's annotated fields."""
-    taken = {*PLACEMENT_KEYS, *dir(Node), "context", "results", "share_done"}
+    """Return the validator for a node type's annotated fields."""
+    return _build_settings_model(node_type)
+
+
+@cache
+def _build_settings_model(node_type: type) -> type[pydantic.BaseModel]:
+    taken = {*PLACEMENT_KEYS, *dir(Node), "context", "results", "share_done", "cycles"}
     fields: dict[str, Any] = {}
     for name, hint in typing.get_type_hints(node_type, include_extras=True).items():
         if name.startswith("_") or ClassVar in (hint, typing.get_origin(hint)):

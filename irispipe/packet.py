@@ -9,6 +9,9 @@ from irispipe.payload import Payload
 PayloadT = TypeVar("PayloadT", bound=Payload, covariant=True)
 NO_TIME = -(2**63)
 """The stream time of packets from a source that gives them none."""
+SOURCE_HOP = -1
+Trail: TypeAlias = tuple[tuple[int, int, int, int], ...]
+"""For each hop so far: its edge or `SOURCE_HOP`, and its elapsed, transit and compute time."""
 
 
 @dataclass(slots=True)
@@ -28,8 +31,11 @@ class Packet(Generic[PayloadT]):
     """Wall time at which the sender yielded it."""
     source: int
     """The number of the source that `origin_ns` refers to."""
+    trail: Trail = ()
     parts: int = 1
     """How many packets were merged to make it."""
+    transit_ns: int = 0
+    """How long it took between processes while the receiver was free."""
 
 
 @dataclass(slots=True)

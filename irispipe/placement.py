@@ -39,6 +39,18 @@ def place(plan: Plan, processes: str | None, host: str | None, in_caller: bool) 
                 _check_movable(plan, node)
 
 
+def make_virtual(plan: Plan) -> None:
+    """Have every node run in the calling process, on a simulated clock."""
+    plan.virtual, plan.hosts = True, {}
+    for node in plan.nodes.values():
+        node.process, node.host, node.restart = MAIN, None, None
+        if issubclass(node.node_type, Source) and node.node_type.live:
+            with plan.deployment.blame(node.name, "type"):
+                raise InputError(
+                    "a live feed can't run in virtual time. Record it, and replay that."
+                )
+
+
 def _read_hosts(plan: Plan) -> None:
     deployment = plan.deployment
     for name, table in deployment.hosts.items():
@@ -122,7 +134,7 @@ def examine_here(plan: Plan, host: str | None) -> None:
 
 def fingerprint(plan: Plan) -> str:
     """Digest what all hosts must agree on. Settings are each host's own."""
-    nodes = [(node.name, node.host, node.restart is None) for node in plan.nodes.values()]
+    nodes = [(node.name, node.host, node.deadline) for node in plan.nodes.values()]
     edges = [
         (edge.name, edge.capacity, edge.capacity_bytes, edge.when_full, edge.delay_ns)
         for edge in plan.edges

@@ -6,8 +6,11 @@ from typing import Any
 
 from irispipe.deployment import Deployment, RestartKeys, WhenFull
 from irispipe.files import RunFolder
+from irispipe.measure.board import Layout
+from irispipe.measure.paths import Route
 from irispipe.node import Context, Facts, Node
 from irispipe.payload import Payload
+from irispipe.service import Service
 
 
 @dataclass
@@ -21,12 +24,19 @@ class NodePlan:
     process: str = "main"
     host: str | None = None
     restart: RestartKeys | None = None
+    deadline: int | None = None
+    service: Service | None = None
+    written_service: Any = None
     output_types: dict[str, type[Payload]] = field(default_factory=dict)
     upstream: dict[str, Facts] = field(default_factory=dict)
     facts: Facts = field(default_factory=dict)
     paced: bool = False
     sources: list[int] = field(default_factory=list)
     """The sources whose packets can reach it, itself included."""
+
+    @property
+    def place(self) -> str:
+        return f"{self.host}/{self.process}" if self.host else self.process
 
     def make(self, edges: "list[EdgePlan]", base: Path, folder: RunFolder | None = None) -> Node:
         """Return a new instance of the node. `edges` include all that touch it."""
@@ -81,6 +91,7 @@ class Plan:
     nodes: dict[str, NodePlan]
     edges: list[EdgePlan]
     hosts: dict[str, HostPlan] = field(default_factory=dict)
+    virtual: bool = False
 
     def edges_into(self, name: str) -> list[EdgePlan]:
         """Return the forward edges to a node."""
@@ -111,7 +122,13 @@ class Plan:
         crossing = filter(self.crosses_hosts, self.edges)
         return [*later, *(e.index for e in crossing if self.nodes[e.receiver].host == host)]
 
-    def paths(self) -> list[tuple[int, int]]:
-        """Return the indices of each source and each last node that it reaches."""
-        last = (node for node in self.nodes.values() if not self.edges_from(node.name))
-        return [(source, n.index) for n in last for source in n.sources if source != n.index]
+    def layout(self) -> Layout:
+        """Return the shape of its counters, with a path from each source to each last node."""
+        routes = []
+        for last in self.nodes.values():
+            upstream = self.ancestors(last.name)
+            edges = [edge for edge in self.edges if edge.receiver in upstream and not edge.delay_ns]
+            for source in last.sources if edges and not self.edges_from(last.name) else ():
+                along = [edge.index for edge in edges if source in self.nodes[edge.sender].sources]
+                routes.append(Route(source, last.index, along, last.deadline))
+        return Layout(len(self.nodes), len(self.edges), len(self.hosts), routes)

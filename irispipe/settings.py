@@ -30,7 +30,7 @@ def setting(default: Any = REQUIRED, doc: str = "", **limits: Any) -> Any:
     return pydantic.Field(default, description=doc, **limits)
 
 
-def _quantity(value: object, units: Mapping[str, int], example: str) -> int:
+def parse_quantity(value: object, units: Mapping[str, int], example: str) -> int:
     match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)(e-?\d{1,2})?\s*(\S+)\s*", str(value).lower())
     if not match or match[3] not in units:
         raise InputError(f'expected a number and a unit, such as "{example}", not {value!r}')
@@ -42,11 +42,11 @@ def _quantity(value: object, units: Mapping[str, int], example: str) -> int:
 
 def parse_duration(value: object) -> int:
     """Return nanoseconds from text such as "25ms"."""
-    return _quantity(value, _NS, "25ms")
+    return parse_quantity(value, _NS, "25ms")
 
 
 def _parse_size(value: object) -> int:
-    return value if isinstance(value, int) else _quantity(value, _BYTES, "32MB")
+    return value if isinstance(value, int) else parse_quantity(value, _BYTES, "32MB")
 
 
 def _parse_speed(value: Any) -> float | str:
@@ -105,6 +105,8 @@ def validate(
     if fault["type"] == "extra_forbidden" and len(fault["loc"]) == 1:
         known = [field.alias or name for name, field in model.model_fields.items()]
         message = f"unknown key {place!r}. {suggest(str(place), [*known, *also])}"
+    elif fault["type"] == "extra_forbidden":
+        message = f"unknown key {fault['loc'][-1]!r}"
     elif fault["type"] == "missing":
         message = f"{fault['loc'][-1]!r} is required; add it."
     elif fault["type"] == "value_error":

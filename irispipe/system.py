@@ -10,6 +10,7 @@ import secrets
 import signal
 import sys
 import tempfile
+from pathlib import Path
 from time import perf_counter_ns
 
 import trio
@@ -76,6 +77,16 @@ def die_with_parent() -> None:
     """Have the kernel kill this process when its launcher goes, even in the middle of a hook."""
     if use_linux():
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+
+
+def cpu_wait_ns() -> int | None:
+    """Return how long the calling thread has been ready to run without getting a CPU."""
+    try:
+        return (
+            int(Path("/proc/thread-self/schedstat").read_text().split()[1]) if use_linux() else None
+        )
+    except OSError:
+        return None
 
 
 class Timer:

@@ -22,6 +22,7 @@ from irispipe.node import (
 from irispipe.payload import Payload
 from irispipe.plan import EdgePlan, NodePlan, Plan
 from irispipe.registry import PAYLOADS, find_class
+from irispipe.service import Service
 from irispipe.settings import validate
 
 
@@ -50,6 +51,9 @@ def wire(deployment: Deployment) -> Plan:
             for keys in inputs[node.name]:
                 if keys.delay:
                     _join(plan, node, keys)
+        if node.deadline and (plan.edges_from(node.name) or not plan.edges_into(node.name)):
+            with deployment.blame(node.name, "deadline"):
+                raise InputError("a deadline is for a path. Put it on the path's last node.")
     _spare_progress(plan)
     return plan
 
@@ -62,8 +66,6 @@ def _read_node(deployment: Deployment, name: str) -> NodePlan:
         if "type" not in table:
             _refuse_typo("type", table)
             raise InputError('it needs a type, such as type = "dvs.file". See `irispipe nodes`.')
-        where = {key: table[key] for key in PlacementKeys.model_fields if key in table}
-        placement = validate(PlacementKeys, where, deployment.base)
     with deployment.blame(name, "type"):
         written = table["type"]
         found = find_class(written, deployment.base) if isinstance(written, str) else written
@@ -78,7 +80,17 @@ def _read_node(deployment: Deployment, name: str) -> NodePlan:
             _refuse_typo("input", table.keys() - settings_model(found).model_fields.keys())
     type_name = written if isinstance(written, str) else found.__name__
     settings = {key: value for key, value in table.items() if key not in PLACEMENT_KEYS}
-    return NodePlan(name, 0, found, type_name, settings, **dict(placement))
+    where = {key: table[key] for key in PlacementKeys.model_fields if key in table}
+    # `service` is the runtime's key, unless the node has a setting of that name.
+    if (own := settings_model(found).model_fields.get("service")) is None:
+        settings.pop("service", None)
+    elif own.annotation is not Service:
+        where.pop("service", None)
+    with deployment.blame(name):
+        keys = dict(validate(PlacementKeys, where, deployment.base))
+    return NodePlan(
+        name, 0, found, type_name, settings, **keys, written_service=where.get("service")
+    )
 
 
 def _refuse_typo(missing: str, keys: Iterable[str]) -> None:

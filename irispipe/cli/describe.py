@@ -18,8 +18,11 @@ def draw(plan: Plan) -> Iterator[Tree]:
 
     def label(name: str) -> str:
         node = plan.nodes[name]
-        place = f"{node.host}/{node.process}" if node.host else node.process
-        return f"{name} (see above)" if name in seen else f"{name}  [{node.type_name}, in {place}]"
+        return (
+            f"{name} (see above)"
+            if name in seen
+            else f"{name}  [{node.type_name}, in {node.place}]"
+        )
 
     def grow(tree: Tree, name: str) -> Tree:
         if name not in seen:

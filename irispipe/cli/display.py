@@ -1,16 +1,15 @@
 """What a run shows in the terminal. It all goes to stderr, which leaves stdout to `--json`."""
 
-import time
 from pathlib import Path
 from typing import Any, Self
 
+import trio
 from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Column, Table
 
-from irispipe.measure import board
-from irispipe.plan import Plan
+from irispipe.runtime.live import Live
 
 
 def open_console(stderr: bool = True) -> Console:
@@ -30,7 +29,7 @@ def make_table(left: list[str], right: list[str] | None = None) -> Table:
 
 
 class ProgressBar:
-    def __init__(self, duration_s: float | None) -> None:
+    def __init__(self) -> None:
         console = open_console()
         self.visible = console.is_terminal
         text = TextColumn("{task.description}", markup=False)
@@ -42,8 +41,6 @@ class ProgressBar:
             disable=not self.visible,
         )
         self._task = self._bar.add_task("starting the nodes", total=None)
-        self._duration_s = duration_s
-        self._began: float | None = None
 
     def __enter__(self) -> Self:
         self._bar.start()
@@ -53,17 +50,18 @@ class ProgressBar:
         if self.visible:
             self._bar.stop()
 
-    def update(self, plan: Plan, counts: board.Board) -> None:
-        self._began = self._began or time.monotonic()
-        sources = [node for node in plan.nodes.values() if not plan.edges_into(node.name)]
-        share = min(counts.nodes[node.index][board.DONE_PPM] for node in sources) / 1e6
-        if self._duration_s:
-            share = max(share, min((time.monotonic() - self._began) / self._duration_s, 1))
-        text = f"{sum(end[board.DELIVERED] for end in counts.receivers):,} packets"
-        if dropped := sum(end[board.DROPPED] for end in counts.senders):
-            text += f", {dropped:,} dropped"
-        total = 1.0 if share else None
-        self._bar.update(self._task, description=text, completed=share, total=total, refresh=True)
+    async def follow(self, live: Live) -> None:
+        await live.began.wait()
+        while True:
+            edges, share = live.summary()["edges"], live.share_done()
+            text = f"{sum(edge['delivered'] for edge in edges):,} packets"
+            if dropped := sum(edge["dropped"] for edge in edges):
+                text += f", {dropped:,} dropped"
+            total = 1.0 if share else None
+            self._bar.update(
+                self._task, description=text, completed=share, total=total, refresh=True
+            )
+            await trio.sleep(0.5)
 
 
 def format_us(us: float | None) -> str:
@@ -108,6 +106,8 @@ def _path_table(summary: dict[str, Any]) -> Table:
     for path in summary["paths"]:
         notes = ["under saturation"] if path["under_saturation"] else []
         notes += [f"± {format_us(path['clock_error_us'])}"] if path["clock_error_us"] else []
+        if path["deadline_us"]:
+            notes.append(f"{path['deadline_misses']:,} over {format_us(path['deadline_us'])}")
         window = format_us(path["window_us"] or None)
         figures = f"{path['packets']:,}", *_latencies(path), window
         table.add_row(_route(path), *figures, ", ".join(notes))
@@ -137,6 +137,7 @@ def print_summary(summary: dict[str, Any], out: Path) -> None:
         if table.row_count:
             console.print(table)
             console.print()
+    console.print(summary["bottleneck"]["sentence"], soft_wrap=True)
     for line in _warnings(summary):
         console.print(line, style="yellow", soft_wrap=True)
     if error := summary["error"]:
@@ -144,6 +145,7 @@ def print_summary(summary: dict[str, Any], out: Path) -> None:
         where = f" on host {error['host']!r}" if error.get("host") else ""
         console.print(f"Failed{where}: {error['message']}", style="bold red", soft_wrap=True)
     ending = {"ok": "Finished in", "failed": "Stopped after", "interrupted": "Interrupted after"}
+    clock = " of virtual time" if summary["clock"] == "virtual" else ""
     shown = out.relative_to(Path.cwd()) if out.is_relative_to(Path.cwd()) else out
-    text = f"{ending[summary['status']]} {summary['wall_s']:.3f} s. Results are in {shown}"
+    text = f"{ending[summary['status']]} {summary['wall_s']:.3f} s{clock}. Results are in {shown}"
     console.print(text, soft_wrap=True)

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from irispipe.cli import commands
+from irispipe.cli.report import report
 from irispipe.errors import InputError
 
 
@@ -39,7 +40,7 @@ class Commands(click.Group):
 
 @click.group(
     cls=Commands,
-    commands=[commands.run, commands.check, commands.nodes, commands.keys],
+    commands=[commands.run, commands.check, commands.nodes, commands.keys, report],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="irispipe")

@@ -36,6 +36,13 @@ _OPTIONS = [
     processes_option,
     set_option,
     click.option("--duration", metavar="10s", help="End the sources after this much wall time."),
+    click.option(
+        "--clock",
+        type=click.Choice(["real", "virtual"]),
+        default="real",
+        help="With virtual, nodes take their `service` time on a simulated clock.",
+    ),
+    click.option("--trace", is_flag=True, help="Write trace.json, for Perfetto."),
 ]
 
 
@@ -46,6 +53,8 @@ class RunOptions:
     processes: str | None = None
     changes: tuple[str, ...] = ()
     duration: str | None = None
+    clock: str = "real"
+    trace: bool = False
     host: str | None = None
 
 
@@ -54,7 +63,7 @@ def run_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def gather(**arguments: Any) -> None:
-        names = ("out", "overwrite", "processes", "changes", "duration")
+        names = ("out", "overwrite", "processes", "changes", "duration", "clock", "trace")
         options = RunOptions(**{name: arguments.pop(name) for name in names})
         command(options=options, **arguments)
 
@@ -87,8 +96,8 @@ def run_graph(graph: "Graph", options: RunOptions) -> "Result":
     signals = (signal.SIGINT, signal.SIGTERM)
     before = [signal.signal(number, signal.default_int_handler) for number in signals]
     try:
-        with ProgressBar(job.duration_s) as bar:
-            job.watch = bar.update if bar.visible else None
+        with ProgressBar() as bar:
+            job.watchers += [bar.follow] if bar.visible else []
             summary = launch_and_wait(job)
     finally:
         for number, handler in zip(signals, before, strict=True):

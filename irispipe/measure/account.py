@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from irispipe.measure.board import BEGAN_NS, ENDED_NS, Board
+from irispipe.measure.board import BEGAN_NS, BLOCKED_SINCE_NS, ENDED_NS, Board
 
 
 @dataclass
 class Account:
     nodes: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """Each node's pid, results, warnings and restarts."""
+    """Each node's pid, settings, results and so on."""
+    processes: dict[str, dict[str, Any]] = field(default_factory=dict)
     clock_error_ns: dict[str, float] = field(default_factory=dict)
     """By other host."""
     places: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
@@ -30,6 +31,6 @@ class Account:
         own = Board(board.layout)
         np.asarray(own.words)[self.places] = self.values
         for words in own.nodes:
-            for moment in (BEGAN_NS, ENDED_NS):
+            for moment in (BEGAN_NS, ENDED_NS, BLOCKED_SINCE_NS):
                 words[moment] += clock_offset_ns if words[moment] else 0
         np.asarray(board.words)[:] += np.asarray(own.words)

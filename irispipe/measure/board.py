@@ -8,12 +8,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from irispipe.measure.histogram import WORDS, Histogram
+from irispipe.measure.histogram import EdgeTimes
+from irispipe.measure.paths import PathTimes, Route
 
 LINE = 16
 """Words set aside for each writer, so that two processes never share a cache line."""
 
-BUSY_NS, BLOCKED_NS, BEGAN_NS, ENDED_NS, DONE_PPM, FINISHED = range(6)
+BUSY_NS, BLOCKED_NS, BLOCKED_SINCE_NS, BEGAN_NS, ENDED_NS, DONE_PPM, FINISHED = range(7)
 """Words of a node."""
 SENT, DROPPED, MERGED, DELIVERED_BYTES, SPAN_US, MOST_WAITING = range(6)
 """Words of an edge's sending end."""
@@ -21,16 +22,23 @@ DELIVERED, MOST_QUEUED = range(2)
 """Words of an edge's receiving end."""
 
 
+def blocked_ns(node: memoryview, now_ns: int | None) -> int:
+    """Return a node's time blocked, with the wait that it is still in at `now_ns`."""
+    done_ns, since_ns = node[BLOCKED_NS], node[BLOCKED_SINCE_NS]
+    return done_ns + (max(now_ns - since_ns, 0) if now_ns and since_ns else 0)
+
+
 @dataclass
 class Layout:
     nodes: int
     edges: int
     hosts: int
-    paths: Sequence[tuple[int, int]]
+    routes: Sequence[Route]
 
     def size_bytes(self) -> int:
         lines = self.nodes + 2 * self.edges + self.hosts
-        return 8 * (LINE * lines + (WORDS + LINE) * (self.edges + len(self.paths)))
+        times = [EdgeTimes.WORDS] * self.edges + [route.words() for route in self.routes]
+        return 8 * (LINE * (lines + len(times)) + sum(times))
 
 
 class Board:
@@ -43,12 +51,12 @@ class Board:
         self.receivers = [self._take(LINE) for _ in range(layout.edges)]
         self.clock_offsets = [self._take(LINE) for _ in range(layout.hosts)]
         """Word 0 is what to add to that host's clock to get ours."""
-        self.edge_latency = [self._histogram() for _ in range(layout.edges)]
-        self.path_latency = {path: self._histogram() for path in layout.paths}
+        self.edge_times = [EdgeTimes(self._apart(EdgeTimes.WORDS)) for _ in range(layout.edges)]
+        self.path_times = [PathTimes(route, self._apart(route.words())) for route in layout.routes]
 
     def _take(self, count: int) -> memoryview:
         self._used += count
         return self.words[self._used - count : self._used]
 
-    def _histogram(self) -> Histogram:
-        return Histogram(self._take(WORDS + LINE)[:WORDS])
+    def _apart(self, count: int) -> memoryview:
+        return self._take(count + LINE)[:count]

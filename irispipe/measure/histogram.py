@@ -7,63 +7,82 @@ TOTAL_S, TOTAL_NS, LARGEST, FIRST_BUCKET = range(4)
 LONGEST_NS = 2**47 - 1
 """39 hours. Anything longer shares the last bucket."""
 BUCKETS = (LONGEST_NS.bit_length() - 5) * 64
-RECENT = 512
-"""Samples are noted as they are and sorted into buckets this many at a time, which is quicker."""
-WORDS = FIRST_BUCKET + BUCKETS + RECENT
-PERCENTILES = {"p50": 0.5, "p90": 0.9, "p99": 0.99, "p999": 0.999}
+PERCENTILES = {"p50": 50, "p90": 90, "p99": 99, "p999": 99.9}
 
 
-def _fold(words: NDArray[np.int64]) -> None:
-    """Move the recent samples, each held as its value plus one, into the buckets."""
-    recent = words[-RECENT:]
+def bucket_of(samples_ns: NDArray[np.int64]) -> NDArray[np.int64]:
     # A sample is below zero only through the error of a clock offset between hosts.
-    samples = np.maximum(recent[recent != 0] - 1, 0)
-    recent[:] = 0
-    capped = np.minimum(samples, LONGEST_NS)
+    capped = np.minimum(np.maximum(samples_ns, 0), LONGEST_NS)
     shifts = np.maximum(np.frexp(capped)[1] - 7, 0)
-    np.add.at(words, FIRST_BUCKET + (shifts << 6) + (capped >> shifts), 1)
-    words[TOTAL_S : TOTAL_NS + 1] += divmod(int(samples.sum()), 10**9)
-    words[LARGEST] = samples.max(initial=words[LARGEST])
+    buckets: NDArray[np.int64] = (shifts << 6) + (capped >> shifts)
+    return buckets
 
 
 class Histogram:
     """Lives in int64 words that it is given, so that it can outlive the process that fills it."""
 
+    WORDS = FIRST_BUCKET + BUCKETS
+
+    def __init__(self, words: NDArray[np.int64]) -> None:
+        self._words = words
+        self.buckets = words[FIRST_BUCKET : self.WORDS]
+
+    def add(self, samples_ns: NDArray[np.int64]) -> None:
+        words = self._words
+        np.add.at(self.buckets, bucket_of(samples_ns), 1)
+        words[TOTAL_S : TOTAL_NS + 1] += divmod(int(samples_ns.sum()), 10**9)
+        words[LARGEST] = samples_ns.max(initial=words[LARGEST])
+
+    def count(self) -> int:
+        return int(self.buckets.sum())
+
+    def total_ns(self) -> int:
+        return int(self._words[TOTAL_S]) * 10**9 + int(self._words[TOTAL_NS])
+
+    def bucket_at(self, percent: float) -> int:
+        """Return the bucket of a percentile, by nearest rank."""
+        running = np.cumsum(self.buckets)
+        return int(np.searchsorted(running, np.ceil(percent / 100 * running[-1] - 1e-9)))
+
+    def percentile_us(self, percent: float) -> float:
+        bucket, largest = self.bucket_at(percent), int(self._words[LARGEST])
+        shift = max(bucket // 64 - 1, 0)
+        middle = ((bucket - (shift << 6)) << shift) + ((1 << shift) - 1) / 2
+        return round((largest if percent == 100 else min(middle, largest)) / 1000, 3)
+
+    def describe_us(self) -> dict[str, float | None]:
+        """Return percentiles, mean and maximum; all None if nothing was recorded."""
+        if not (count := self.count()):
+            return dict.fromkeys([*PERCENTILES, "mean", "max"])
+        figures = {name: self.percentile_us(percent) for name, percent in PERCENTILES.items()}
+        mean = round(self.total_ns() / count / 1000, 3)
+        return {**figures, "mean": mean, "max": self.percentile_us(100)}
+
+
+class EdgeTimes:
+    """Notes samples as they are, and sorts them into buckets many at a time, which is quicker."""
+
+    RECENT = 512
+    WORDS = Histogram.WORDS + RECENT
+
     def __init__(self, words: memoryview) -> None:
         self._words = np.asarray(words)
-        self._recent = words[-RECENT:]
-        self._free = RECENT
+        self._recent = words[-self.RECENT :]
+        self._free = self.RECENT
 
     def record(self, ns: int) -> None:
         self._free = free = self._free - 1
-        self._recent[free] = ns + 1 or 1
+        self._recent[free] = ns + 1 or 1  # Zero is an empty place.
         if not free:
-            _fold(self._words)
-            self._free = RECENT
+            self._fold(self._words)
+            self._free = self.RECENT
 
-    def _folded(self) -> NDArray[np.int64]:
-        words = self._words.copy()
-        _fold(words)
-        return words
+    def _fold(self, words: NDArray[np.int64]) -> Histogram:
+        recent, histogram = words[-self.RECENT :], Histogram(words)
+        samples = recent[recent != 0] - 1
+        recent[:] = 0
+        histogram.add(samples)
+        return histogram
 
-    def count(self) -> int:
-        return int(self._folded()[FIRST_BUCKET:].sum())
-
-    def describe_us(self) -> dict[str, float | None]:
-        """Return percentiles (nearest rank), mean and maximum; all None if nothing was recorded."""
-        words = self._folded()
-        running = np.cumsum(words[FIRST_BUCKET:])
-        count, largest = int(running[-1]), int(words[LARGEST])
-        if not count:
-            return dict.fromkeys([*PERCENTILES, "mean", "max"])
-        figures = {}
-        for name, share in PERCENTILES.items():
-            bucket = int(np.searchsorted(running, np.ceil(share * count - 1e-9)))
-            shift = max(bucket // 64 - 1, 0)
-            middle = ((bucket - (shift << 6)) << shift) + ((1 << shift) - 1) / 2
-            figures[name] = min(middle, largest)
-        figures |= {
-            "mean": (int(words[TOTAL_S]) * 10**9 + int(words[TOTAL_NS])) / count,
-            "max": largest,
-        }
-        return {name: round(ns / 1000, 3) for name, ns in figures.items()}
+    def read(self) -> Histogram:
+        return self._fold(self._words.copy())

@@ -1,38 +1,55 @@
 """Makes `summary.json` from a run's counters. `docs/measurement.md` defines each figure."""
 
 from collections.abc import Mapping
-from importlib.metadata import version
 from typing import Any
 
 from irispipe.measure import board as words
 from irispipe.measure.account import Account
 from irispipe.measure.board import Board
+from irispipe.measure.bottleneck import find_bottleneck
+from irispipe.measure.machine import describe_machine, describe_versions
+from irispipe.measure.paths import PathTimes
 from irispipe.plan import EdgePlan, NodePlan, Plan
 
 FORMAT_VERSION = 1
+PERCENTS = (1, 5, 10, 25, 50, 75, 90, 95, 98, 99, 99.5, 99.9, 99.99, 100)
 Accounts = Mapping[str | None, Account]
 
 
 def summarise(
-    plan: Plan, board: Board, accounts: Accounts, status: str, error: dict[str, Any] | None
+    plan: Plan,
+    board: Board,
+    accounts: Accounts,
+    status: str,
+    error: dict[str, Any] | None,
+    now_ns: int | None = None,
 ) -> dict[str, Any]:
+    """With `now_ns` the run is still going, so what has not been delivered is not yet lost."""
     began = [node[words.BEGAN_NS] for node in board.nodes if node[words.BEGAN_NS]]
-    ended = max(node[words.ENDED_NS] for node in board.nodes)
-    edges = [_edge(plan, edge, board, accounts) for edge in plan.edges]
-    return {
+    ended = now_ns or max(node[words.ENDED_NS] for node in board.nodes)
+    edges = [_edge(plan, edge, board, accounts, now_ns is not None) for edge in plan.edges]
+    summary = {
         "format_version": FORMAT_VERSION,
-        "irispipe": version("irispipe"),
         "name": plan.deployment.name,
         "status": status,
         "error": error,
+        "clock": "virtual" if plan.virtual else "real",
         "wall_s": max(ended - min(began), 0) / 1e9 if began else 0.0,
-        "nodes": {name: _node(node, board, accounts) for name, node in plan.nodes.items()},
+        "nodes": {name: _node(node, board, accounts, now_ns) for name, node in plan.nodes.items()},
         "edges": edges,
-        "paths": [_path(plan, path, board, edges) for path in board.path_latency],
+        "paths": [_path(plan, times, edges) for times in board.path_times],
+        "processes": {
+            name: {key: value for key, value in figures.items() if key != "memory_bytes"}
+            for account in accounts.values()
+            for name, figures in account.processes.items()
+        },
+        "machine": describe_machine(),
+        "versions": describe_versions(),
     }
+    return summary | {"bottleneck": find_bottleneck(plan, summary)}
 
 
-def _node(node: NodePlan, board: Board, accounts: Accounts) -> dict[str, Any]:
+def _node(node: NodePlan, board: Board, accounts: Accounts, now_ns: int | None) -> dict[str, Any]:
     counters = board.nodes[node.index]
     return {
         "type": node.type_name,
@@ -40,14 +57,19 @@ def _node(node: NodePlan, board: Board, accounts: Accounts) -> dict[str, Any]:
         "process": node.process,
         "pid": None,
         "busy_s": counters[words.BUSY_NS] / 1e9,
-        "blocked_s": counters[words.BLOCKED_NS] / 1e9,
-        "restarts": [],
+        "blocked_s": words.blocked_ns(counters, now_ns) / 1e9,
+        "starved_s": None,
         "results": {},
         "warnings": [],
+        "restarts": [],
+        "files": [],
+        "settings": {},
     } | accounts[node.host].nodes.get(node.name, {})
 
 
-def _edge(plan: Plan, edge: EdgePlan, board: Board, accounts: Accounts) -> dict[str, Any]:
+def _edge(
+    plan: Plan, edge: EdgePlan, board: Board, accounts: Accounts, running: bool
+) -> dict[str, Any]:
     sender, receiver = board.senders[edge.index], board.receivers[edge.index]
     sent, dropped, delivered = sender[words.SENT], sender[words.DROPPED], receiver[words.DELIVERED]
     near, far = plan.nodes[edge.receiver].host, plan.nodes[edge.sender].host
@@ -64,35 +86,40 @@ def _edge(plan: Plan, edge: EdgePlan, board: Board, accounts: Accounts) -> dict[
         "sent": sent,
         "delivered": delivered,
         "dropped": dropped,
-        "lost": sent - delivered - dropped,
+        "lost": 0 if running else sent - delivered - dropped,
+        "depth": sent - delivered - dropped if running else 0,
         "merged": sender[words.MERGED],
-        "exact": exact,
+        "exact": exact or running,
         "delivered_bytes": sender[words.DELIVERED_BYTES],
         "max_depth": max(sender[words.MOST_WAITING], receiver[words.MOST_QUEUED]),
         "window_us": round(sender[words.SPAN_US] / max(sent, 1), 3),
-        "latency_us": board.edge_latency[edge.index].describe_us(),
+        "latency_us": board.edge_times[edge.index].read().describe_us(),
         "clock_error_us": round(accounts[near].clock_error_ns.get(far or "", 0) / 1000, 3),
     }
 
 
-def _path(
-    plan: Plan, path: tuple[int, int], board: Board, edges: list[dict[str, Any]]
-) -> dict[str, Any]:
-    source, last = (list(plan.nodes.values())[index] for index in path)
-    upstream = plan.ancestors(last.name)
-    along = [
-        edges[edge.index]
-        for name in plan.nodes
-        if name in upstream
-        for edge in plan.edges_into(name)
-        if source.index in plan.nodes[edge.sender].sources
-    ]
+def _path(plan: Plan, times: PathTimes, edges: list[dict[str, Any]]) -> dict[str, Any]:
+    route, reading, nodes = times.route, times.read(), list(plan.nodes.values())
+    source, latency = nodes[route.source], reading.latency
+    along = [edges[index] for index in route.edges]
+    ends = [(None, source.name), *((edge["from"], edge["to"]) for edge in along)]
+
+    def hops(percent: float | None) -> list[dict[str, Any]]:
+        keys = ("from", "to", "queueing_us", "transit_us", "compute_us")
+        split = reading.split_us(percent).round(3).tolist()
+        return [dict(zip(keys, (*a, *b), strict=True)) for a, b in zip(ends, split, strict=True)]
+
     return {
         "from": source.name,
-        "to": last.name,
-        "packets": board.path_latency[path].count(),
+        "to": nodes[route.last].name,
+        "packets": latency.count(),
         "under_saturation": not source.paced,
         "window_us": next((edge["window_us"] for edge in reversed(along) if edge["window_us"]), 0),
-        "latency_us": board.path_latency[path].describe_us(),
+        "latency_us": latency.describe_us(),
         "clock_error_us": round(sum(edge["clock_error_us"] for edge in along), 3),
+        "deadline_us": route.deadline_ns and route.deadline_ns / 1000,
+        "deadline_misses": reading.misses(),
+        "percentiles_us": [[p, latency.percentile_us(p)] for p in PERCENTS if latency.count()],
+        "hops": hops(None),
+        "hops_by_percentile": {f"p{percent}": hops(percent) for percent in (50, 90, 99)},
     }

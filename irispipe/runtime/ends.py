@@ -40,7 +40,7 @@ class Ends:
         here, board = {node.name for node in self._orders.nodes}, self._board
         for edge in self.edges:
             outlet = Outlet(edge, board.senders[edge.index])
-            inlet = Inlet(edge, board.receivers[edge.index], board.edge_latency[edge.index])
+            inlet = Inlet(edge, board.receivers[edge.index], board.edge_times[edge.index])
             if edge.sender in here:
                 self.outlets.append(outlet)
             if edge.receiver in here:

@@ -16,8 +16,8 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 from irispipe.measure import board
-from irispipe.measure.histogram import Histogram
-from irispipe.packet import NO_TIME, Packet
+from irispipe.measure.histogram import EdgeTimes
+from irispipe.packet import NO_TIME, Packet, Trail
 from irispipe.plan import EdgePlan
 
 END = 2**63 - 1
@@ -33,6 +33,9 @@ class Mark:
     origin_ns: int
     source: int
     gap: bool = False
+    sent_ns: int = 0
+    trail: Trail = ()
+    transit_ns: int = 0
 
 
 Item: TypeAlias = Packet[Any] | Mark
@@ -47,7 +50,7 @@ def _append(marks: list[Mark], mark: Mark) -> None:
     if marks and (marks[-1].gap or not mark.gap) and mark.t_ns != END:
         last = marks[-1]
         older = mark if last.t_ns == NO_TIME else last
-        marks[-1] = Mark(max(last.t_ns, mark.t_ns), older.origin_ns, older.source, last.gap)
+        marks[-1] = replace(older, t_ns=max(last.t_ns, mark.t_ns), gap=last.gap)
     else:
         marks.append(mark)
 
@@ -187,7 +190,10 @@ class Outlet:
         self._waiting_bytes -= entry.nbytes
         self.counters[board.DROPPED] += 1
         (packet,) = entry.packets
-        _append(entry.marks, Mark(NO_TIME, packet.origin_ns, packet.source, gap=True))
+        _append(
+            entry.marks,
+            Mark(NO_TIME, packet.origin_ns, packet.source, True, packet.sent_ns, packet.trail),
+        )
         if oldest:
             for mark in self.waiting[0].marks:
                 _append(entry.marks, mark)
@@ -214,7 +220,7 @@ class Outlet:
 class Inlet:
     """The receiving end."""
 
-    def __init__(self, edge: EdgePlan, counters: memoryview, latency: Histogram) -> None:
+    def __init__(self, edge: EdgePlan, counters: memoryview, latency: EdgeTimes) -> None:
         self.edge = edge
         self.counters = counters
         self.latency = latency

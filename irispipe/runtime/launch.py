@@ -1,6 +1,5 @@
-"""Runs a job from trio or from ordinary code, and writes its summary however it ends."""
+"""Runs a job from trio or from ordinary code."""
 
-import json
 import threading
 from concurrent import futures
 from contextlib import suppress
@@ -8,13 +7,15 @@ from typing import Any
 
 import trio
 
-from irispipe.files import SUMMARY
-from irispipe.runtime.failure import Failure
-from irispipe.runtime.supervisor import Job, Supervisor
+from irispipe.runtime.job import Job
+from irispipe.runtime.supervisor import Supervisor
+from irispipe.runtime.virtual import VirtualRun
 
 
 async def launch(supervisor: Supervisor) -> dict[str, Any]:
     """If cancelled, stop the run at once, but still close its nodes and write its summary."""
+    if supervisor.job.plan.virtual:
+        return VirtualRun(supervisor.job).run()
     summary: dict[str, Any] = {}
     over = trio.Event()
     interrupt: KeyboardInterrupt | None = None
@@ -23,7 +24,6 @@ async def launch(supervisor: Supervisor) -> dict[str, Any]:
     async def supervise() -> None:
         with trio.CancelScope(shield=True):
             summary.update(await supervisor.run())
-            _write_summary(supervisor.job, summary)
         over.set()
 
     async with trio.open_nursery() as nursery:
@@ -39,27 +39,14 @@ async def launch(supervisor: Supervisor) -> dict[str, Any]:
     return summary
 
 
-def _write_summary(job: Job, summary: dict[str, Any]) -> None:
-    partial = job.out / "summary.partial.json"
-    try:
-        partial.write_text(json.dumps(summary, indent=2) + "\n")
-        partial.replace(job.out / SUMMARY)
-    except OSError as error:
-        partial.unlink(missing_ok=True)
-        problem = f"can't write {job.out / SUMMARY}: {error.strerror}"
-        summary["status"] = "failed"
-        if summary["error"]:
-            summary["error"]["message"] += f"; and {problem}"
-        else:
-            summary["error"] = vars(Failure(problem))
-
-
 def launch_and_wait(job: Job) -> dict[str, Any]:
     """Run trio on a thread of its own, so that it works under Jupyter's event loop too.
 
     A first KeyboardInterrupt drains the run and a second stops it. A third leaves a hook that
     won't return to itself.
     """
+    if job.plan.virtual:
+        return VirtualRun(job).run()
     supervisor = Supervisor(job)
     token: futures.Future[trio.lowlevel.TrioToken] = futures.Future()
     summary: futures.Future[dict[str, Any]] = futures.Future()

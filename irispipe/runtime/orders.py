@@ -1,11 +1,12 @@
 """What a launcher tells one process to run."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 from irispipe.measure.board import Layout
+from irispipe.measure.paths import Route
 from irispipe.plan import EdgePlan, NodePlan
+from irispipe.runtime.lifecycle import Setup
 from irispipe.transport.channel import Curve
 from irispipe.transport.link import Shared
 
@@ -29,9 +30,7 @@ class Orders:
     """All that touch those nodes."""
     layout: Layout
     counters: int | str
-    base: Path
-    out: Path
-    overwrite: bool
+    setup: Setup
     token: str
     """Admits this run's processes to each other's sockets."""
     fingerprint: str
@@ -46,9 +45,10 @@ class Orders:
 
     def to_message(self) -> Message:
         return vars(self) | {
-            "nodes": [vars(node) | {"restart": None} for node in self.nodes],
+            "nodes": [vars(node) | {"restart": None, "service": None} for node in self.nodes],
             "edges": [vars(edge) for edge in self.edges],
             "layout": vars(self.layout),
+            "setup": vars(self.setup),
             "crossings": {
                 index: vars(end) | {"curve": vars(end.curve)}
                 for index, end in self.crossings.items()
@@ -57,11 +57,13 @@ class Orders:
 
     @classmethod
     def from_message(cls, message: Message) -> Self:
+        layout = message["layout"]
         rebuilt: Message = {
             "nodes": [NodePlan(**node) for node in message["nodes"]],
             "edges": [EdgePlan(**edge) for edge in message["edges"]],
             "shared": {index: Shared(*fds) for index, fds in message["shared"].items()},
-            "layout": Layout(**message["layout"]),
+            "layout": Layout(**layout | {"routes": [Route(*route) for route in layout["routes"]]}),
+            "setup": Setup(**message["setup"]),
             "crossings": {
                 index: Crossing(**end | {"curve": Curve(**end["curve"])})
                 for index, end in message["crossings"].items()

@@ -5,7 +5,7 @@ from typing import Any
 
 from irispipe.measure import board
 from irispipe.node import Node
-from irispipe.packet import NO_TIME, Emit, Packet
+from irispipe.packet import NO_TIME, Emit, Packet, Trail
 from irispipe.payload import Payload
 from irispipe.runtime.flow import END, Mark, Outlet
 
@@ -31,16 +31,20 @@ class Outputs:
         self.congested = False
         """Whether a packet has had to wait on some edge. The driver clears it."""
         self.carry_progress = any(outlet.edge.carries_progress for outlet in outlets)
+        self.latest: dict[str, Payload] | None = None
+        """The newest payload of each port, if someone is watching."""
         self._node = node
         self._types = types
-        self._routes: dict[Any, tuple[list[Outlet], bool]] = {}
-        """By type, and by type and port: the edges, and whether the type tells its own time."""
+        self._routes: dict[Any, tuple[list[Outlet], bool, str]] = {}
+        """By type, and by type and port: the edges, whether it tells its own time, and the port."""
         for port, kind in types.items():
             edges = [outlet for outlet in outlets if outlet.edge.output == port]
-            self._routes[kind, port] = route = edges, kind.span_ns is not Payload.span_ns
+            self._routes[kind, port] = route = edges, kind.span_ns is not Payload.span_ns, port
             self._routes.setdefault(kind, route)
 
-    def send(self, item: Any, t_ns: int, origin_ns: int, sent_ns: int, source: int) -> int:
+    def send(
+        self, item: Any, t_ns: int, origin_ns: int, sent_ns: int, source: int, trail: Trail
+    ) -> int:
         """Put what a hook yielded on its edges. Return its stream time, by default `t_ns`."""
         key: Any = type(item)
         payload = item
@@ -48,7 +52,7 @@ class Outputs:
             payload = item.payload
             key = type(payload) if item.port is None else (type(payload), item.port)
         try:
-            outlets, timed = self._routes[key]
+            outlets, timed, port = self._routes[key]
         except KeyError:
             return self._refuse(item)
         nbytes, span_us = payload.nbytes, 0
@@ -58,12 +62,16 @@ class Outputs:
             t_ns, span_us = span[1], (span[1] - span[0] + 500) // 1000
         elif t_ns == NO_TIME:
             t_ns = self.progress_ns
+        if self.latest is not None:
+            self.latest[port] = payload
         for outlet in outlets:
             edge = outlet.edge
             due_ns = max(t_ns, self.progress_ns) + edge.delay_ns if edge.delay_ns else t_ns
             if span_us > 0:
                 outlet.counters[board.SPAN_US] += span_us
-            packet = Packet(payload, edge.port, outlet.sent, due_ns, origin_ns, sent_ns, source)
+            packet = Packet(
+                payload, edge.port, outlet.sent, due_ns, origin_ns, sent_ns, source, trail
+            )
             if outlet.put(packet, nbytes):
                 self.congested = True
         return t_ns
@@ -79,21 +87,16 @@ class Outputs:
             f"but its outputs are: {declared or 'none'}"
         )
 
-    def end(self, cause: Mark) -> None:
-        self.advance(END, cause)
-        self._routes.clear()
-
-    def advance(self, t_ns: int, cause: Packet[Any] | Mark) -> None:
-        if t_ns > self.progress_ns:
-            self.progress_ns = t_ns
-            mark = Mark(t_ns, cause.origin_ns, cause.source)
-            for outlet in self.outlets:
-                if outlet.edge.carries_progress or t_ns == END:
-                    outlet.mark(mark)
-
-    def announce_gap(self, cause: Packet[Any] | Mark) -> None:
-        for outlet in self.outlets if self.progress_ns != END else ():
-            outlet.mark(Mark(NO_TIME, cause.origin_ns, cause.source, gap=True))
+    def mark(self, mark: Mark) -> None:
+        """Pass on a gap, or progress that is news."""
+        if self.progress_ns == END or not (mark.gap or mark.t_ns > self.progress_ns):
+            return
+        self.progress_ns = max(self.progress_ns, mark.t_ns)
+        for outlet in self.outlets:
+            if outlet.edge.carries_progress or mark.gap or mark.t_ns == END:
+                outlet.mark(mark)
+        if mark.t_ns == END:
+            self._routes.clear()
 
     def blocked(self) -> bool:
         return any(outlet.blocked for outlet in self.outlets)

@@ -3,12 +3,12 @@
 import contextlib
 import os
 import secrets
-from pathlib import Path
 
 from irispipe import system
-from irispipe.measure.board import Board, Layout
+from irispipe.measure.board import Board
 from irispipe.placement import fingerprint
 from irispipe.plan import EdgePlan, Plan
+from irispipe.runtime.lifecycle import Setup
 from irispipe.runtime.orders import Crossing, Orders
 from irispipe.transport.arena import arena_bytes
 from irispipe.transport.link import Shared
@@ -19,13 +19,11 @@ class Resources:
         self._plan, self._host = plan, host
         self._token = secrets.token_hex(16)
         self._shared: dict[int, Shared] = {}
-        layout = Layout(len(plan.nodes), len(plan.edges), len(plan.hosts), plan.paths())
+        layout = plan.layout()
         self._counters = system.create_counters(layout.size_bytes())
         self.board = Board(layout, system.map_counters(self._counters, layout.size_bytes()))
 
-    def write_orders(
-        self, out: Path, overwrite: bool, crossings: dict[int, Crossing]
-    ) -> dict[str, Orders]:
+    def write_orders(self, setup: Setup, crossings: dict[int, Crossing]) -> dict[str, Orders]:
         """Return the orders for each process of this host, by its name."""
         plan = self._plan
         for edge in plan.edges:
@@ -43,9 +41,7 @@ class Resources:
                 list(edges.values()),
                 self.board.layout,
                 self._counters,
-                plan.deployment.base,
-                out,
-                overwrite,
+                setup,
                 self._token,
                 fingerprint(plan),
                 {index: fds for index, fds in self._shared.items() if index in edges},

@@ -4,26 +4,22 @@ It says `bound`, `ready` and `done`, and is answered `connect`, `go` and `exit`.
 `stop` its sources or to `abort` at any time.
 """
 
-import math
-from collections.abc import AsyncIterable, Callable, Mapping
+import contextlib
+from collections.abc import AsyncIterable, Callable
 from functools import partial
 from time import perf_counter_ns
-from typing import Any
 
-import numpy as np
 import trio
 
 from irispipe import system
-from irispipe.files import RunFolder
 from irispipe.measure.board import DONE_PPM, Board
 from irispipe.packet import NO_TIME
 from irispipe.plan import NodePlan
-from irispipe.runtime.driver import Driver
 from irispipe.runtime.ends import Ends
 from irispipe.runtime.failure import Failure, failure_of
-from irispipe.runtime.flow import Mark
+from irispipe.runtime.lifecycle import close_node, make_driver, report_on
 from irispipe.runtime.orders import Message, Orders
-from irispipe.runtime.outputs import Outputs
+from irispipe.runtime.previews import preview
 from irispipe.runtime.tasks import NodeTask
 
 PROGRESS_INTERVAL_S = 0.25
@@ -48,6 +44,7 @@ class Share:
                     self._tasks.append(self._prepare(plan))
                     nursery.start_soon(self._live, self._tasks[-1], scope, name=plan.name)
                 nursery.start_soon(self._show_progress)
+                nursery.start_soon(self._show_previews)
                 self._say({"kind": "bound", "addresses": self._ends.addresses})
                 async for command in commands:
                     if command["kind"] == "exit":
@@ -89,20 +86,21 @@ class Share:
         self._say({"kind": "failed", "failure": vars(failure)})
 
     def _prepare(self, plan: NodePlan) -> NodeTask:
-        orders, board, ends = self._orders, self._board, self._ends
-        inlets = [inlet for inlet in ends.inlets if inlet.edge.receiver == plan.name]
-        outlets = [outlet for outlet in ends.outlets if outlet.edge.sender == plan.name]
-        node = plan.make(orders.edges, orders.base, RunFolder(orders.out, orders.overwrite))
-        paths = {s: times for (s, last), times in board.path_latency.items() if last == plan.index}
-        outputs = Outputs(node, plan.output_types, outlets)
-        counters = board.nodes[plan.index]
-        driver = Driver(node, plan.index, inlets, outputs, counters, paths, perf_counter_ns)
+        ends, setup = self._ends, self._orders.setup
+        driver = make_driver(plan, ends.inlets, ends.outlets, self._board, setup, perf_counter_ns)
         return NodeTask(driver, ends, self._tasks)
 
     @trio.lowlevel.enable_ki_protection
     async def _live(self, task: NodeTask, scope: trio.CancelScope) -> None:
         driver, node = task.driver, task.driver.node
-        started, sound = False, True
+        started, sound, waited_ns = False, True, None
+        about: Message = {}
+
+        def close(sound: bool) -> None:
+            if waited_ns is not None:
+                about["starved_s"] = ((system.cpu_wait_ns() or waited_ns) - waited_ns) / 1e9
+            close_node(driver, sound)
+
         try:
             with scope:
                 await self._connected.wait()
@@ -114,18 +112,19 @@ class Share:
                 if not self._unstarted:
                     self._say({"kind": "ready"})
                 await self._go.wait()
+                waited_ns = await task.call(system.cpu_wait_ns)
                 if self._orders.restarted:
-                    driver.outputs.announce_gap(Mark(NO_TIME, perf_counter_ns(), driver.index))
+                    driver.send_mark(NO_TIME, None, gap=True)
                 await task.drive()
         except (Exception, SystemExit) as error:
             sound = False
             self._fail(failure_of(error, [node.context.name]))
         try:
             if started:
-                await task.call(partial(_close, driver, sound))
+                await task.call(partial(close, sound))
         except (Exception, SystemExit) as error:
             self._fail(failure_of(error, [node.context.name]))
-        report = {"results": _plain(node.results), "warnings": node.context.warnings}
+        report = report_on(driver) | about
         self._say({"kind": "report", "node": node.context.name, "report": report})
         self._unclosed -= 1
         if not self._unclosed:
@@ -139,31 +138,13 @@ class Share:
                 if (share := driver.node.share_done) is not None and share > 0:
                     driver.counters[DONE_PPM] = round(min(share, 1) * 1e6)
 
-
-def _close(driver: Driver, sound: bool) -> None:
-    """Close a node. If it has failed, its files keep their partial names."""
-    try:
-        for steps in reversed(driver.unfinished):
-            steps.close()
-    finally:
-        driver.node.close()
-    if sound and driver.node.context.folder:
-        driver.node.context.folder.finish()
-
-
-def _plain(value: Any) -> Any:
-    """Make a node's results fit for JSON, which has no NaN."""
-    match value:
-        case np.generic() | np.ndarray():
-            return _plain(value.tolist())
-        case Mapping():
-            return {str(key): _plain(item) for key, item in value.items()}
-        case list() | tuple():
-            return [_plain(item) for item in value]
-        case float():
-            return value if math.isfinite(value) else None
-        case None | bool():
-            return value
-        case int() if abs(value) < 2**63:
-            return int(value)
-    return str(value)
+    async def _show_previews(self) -> None:
+        while self._orders.setup.previews:
+            await trio.sleep(PROGRESS_INTERVAL_S)
+            for task in self._tasks:
+                latest = task.driver.outputs.latest or {}
+                for port in list(latest):
+                    name = f"{task.driver.node.context.name}.{port}"
+                    with contextlib.suppress(Exception):  # Watching must never fail a run.
+                        shown = await trio.to_thread.run_sync(preview, latest.pop(port))
+                        self._say({"kind": "preview", "name": name, "preview": shown})

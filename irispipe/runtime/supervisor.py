@@ -1,10 +1,10 @@
 """The launcher: starts a host's processes, keeps them in step, and ends the run however it goes."""
 
+import itertools
 import logging
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
+from time import perf_counter_ns
 from typing import Any
 
 import trio
@@ -12,12 +12,12 @@ import zmq
 
 from irispipe.errors import InputError
 from irispipe.measure.account import Account
-from irispipe.measure.board import FINISHED, Board
-from irispipe.measure.summary import summarise
+from irispipe.measure.board import FINISHED
 from irispipe.placement import MAIN, examine
-from irispipe.plan import Plan
 from irispipe.runtime.failure import Failure
 from irispipe.runtime.hosts import Network, Peer
+from irispipe.runtime.job import Job
+from irispipe.runtime.live import Live
 from irispipe.runtime.members import Member, OwnProcess, Process, Worker
 from irispipe.runtime.orders import Message, Orders
 from irispipe.runtime.resources import Resources
@@ -27,21 +27,9 @@ from irispipe.transport.keys import Gate
 CLOSE_S = 1.2
 """How long nodes get to close when a run is cut short, before their processes are killed."""
 EXIT_S = 2.0
-TICK_S = 0.25
+FIRST_TICK_S, TICK_NS = 0.02, 500_000_000
 LONGEST_BACK_OFF_S = 30
 log = logging.getLogger("irispipe")
-
-
-@dataclass
-class Job:
-    plan: Plan
-    out: Path
-    overwrite: bool = False
-    duration_s: float | None = None
-    network: Network | None = None
-    in_caller: bool = True
-    watch: Callable[[Plan, Board], None] | None = None
-    """Called a few times a second while the sources run."""
 
 
 class Supervisor:
@@ -51,13 +39,12 @@ class Supervisor:
         self._inbox, self._events = trio.open_memory_channel[tuple[Any, Message]](math.inf)
         self._processes: list[Process] = []
         self._peers: list[Peer] = []
-        self._accounts = {host: Account() for host in job.plan.hosts or [self._host]}
         self._addresses: dict[int, str] = {}
         self._examined = {name: trio.Event() for name in job.plan.nodes}
         self._failures: list[Failure] = []
         self._interrupted = self._launched = False
         self._restarting = 0
-        self._began, self._stopping, self._aborting = trio.Event(), trio.Event(), trio.Event()
+        self._stopping, self._aborting = trio.Event(), trio.Event()
 
     def interrupt(self) -> None:
         """Have the run drain, as Ctrl-C does. The second time, have it stop at once."""
@@ -71,13 +58,18 @@ class Supervisor:
 
     async def run(self) -> dict[str, Any]:
         """Run to the end and return the summary. It must not be cancelled: call `abort`."""
-        self._resources = Resources(self.job.plan, self._host)
+        job = self.job
+        self._resources = Resources(job.plan, self._host)
+        board = self._resources.board
+        self._live = Live(job.plan, board, perf_counter_ns, TICK_NS, self._host, job.duration_s)
         self._context: zmq.Context[Any] = zmq.Context()
         gate = Gate(self._context)
         try:
             async with trio.open_nursery() as self._nursery:
                 for task in (gate.serve, self._launch, self._tick, self._enforce_abort):
                     self._nursery.start_soon(task)
+                for watcher in job.watchers:
+                    self._nursery.start_soon(watcher, self._live)
                 await self._follow_events()
                 with trio.move_on_after(0.3 if self._aborting.is_set() else EXIT_S):
                     for process in self._processes:
@@ -87,7 +79,8 @@ class Supervisor:
                     for peer in self._peers:
                         await peer.satisfied.wait()
                 self._nursery.cancel_scope.cancel()
-            return self._summarise()
+            self._own_account(final=True)
+            return job.conclude(self._live, self._failures, self._interrupted)
         finally:
             for peer in self._peers:
                 peer.channel.close(linger_ms=300)
@@ -104,7 +97,7 @@ class Supervisor:
             self._fail_here(Failure(str(error), bad_input=True))
         if not self._aborting.is_set() and not self._failures:
             crossings = job.network.crossings() if job.network else {}
-            all_orders = self._resources.write_orders(job.out, job.overwrite, crossings)
+            all_orders = self._resources.write_orders(job.setup(), crossings)
             for name, orders in all_orders.items():
                 self._start(orders, own=job.in_caller and name == MAIN)
             self._launched = True
@@ -139,30 +132,32 @@ class Supervisor:
         for peer in self._peers:
             peer.send(message)
 
-    def _about(self, node: str) -> dict[str, Any]:
-        return self._accounts[self._host].nodes.setdefault(node, {"restarts": []})
-
     def _own_account(self, final: bool) -> dict[str, Any]:
-        account = self._accounts[self._host]
+        account = self._live.own
         for process in self._processes:
             for name in process.names:
-                self._about(name)["pid"] = process.pid
+                account.nodes[name]["pid"] = process.pid
         account.clock_error_ns = {peer.name: peer.clock_error_ns for peer in self._peers}
         account.final = final
-        account.read(self._resources.board)
+        if self._peers:
+            account.read(self._resources.board)
         return vars(account)
 
+    def _sample(self) -> None:
+        self._live.sample((it.orders.nodes[0].place, it.pid) for it in self._processes)
+
     async def _tick(self) -> None:
-        await self._began.wait()
-        job = self.job
-        if job.duration_s is not None:
-            self._nursery.start_soon(self._stop_after, job.duration_s)
-        while job.watch or self._peers:
-            if job.watch:
-                job.watch(job.plan, self._resources.board)
-            if self._peers and not self._accounts[self._host].final:
-                self._tell_peers({"kind": "account", "account": self._own_account(final=False)})
-            await trio.sleep(TICK_S)
+        """Sample the counters, closely at first so that a short run has a timeline too."""
+        live = self._live
+        await live.began.wait()
+        if self.job.duration_s is not None:
+            self._nursery.start_soon(self._stop_after, self.job.duration_s)
+        for count in itertools.count():
+            await trio.sleep(min(live.rows.interval_ns / 1e9, FIRST_TICK_S * 1.2 ** min(count, 99)))
+            if live.own.final:
+                return
+            self._sample()
+            self._tell_peers({"kind": "account", "account": self._own_account(final=False)})
 
     async def _stop_after(self, seconds: float) -> None:
         await trio.sleep(seconds)
@@ -194,7 +189,7 @@ class Supervisor:
         elif kind in ("stop", "interrupt", "abort"):
             self._tell_peers(message)
         if isinstance(member, Peer) and "account" in message:
-            self._accounts[member.name] = Account(**message["account"])
+            self._live.accounts[member.name] = Account(**message["account"])
         match kind:
             case "bound":
                 self._addresses |= message.get("addresses", {})
@@ -203,7 +198,9 @@ class Supervisor:
                 node.facts, node.paced = message["facts"], message["paced"]
                 self._examined[node.name].set()
             case "report":
-                self._about(message["node"]).update(message["report"])
+                self._live.own.nodes[message["node"]].update(message["report"])
+            case "preview":
+                self._live.previews[message["name"]] = message["preview"]
             case "failed":
                 failure = Failure(**message["failure"])
                 if failure.symptom and self._aborting.is_set():
@@ -217,7 +214,7 @@ class Supervisor:
                 self._stopping.set()
             case "interrupt" | "abort":
                 at_once = kind == "abort" or (self._interrupted and member is None)
-                if at_once or not self._began.is_set():
+                if at_once or not self._live.began.is_set():
                     self._aborting.set()
                     if kind == "interrupt":
                         self._tell_peers({"kind": "abort"})
@@ -248,24 +245,33 @@ class Supervisor:
                 continue
             if said == "done" and self._restarting:
                 continue
+            if said == "done" and not self._live.own.final:
+                self._finish_account()
             for peer in self._peers:
-                news = {"account": self._own_account(final=True)} if said == "done" else {}
+                news = {"account": vars(self._live.own)} if said == "done" else {}
                 peer.tell_once(said, **news)
             if all(said in peer.said for peer in self._peers):
+                if command == "go" and not self._live.began.is_set():
+                    self._live.begin()
+                    self._sample()
+                    self._own_account(final=False)
                 for process in self._processes:
                     process.tell_once(command, addresses=self._addresses)
-                if command == "go":
-                    self._began.set()
-                elif command == "exit":
+                if command == "exit":
                     self._tell_peers({"kind": "exit"})
                     return True
         return False
 
+    def _finish_account(self) -> None:
+        if self._live.began.is_set():
+            self._sample()
+        self._own_account(final=True)
+
     def _try_restart(self, worker: Worker, failure: Failure) -> bool:
         node = worker.orders.nodes[0]
-        causes = self._about(node.name)["restarts"]
+        causes = self._live.own.nodes[node.name]["restarts"]
         finished = self._resources.board.nodes[node.index][FINISHED]
-        running = self._began.is_set() and not self._aborting.is_set()
+        running = self._live.began.is_set() and not self._aborting.is_set()
         if not node.restart or not running or finished or failure.symptom:
             return False
         if len(causes) >= node.restart.limit:
@@ -290,14 +296,3 @@ class Supervisor:
             self._start(replace(worker.orders, restarted=True))
         self._restarting -= 1
         self._hear(None, {"kind": "noted"})
-
-    def _summarise(self) -> dict[str, Any]:
-        self._own_account(final=True)
-        offsets = {peer.name: peer.clock.offset_ns for peer in self._peers}
-        board = Board(self._resources.board.layout)
-        for host, account in self._accounts.items():
-            account.add_to(board, offsets.get(host or "", 0))
-        cause = min(self._failures, key=lambda failure: failure.symptom, default=None)
-        status = "failed" if cause else "interrupted" if self._interrupted else "ok"
-        error = {k: v for k, v in vars(cause).items() if k != "symptom"} if cause else None
-        return summarise(self.job.plan, board, self._accounts, status, error)

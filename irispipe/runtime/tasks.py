@@ -9,9 +9,10 @@ from typing import Any
 import outcome
 import trio
 
-from irispipe.runtime.driver import Driver, OffLoop, Pause, Request, Sleep
+from irispipe.runtime.driver import Driver
 from irispipe.runtime.ends import Ends
 from irispipe.runtime.flow import DirectLink
+from irispipe.runtime.requests import OffLoop, Pause, Request, Sleep
 from irispipe.system import Timer
 from irispipe.transport.link import Link, ReceivingLink
 
@@ -64,8 +65,9 @@ class NodeTask:
         """`ends` and `neighbours` are all those of the process, itself included."""
         self.driver = driver
         self.thread = NodeThread(driver.node.context.name) if driver.node.blocking else None
-        self._ends, self._neighbours = ends, neighbours
+        self._neighbours = neighbours
         self._links: list[DirectLink | Link] = [*ends.direct_links, *ends.links]
+        self._incoming = [link for link in ends.links if isinstance(link, ReceivingLink)]
         self._requests = driver.run()
         self._early: outcome.Outcome[Request | None] | None = None
         capacity = min((edge.capacity for edge in ends.edges), default=0)
@@ -141,6 +143,8 @@ class NodeTask:
                 return None
             finally:
                 reply, self._woken = None, False
+                for incoming in self._incoming if driver.wary and not self.thread else ():
+                    incoming.busy_until_ns = driver.ended_ns
                 for link in self._links:
                     link.flush()
                 driver.publish()
@@ -180,12 +184,11 @@ class NodeTask:
         return trio.lowlevel.Abort.SUCCEEDED
 
     async def _spin(self, until_ns: int) -> None:
-        links = [link for link in self._ends.links if isinstance(link, ReceivingLink)]
         while not self._woken and (now_ns := perf_counter_ns()) < until_ns:
             await trio.lowlevel.checkpoint()
             turn_ends_ns = now_ns + (TURN_NS if len(self._neighbours) == 1 else 0)
             while not self._woken:
-                for link in links:
+                for link in self._incoming:
                     link.peek()
                 if perf_counter_ns() > turn_ends_ns:
                     break

@@ -45,6 +45,8 @@ class Link:
         self._lane = ExpressLane(*shared) if shared else None
         self._pack = msgpack.Packer().pack
         self._broken = False
+        self.trusted = True
+        """Whether the other end is irispipe, which times its hops and needs no checking."""
         channel.on_message = self._receive
         channel.on_lost = self._lost
 
@@ -109,15 +111,29 @@ class SendingLink(Link):
             self._encode = Codec(self._outlet.edge.payload_type, store=self._arena.store).encode
 
     def _transmit(self, it: Item) -> None:
+        if not self._batch and self.trusted:
+            self._batch.append(("departed", perf_counter_ns()))
         if type(it) is Packet:
             fields = self._encode(it.payload)
             self._batch.append(
-                ("packet", it.seq, it.t_ns, it.origin_ns, it.sent_ns, it.source, it.parts, fields)
+                (
+                    "packet",
+                    it.seq,
+                    it.t_ns,
+                    it.origin_ns,
+                    it.sent_ns,
+                    it.source,
+                    it.parts,
+                    fields,
+                    it.trail,
+                )
             )
             self._batch_bytes += it.payload.nbytes + ITEM_BYTES
         else:
             assert isinstance(it, Mark)
-            self._batch.append(("mark", it.t_ns, it.origin_ns, it.source, it.gap))
+            self._batch.append(
+                ("mark", it.t_ns, it.origin_ns, it.source, it.gap, it.sent_ns, it.trail)
+            )
             self._batch_bytes += ITEM_BYTES
         if self._batch_bytes >= BATCH_BYTES:
             self._send_batch()
@@ -173,8 +189,8 @@ class ReceivingLink(Link):
         self._clock_offset = clock_offset
         self._credited = self._by_socket = self._handled = 0
         self._peer_waits = False
-        self.trusted = True
-        """Whether the sender is irispipe, whose envelopes need no checking."""
+        self.busy_until_ns = 0
+        """When this process last ended a long step. Until then a message was only queueing."""
         self._most_items = END if edge.delay_ns else 4 * (edge.capacity + MAX_MARKS_IN_FLIGHT)
         channel.on_hello = self._greet
         if self._lane:
@@ -231,27 +247,47 @@ class ReceivingLink(Link):
         port, arrive = inlet.edge.port, inlet.arrive
         if len(inlet.queue) + len(items) > self._most_items:
             raise ValueError("the sender did not wait for credit")
-        for item in items:
+        transit_ns = 0
+        for item in items if self.trusted else map(_complete, items):
             if inlet.promised_ns == END:
                 raise ValueError("the stream has ended")
             if item[0] == "packet":
-                _, seq, t_ns, origin_ns, sent_ns, source, parts, fields = item
-                if not self.trusted:
-                    _require_integers(item[1:-1])
+                _, seq, t_ns, origin_ns, sent_ns, source, parts, fields, trail = item
                 if offset:
                     origin_ns, sent_ns = origin_ns + offset, sent_ns + offset
-                arrive(Packet(decode(fields), port, seq, t_ns, origin_ns, sent_ns, source, parts))
+                payload = decode(fields)
+                arrive(
+                    Packet(
+                        payload,
+                        port,
+                        seq,
+                        t_ns,
+                        origin_ns,
+                        sent_ns,
+                        source,
+                        trail,
+                        parts,
+                        transit_ns,
+                    )
+                )
             elif item[0] == "mark":
-                _, t_ns, origin_ns, source, gap = item
-                _require_integers(item[1:-1])
-                arrive(Mark(t_ns, origin_ns + offset, source, bool(gap)))
+                _, t_ns, origin_ns, source, gap, sent_ns, trail = item
+                arrive(
+                    Mark(t_ns, origin_ns + offset, source, gap, sent_ns + offset, trail, transit_ns)
+                )
             else:
-                raise ValueError(f"expected a packet or a mark, not {item[0]!r}")
+                transit_ns = max(perf_counter_ns() - max(item[1] + offset, self.busy_until_ns), 0)
 
     def _is_done(self) -> bool:
         return self._inlet.promised_ns == END or self.channel.replaceable
 
 
-def _require_integers(values: Sequence[Any]) -> None:
-    if not all(type(value) is int and value <= END for value in values):
-        raise TypeError(f"expected int64 values, not {values!r:.100}")
+def _complete(item: Sequence[Any]) -> Sequence[Any]:
+    """Check another program's item, and add the fields that only irispipe fills in."""
+    if item[0] not in ("packet", "mark"):
+        raise ValueError(f"expected a packet or a mark, not {item[0]!r:.40}")
+    is_packet = item[0] == "packet"
+    numbers = item[1:7] if is_packet else item[1:4]
+    if not all(type(number) is int and number <= END for number in numbers):
+        raise TypeError(f"expected int64 values, not {numbers!r:.100}")
+    return (*item[:8], ()) if is_packet else (*item[:4], bool(item[4]), 0, ())

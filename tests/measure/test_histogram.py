@@ -2,32 +2,32 @@ import numpy as np
 import pytest
 
 from irispipe.measure.clocks import ClockOffset
-from irispipe.measure.histogram import PERCENTILES, WORDS, Histogram
+from irispipe.measure.histogram import PERCENTILES, EdgeTimes
 
 
 @pytest.mark.parametrize("count", [1, 100, 512, 20_000])
 @pytest.mark.parametrize("typical_ns", [50, 30_000, 2e9])
 def test_figures_are_within_one_percent_for_a_reader_of_the_same_memory(count, typical_ns):
     samples = np.random.default_rng(count).lognormal(np.log(typical_ns), 1.5, count).astype(int)
-    words = memoryview(bytearray(8 * WORDS)).cast("q")
-    writer = Histogram(words)
+    words = memoryview(bytearray(8 * EdgeTimes.WORDS)).cast("q")
+    writer = EdgeTimes(words)
     for sample in samples.tolist():
         writer.record(sample)
-    figures = Histogram(words).describe_us()
+    figures = EdgeTimes(words).read().describe_us()
     for name, share in PERCENTILES.items():
-        exact = np.quantile(samples, share, method="inverted_cdf") / 1000
+        exact = np.quantile(samples, round(share / 100, 6), method="inverted_cdf") / 1000
         assert figures[name] == pytest.approx(exact, rel=0.008, abs=0.001)
     assert figures["max"] == samples.max() / 1000
     assert figures["mean"] == pytest.approx(samples.mean() / 1000, rel=0.001, abs=0.002)
-    assert Histogram(words).count() == count
+    assert EdgeTimes(words).read().count() == count
 
 
 def test_no_samples_give_no_figures_and_odd_ones_are_counted():
-    histogram = Histogram(memoryview(bytearray(8 * WORDS)).cast("q"))
-    assert set(histogram.describe_us().values()) == {None}
+    histogram = EdgeTimes(memoryview(bytearray(8 * EdgeTimes.WORDS)).cast("q"))
+    assert set(histogram.read().describe_us().values()) == {None}
     for sample in (-5, -1, 0, 2**60):
         histogram.record(sample)
-    assert (histogram.count(), histogram.describe_us()["p50"]) == (4, 0)
+    assert (histogram.read().count(), histogram.read().describe_us()["p50"]) == (4, 0)
 
 
 def test_the_true_clock_offset_stays_within_the_stated_error():

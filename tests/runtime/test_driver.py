@@ -1,20 +1,36 @@
 """Pacing, latency, several inputs and feedback, on a mock clock."""
 
+import random
+
 import pytest
 
-from irispipe import Emit, Gap, Graph, Input, Node, Payload, Progress, SameAs, Source
+from irispipe import Emit, Gap, Graph, Input, Node, Payload, Progress, RunFailed, SameAs, Source
+from irispipe.runtime.virtual import VirtualRun
 from tests.kit import MS, Clock, Judge, Steered, Tick, Verdict, counts
-from tests.runtime.simulation import Simulation
+
+
+class Simulation:
+    """A run in virtual time whose ties break at random. `cycles` count as nanoseconds."""
+
+    def __init__(self, graph, seed=0):
+        for name in graph.deployment.nodes:
+            graph.set(f"{name}.service", {"clock": "1GHz"})
+        self._run = VirtualRun(graph.prepare(clock="virtual"), random.Random(seed).random)
+
+    def run(self):
+        summary = self._run.run()
+        assert summary["status"] == "ok", summary["error"]
+        self.nodes = {processor.name: processor.driver.node for processor in self._run.processors}
+        return summary
 
 
 class Work(Node):
     inputs = {"in": Payload}
     outputs = {"out": SameAs("in")}
-    blocking = True
     ms: int = 0
 
     def on_packet(self, packet):
-        self.clock.spent_ns += self.ms * MS
+        self.cycles += self.ms * MS
         yield packet.payload
 
 
@@ -58,11 +74,9 @@ def test_a_paced_run_takes_its_stream_time_and_shows_its_service_time(speed):
 
 def test_a_stalled_source_cannot_hide_its_delay():
     class Stalls(Clock):
-        blocking = True
-
         def generate(self):
             for item in super().generate():
-                self.clock.spent_ns += 50 * MS * (item.payload.n == 5)
+                self.cycles += 50 * MS * (item.payload.n == 5)
                 yield item
 
     summary = Simulation(chain(Stalls, count=100, speed=1)).run()
@@ -159,11 +173,10 @@ def test_several_inputs_are_fed_from_the_one_furthest_behind(seed):
 def test_an_input_without_stream_time_holds_no_other_back():
     class Untimed(Source):
         outputs = {"out": Tick}
-        blocking = True
 
         def generate(self):
             yield Tick(0)
-            self.clock.spent_ns += 1000 * MS
+            self.cycles += 1000 * MS
             yield Tick(1)
 
     graph = Graph().add("untimed", Untimed).add("timed", Clock, count=50, speed=1)
@@ -221,5 +234,5 @@ def test_yielding_an_undeclared_type_names_the_outputs():
         def generate(self):
             yield Verdict(1)
 
-    with pytest.raises(TypeError, match=r"yielded Verdict, but its outputs are: out \(Tick\)"):
-        Simulation(chain(Wrong)).run()
+    with pytest.raises(RunFailed, match=r"yielded Verdict, but its outputs are: out \(Tick\)"):
+        chain(Wrong).run(clock="virtual")

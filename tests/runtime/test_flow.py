@@ -23,7 +23,7 @@ class Edge:
         self.plan = EdgePlan(0, "a", "out", "b", "in", Numbers, capacity, capacity_bytes, policy)
         self.board = board.Board(board.Layout(0, 1, 0, []))
         self.outlet = Outlet(self.plan, self.board.senders[0])
-        self.inlet = Inlet(self.plan, self.board.receivers[0], self.board.edge_latency[0])
+        self.inlet = Inlet(self.plan, self.board.receivers[0], self.board.edge_times[0])
         self.wire, self.credits, self.taken = deque(), deque(), []
         self.outlet.transmit = self.wire.append
         self.put = 0

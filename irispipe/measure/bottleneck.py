@@ -1,0 +1,97 @@
+"""Names what limits a run, from its summary. `docs/measurement.md` gives the rules."""
+
+from collections import defaultdict
+from typing import Any
+
+from irispipe.node import Source
+from irispipe.plan import Plan
+
+SATURATED = 0.9
+DOMINANT = 0.6
+STARVED = 0.25
+HELD_BACK = 0.05
+
+
+def find_bottleneck(plan: Plan, summary: dict[str, Any]) -> dict[str, Any]:
+    kind, node, sentence = _judge(plan, summary)
+    return {"kind": kind, "node": node, "sentence": sentence}
+
+
+def _shares(summary: dict[str, Any], key: str) -> dict[str, float]:
+    nodes, wall_s = summary["nodes"], summary["wall_s"]
+    return {name: min((node[key] or 0) / wall_s, 1) for name, node in nodes.items()}
+
+
+def _judge(plan: Plan, summary: dict[str, Any]) -> tuple[str, str | None, str]:
+    if not summary["wall_s"]:
+        return "none", None, "There is no bottleneck to name, since the run took no time."
+    busy, blocked, starved = (_shares(summary, f"{k}_s") for k in ("busy", "blocked", "starved"))
+    sources = [node for node in plan.nodes.values() if not plan.edges_into(node.name)]
+    for node in sources:
+        if issubclass(node.node_type, Source) and node.node_type.live:
+            busy[node.name] = 0  # Its hook's time is spent waiting for the world.
+    top = max(busy, key=busy.__getitem__)
+    hungry = top if busy[top] >= DOMINANT else max(starved, key=starved.__getitem__)
+    if starved[hungry] >= STARVED:
+        return "cpu", hungry, (
+            f"The bottleneck is the CPU: {hungry!r} was ready to run but had no core for "
+            f"{starved[hungry]:.0%} of the run."
+        )  # fmt: skip
+    shedding = [edge for edge in summary["edges"] if edge["dropped"] or edge["merged"]]
+    held_back = any(not node.paced or blocked[node.name] >= HELD_BACK for node in sources)
+    if not (shedding or held_back or busy[top] >= SATURATED):
+        return "none", None, (
+            f"There is no bottleneck: every node kept up, and the busiest, {top!r}, worked for "
+            f"{busy[top]:.0%} of the run."
+        )  # fmt: skip
+    if busy[top] >= DOMINANT:
+        return _blame(plan, summary, top, busy, blocked)
+    loops = defaultdict(list)
+    for node in plan.nodes.values():
+        if not node.node_type.blocking and summary["clock"] == "real":
+            loops[node.place].append(node.name)
+    for place, names in loops.items():
+        if (total := sum(busy[name] for name in names)) >= DOMINANT:
+            top = max(names, key=busy.__getitem__)
+            return "cpu", top, (
+                f"The bottleneck is the one core that the nodes of process {place!r} share: they "
+                f"worked for {total:.0%} of the run, {top!r} for {busy[top]:.0%}."
+            )  # fmt: skip
+    if shedding and not held_back:
+        edge = max(shedding, key=lambda edge: edge["dropped"] + edge["merged"])
+        return "node", edge["to"], (
+            f"The bottleneck is {edge['to']!r}, in bursts: it worked for only "
+            f"{busy[edge['to']]:.0%} of the run, but {_shed(edge)}."
+        )  # fmt: skip
+    return "overhead", None, (
+        f"No node is the bottleneck: the busiest, {top!r}, worked for only {busy[top]:.0%} of the "
+        "run, and the rest went on passing packets, which larger packets would save."
+    )  # fmt: skip
+
+
+def _shed(edge: dict[str, Any]) -> str:
+    verb = "dropped" if edge["dropped"] else "merged"
+    return f"{edge[verb]:,} of the {edge['sent']:,} packets sent to it were {verb}"
+
+
+def _blame(
+    plan: Plan, summary: dict[str, Any], top: str, busy: dict[str, float], blocked: dict[str, float]
+) -> tuple[str, str, str]:
+    inputs = [edge for edge in summary["edges"] if edge["to"] == top and edge["capacity"]]
+    if not inputs:
+        others = max((share for name, share in busy.items() if name != top), default=0)
+        return "source", top, (
+            f"The bottleneck is the source {top!r}: it worked for {busy[top]:.0%} of the run, and "
+            f"no other node for more than {others:.0%}."
+        )  # fmt: skip
+    edge = max(inputs, key=lambda edge: edge["max_depth"] / edge["capacity"])
+    effect = f"its queue reached {edge['max_depth']} of {edge['capacity']}"
+    if edge["dropped"] or edge["merged"]:
+        effect = _shed(edge)
+    elif blocked[edge["from"]] >= HELD_BACK:
+        effect = f"{edge['from']!r} was blocked for {blocked[edge['from']]:.0%}"
+    role = "node" if plan.edges_from(top) else "sink"
+    return "node", top, (
+        f"The bottleneck is the {role} {top!r}: it worked for {busy[top]:.0%} of the run, "
+        f"and {effect}."
+    )  # fmt: skip

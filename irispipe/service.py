@@ -1,0 +1,69 @@
+"""Service times: what a node costs in virtual time, and how long `load.delay` takes."""
+
+import random
+from collections.abc import Callable, Sized
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+
+from irispipe.payload import Payload
+from irispipe.settings import CONFIG, Duration, parse_quantity, setting
+
+_PS = {"ps": 1, "ns": 10**3, "us": 10**6, "µs": 10**6, "μs": 10**6, "ms": 10**9, "s": 10**12}
+_HZ = {"hz": 1, "khz": 10**3, "mhz": 10**6, "ghz": 10**9}
+Picoseconds = Annotated[int, pydantic.BeforeValidator(lambda v: parse_quantity(v, _PS, "50ns"))]
+Hertz = Annotated[int, pydantic.BeforeValidator(lambda v: parse_quantity(v, _HZ, "48MHz"))]
+
+
+def count_events(payload: Payload) -> int:
+    """Return a payload's `len`, or that of a payload inside it, or 1."""
+    for candidate in (payload, *vars(payload).values()):
+        if isinstance(candidate, Payload) and isinstance(candidate, Sized):
+            return len(candidate)
+    return 1
+
+
+class Service(pydantic.BaseModel):
+    """The time that one packet takes: the sum of whichever parts are given. "5ms" is a `mean`."""
+
+    model_config = CONFIG
+    mean: Duration = setting("0s")
+    distribution: Literal["constant", "exponential", "uniform", "lognormal"] = "constant"
+    sigma: float = setting(0.5, gt=0, le=5)
+    seed: int = 0
+    per_event: Picoseconds = setting("0s")
+    cycles: float = setting(0, ge=0)
+    cycles_per_event: float = setting(0, ge=0)
+    clock: Hertz | None = setting(None, gt=0)
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _spell_out(cls, value: Any) -> Any:
+        return value if isinstance(value, dict) else {"mean": value}
+
+    @pydantic.model_validator(mode="after")
+    def _require_partners(self) -> Self:
+        if (self.cycles or self.cycles_per_event) and not self.clock:
+            raise ValueError('cycles need a clock rate, such as clock = "48MHz"')
+        if self.distribution != "constant" and not self.mean:
+            raise ValueError('a distribution needs a mean, such as mean = "5ms"')
+        return self
+
+    def cycles_ns(self, cycles: float) -> float:
+        return cycles * 1e9 / self.clock if self.clock else 0
+
+    def sampler(self, name: str) -> Callable[[Payload], float]:
+        """Return a function that gives each next packet's time in ns, the same in every run."""
+        dice = random.Random(f"{self.seed}/{name}")
+        draws: dict[str, Callable[[], float]] = {
+            "constant": lambda: 1.0,
+            "exponential": lambda: dice.expovariate(1),
+            "uniform": lambda: dice.uniform(0, 2),
+            "lognormal": lambda: dice.lognormvariate(-(self.sigma**2) / 2, self.sigma),
+        }
+        draw = draws[self.distribution]
+        fixed_ns = self.cycles_ns(self.cycles)
+        event_ns = self.per_event / 1000 + self.cycles_ns(self.cycles_per_event)
+        return lambda payload: (
+            self.mean * draw() + fixed_ns + (event_ns and event_ns * count_events(payload))
+        )
