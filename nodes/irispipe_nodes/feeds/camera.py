@@ -39,7 +39,8 @@ class Camera(LiveSource):
     outputs = {"events": Events, "imu": Imu}
     losses = {
         "driver_overflows": "The driver's buffer overflowed (times: {:,}), and events were lost. "
-        "Give this node a process of its own, or set `rate_limit_hz`."
+        "Give this node a process of its own, or set `rate_limit_hz`.",
+        "driver_dropped_packets": "The driver dropped {:,} of the camera's packets.",
     }
 
     maker: Maker | None = setting(None, "Whose driver to use. Default: whichever finds a camera.")
@@ -76,8 +77,8 @@ class Camera(LiveSource):
             region=self.region,
             rate_limit_hz=self.rate_limit_hz,
             interval_us=self.interval // 1000,
-            driver_overflows=0 if maker == "prophesee" else None,
         )
+        self.results.update(dict.fromkeys(self.losses, 0 if maker == "prophesee" else None))
 
     def receive(self) -> Items:
         return self._device.stream(self._wishes(), self.results)

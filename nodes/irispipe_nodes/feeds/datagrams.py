@@ -114,8 +114,8 @@ class Datagrams:
                 self._awaited.clear()
             self._number = number
         records = np.frombuffer(datagram, jaer.RECORD, offset=4)
-        t, x, y, p = map(freeze, jaer.decode_events(records, self.chip, self._clock))
-        yield Events(t, x, y, p, *self.size)
+        t, x, y, p = jaer.decode_events(records, self.chip, self._clock)
+        yield Events(freeze(t), freeze(x), freeze(y), freeze(p), *self.size)
 
     def compile_kernels(self) -> None:
         list(Datagrams("jaer", self.size).decode([bytes(12)], 0))

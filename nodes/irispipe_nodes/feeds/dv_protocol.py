@@ -42,8 +42,12 @@ class DvStream:
                 return
             body = self._take(PACKET_HEADER.size, length)
             if stream == self._events:
-                records = Table.root(decompress(body, self._compression), b"EVTS").array(0, EVENT)
-                yield events_of(*(records[name] for name in "txyp"), self.size)
+                try:
+                    body = decompress(body, self._compression)
+                except RuntimeError as error:  # From lz4.
+                    raise ValueError(error) from None
+                records = Table.root(body, b"EVTS").array(0, EVENT)
+                yield events_of(records["t"], records["x"], records["y"], records["p"], self.size)
 
     def _take(self, start: int, length: int) -> bytes:
         taken = bytes(memoryview(self.pending)[start : start + length])

@@ -19,6 +19,7 @@ from irispipe_nodes.filters.selection import select
 RING_BYTES = 2**25
 """The driver's own 512 MiB would hide a backlog of many seconds."""
 LIMITER_PERIOD_US = 200
+_DROPPED = "driver_dropped_packets"
 
 
 def _library() -> Any:
@@ -57,6 +58,9 @@ class Prophesee:
             with opened as device:
                 for status, packet in device:
                     due_s = time.monotonic() + wishes.interval_us / 1e6
+                    if status.ring and status.ring.dropped_packets > results[_DROPPED]:
+                        results[_DROPPED] = status.ring.dropped_packets  # A running total.
+                        yield Gap()
                     if packet is not None:
                         yield from _unpack(packet, size, wishes, results)
                     backlog = status.ring.backlog if status.ring else 0

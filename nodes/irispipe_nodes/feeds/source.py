@@ -4,8 +4,10 @@ import threading
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing
 from itertools import groupby
-from time import perf_counter_ns
+from time import monotonic, perf_counter_ns, sleep
 from typing import Any, ClassVar, Literal, TypeAlias
+
+import numpy as np
 
 from irispipe import (
     Duration,
@@ -20,7 +22,7 @@ from irispipe import (
     setting,
 )
 from irispipe_nodes.dvs.calibration import Calibration
-from irispipe_nodes.dvs.events import Events
+from irispipe_nodes.dvs.events import EVENT_DTYPE, Events
 from irispipe_nodes.dvs.imu import Imu
 from irispipe_nodes.feeds.buffer import PACKET_EVENTS, Batch, Buffer, Item
 from irispipe_nodes.feeds.timeline import Horizon, Timeline
@@ -30,6 +32,8 @@ Items: TypeAlias = Generator[Item | None, None, None]
 WAIT_S = 0.05
 """The longest that `receive` may take to yield."""
 TICK_S = 0.005
+LINGER_S = 0.5
+"""A failure stops the run at once, so it waits until the last events have had this long."""
 _WARNINGS = {
     "dropped": "{:,} events were dropped, because the pipeline fell behind by more than "
     "`buffer_events`. Speed it up, or make a later edge lossy.",
@@ -43,7 +47,7 @@ _WARNINGS = {
 class LiveSource(Source):
     """A thread runs `receive` and never waits for the pipeline. What must be dropped is counted."""
 
-    outputs = {"events": Events}
+    outputs: ClassVar[Mapping[str, Any]] = {"events": Events}
     blocking = live = True
     losses: ClassVar[Mapping[str, str]] = {}
     """Warnings for the results that `receive` counts."""
@@ -58,7 +62,7 @@ class LiveSource(Source):
     time_base: Literal["sensor", "host"] = setting(
         "sensor", "Whose clock the times are on. Feeds on one host can share that host's."
     )
-    calibration: InputFile | None = setting(None, "A file of `fx fy cx cy k1 k2 p1 p2 k3`.")
+    calibration: InputFile | None = setting(None, "The camera's calibration file, to pass on.")
 
     _thread: threading.Thread | None = None
     _failure: Exception | None = None
@@ -75,8 +79,8 @@ class LiveSource(Source):
         if self.speed != "max":
             raise InputError("a live feed comes at its own pace. Remove this.", setting="speed")
         facts = dict(zip(("width", "height"), self.size() or (), strict=False))
-        lens = Calibration.read(self.calibration).to_facts() if self.calibration else {}
-        return {**facts, **lens}
+        lens = Calibration.read(self.calibration) if self.calibration else None
+        return {**facts, **(lens.to_facts(lens.size) if lens else {})}
 
     def start(self) -> None:
         self._buffer, self._stop = Buffer(self.buffer_events), threading.Event()
@@ -84,8 +88,9 @@ class LiveSource(Source):
         self._horizon = Horizon(self.disorder // 1000, self.silence // 1000)
         self.results.update(received=0, events=0, dropped=0, outside=0)
         self.results.update(dict.fromkeys(self.losses, 0))
-        outside = Events([0], [0], [0], [0], 0, 0)  # Compiles the kernels.
-        within_sensor(outside), list(Timeline().place(outside, 0))
+        outside = Events.from_structured(np.zeros(1, EVENT_DTYPE), 0, 0)  # Compiles the kernels.
+        within_sensor(outside)
+        list(Timeline().place(outside, 0))
 
     def listen(self) -> None:
         """Begin to receive. Unless `start` calls this, it waits until all nodes are ready."""
@@ -122,14 +127,22 @@ class LiveSource(Source):
 
     def generate(self) -> Yields:
         self.listen()
+        sent_s = -LINGER_S
         while (batches := self._buffer.take(TICK_S)) is not None:
             for kind, group in groupby(batches, lambda batch: type(batch.item)):
                 yield Gap() if kind is Gap else self._joined(kind, list(group))
+                sent_s = sent_s if kind is Gap else monotonic()
             if not batches:
-                t_us = self._horizon.at(perf_counter_ns() // 1000)
-                yield None if t_us is None else Progress(t_us * 1000)
+                yield self._progress()
         if self._failure:
+            while monotonic() < sent_s + LINGER_S:
+                sleep(TICK_S)
+                yield self._progress()
             raise self._failure
+
+    def _progress(self) -> Progress | None:
+        t_us = self._horizon.at(perf_counter_ns() // 1000)
+        return None if t_us is None else Progress(t_us * 1000)
 
     def _joined(self, kind: Any, batches: list[Batch]) -> Emit:
         payload = kind.merge([batch.item for batch in batches]) if batches[1:] else batches[0].item

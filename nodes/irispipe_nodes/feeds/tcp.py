@@ -11,7 +11,7 @@ from irispipe_nodes.feeds.source import WAIT_S, Items, LiveSource
 
 
 class TcpFeed(LiveSource):
-    """Connects to DV's TCP output or to dv-processing's `NetworkWriter`, and ends when that does."""
+    """Connects to DV's TCP output or dv-processing's `NetworkWriter`, and ends when that does."""
 
     address: str = setting("127.0.0.1", "The sender's address or name.")
     port: int = setting(..., "The sender's port.", ge=1, le=65535)

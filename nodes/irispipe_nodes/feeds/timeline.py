@@ -86,7 +86,7 @@ class Horizon:
         self._last: dict[type, tuple[int, int]] = {}
 
     def note(self, kind: type, t_us: int, host_us: int) -> None:
-        self._last[kind] = t_us, host_us
+        self._last[kind] = max(t_us, self._last.get(kind, (t_us,))[0]), host_us
 
     def at(self, host_us: int) -> int | None:
         """An output that has been silent for long enough moves on with the host's clock."""

@@ -23,7 +23,7 @@ _LARGEST, _AT_ONCE, _PROOF = 2**16, 512, 20
 
 
 class UdpFeed(LiveSource):
-    """Listens for one sender's datagrams. UDP has no end, so stop it with Ctrl-C or `--duration`."""
+    """Listens for one sender's datagrams. UDP has no end: stop it with Ctrl-C or `--duration`."""
 
     losses = {
         "kernel_dropped": "The kernel dropped {:,} datagrams. Give this node a process of its own, "

@@ -138,8 +138,15 @@ class Mover(Filter):
         if self.calibration:
             lens = Calibration.read(self.calibration)
         if size := _size(facts):
-            facts["width"], facts["height"] = move.size(*size)
-            facts |= move.lens(lens, *size).to_facts() if lens else {}
+            if lens and tuple(lens.size or size) != size:
+                raise InputError(
+                    "the calibration is for {}×{} pixels, but the input has {}×{}".format(
+                        *lens.size or (), *size
+                    ),
+                    setting="calibration",
+                )
+            facts["width"], facts["height"] = moved = move.size(*size)
+            facts |= move.lens(lens, *size).to_facts(moved) if lens else {}
         elif lens:
             raise InputError(
                 "it can't adjust the calibration, because its source doesn't state the sensor's "

@@ -19,7 +19,8 @@ from irispipe_nodes.jit import kernel
 
 Mask = NDArray[np.bool_]
 _NEVER = -(2**62)
-_NOWHERE = 2**32 - 1
+_SPARE_ROWS = 3
+"""Events outside the sensor write here, which spares the inner loop a branch."""
 _BLOCK = 512
 
 
@@ -30,7 +31,7 @@ class PixelFilter:
         self.size = width, height
         self.outside = 0
         """Events that were left out because they lay outside the sensor."""
-        self._last_us = np.full((height + 2, width + 2), _NEVER)
+        self._last_us = np.full((height + 2 + _SPARE_ROWS, width + 2), _NEVER)
 
     def __call__(self, events: Events) -> Events:
         if (size := (events.width, events.height)) != self.size:
@@ -104,11 +105,11 @@ class HotPixels(PixelFilter):
 @kernel
 def _supported(keep: Mask, t: Any, x: Any, y: Any, support_us: Any, window_us: int) -> int:
     """Write each event's time to its eight neighbours, so that judging one takes a single read."""
-    height, width = support_us.shape[0] - 2, support_us.shape[1] - 2
+    height, width = support_us.shape[0] - 2 - _SPARE_ROWS, support_us.shape[1] - 2
     one, two, down = np.uint64(1), np.uint64(2), np.uint32(width + 2)
     above = support_us.reshape(-1)
-    level, below = above[down:], above[2 * down :]
-    corners, seen_us = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.int64)
+    level, below, spare = above[down:], above[2 * down :], np.uint32((height + 2) * down)
+    corners, times = np.empty(_BLOCK, np.uint32), np.zeros(_BLOCK, np.int64)
     outside = 0
     for first in range(0, len(keep), _BLOCK):
         last = min(first + _BLOCK, len(keep))
@@ -117,31 +118,30 @@ def _supported(keep: Mask, t: Any, x: Any, y: Any, support_us: Any, window_us: i
         missed = np.int32(0)
         for row in range(len(ts)):
             inside = (xs[row] < width) & (ys[row] < height)
-            corners[row] = ys[row] * down + xs[row] if inside else _NOWHERE
+            corners[row], times[row] = ys[row] * down + xs[row] if inside else spare, ts[row]
             missed = np.int32(missed + (not inside))
+        corners[len(ts) : len(ts) + 8] = spare
         for group in range(0, len(ts), 8):
             prefetch(t.ctypes.data + (last + _BLOCK + group) * t.itemsize)
             prefetch(x.ctypes.data + (last + _BLOCK + group) * x.itemsize)
             prefetch(y.ctypes.data + (last + _BLOCK + group) * y.itemsize)
-            for at in range(np.uint64(group), np.uint64(min(group + 8, len(ts)))):
-                corner, now_us = np.uint64(corners[at]), ts[at]
-                if corner == np.uint64(_NOWHERE):
-                    seen_us[at] = _NEVER
-                    continue
-                seen_us[at] = level[corner + one]
+            for offset in range(8):
+                at = np.uint64(group + offset)
+                corner, now_us = np.uint64(corners[at]), times[at]
+                times[at] = level[corner + one]
                 fill_two(above, corner, now_us)
                 fill_two(below, corner, now_us)
                 level[corner] = now_us
                 above[corner + two] = level[corner + two] = below[corner + two] = now_us
         for row in range(len(ts)):
-            keeps[row] = abs(ts[row] - seen_us[row]) < window_us
+            keeps[row] = (abs(ts[row] - times[row]) < window_us) & (corners[row] != spare)
         outside += int(missed)
     return outside
 
 
 @kernel
 def _rested(keep: Mask, t: Any, x: Any, y: Any, kept_us: Any, period_us: int) -> int:
-    height, width = kept_us.shape[0] - 2, kept_us.shape[1] - 2
+    height, width = kept_us.shape[0] - 2 - _SPARE_ROWS, kept_us.shape[1] - 2
     cells, down, outside = kept_us.reshape(-1), np.uint64(width), 0
     for row in range(len(keep)):
         if x[row] >= width or y[row] >= height:

@@ -1,0 +1,52 @@
+"""The real senders at 5 M events/s on loopback, into a feed and the binner. Nothing may be lost."""
+
+import socket
+import tempfile
+from contextlib import chdir
+
+from irispipe import Graph
+from irispipe_nodes.feeds.udp import UdpFeed
+from tests.benchmarks.harness import Scorecard
+from tests.nodes.dvs.streams import random_events
+from tests.nodes.feeds.senders import free_port, sender
+
+RATE_HZ, SECONDS = 5_050_000, 3
+
+
+def measure(card, name, events, process, kind, duration=None, **settings):
+    graph = Graph("feed")
+    graph.add("camera", kind, width=events.width, height=events.height, **settings)
+    graph.add("binner", "dvs.binner", input="camera")
+    graph.add("sink", "load.sink", input="binner")
+    summary = graph.run(duration=duration).summary
+    feed, binner = (summary["nodes"][node]["results"] for node in ("camera", "binner"))
+    rate = len(events) / float(process.stdout.readline()) / 1e6
+    card.row(f"{name}: sent", rate, " M events/s", at_least=5)
+    counts = {key: feed.get(key) for key in ("dropped", "kernel_dropped", "kernel_buffer_bytes")}
+    card.row(f"{name}: events lost", len(events) - binner["events"], at_most=0, detail=counts)
+    card.row(
+        f"{name}: delay before receipt, p50", (d := feed["driver_delay_us"])["p50"], " µs", detail=d
+    )
+    latency = summary["paths"][0]["latency_us"]
+    card.row(f"{name}: receipt to sink, p50", latency["p50"], " µs", detail=latency)
+
+
+def main():
+    card, events = Scorecard(), random_events(RATE_HZ * SECONDS, SECONDS * 10**6, 640, 480)
+    with sender("dv", events, port := free_port(), 1000) as process:
+        measure(card, "dv-processing to dvs.tcp", events, process, "dvs.tcp", port=port)
+    with sender("faery", events, port := free_port(socket.SOCK_DGRAM), 1000) as process:
+
+        class Cued(UdpFeed):
+            def generate(self):
+                process.stdin.write(b"\n")
+                process.stdin.flush()
+                return super().generate()
+
+        measure(card, "faery to dvs.udp", events, process, Cued, f"{SECONDS + 1}s", port=port)
+    card.finish()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        main()

@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+
+from irispipe import Gap
+from irispipe_nodes.dvs.events import Events
+from irispipe_nodes.dvs.imu import Imu
+from irispipe_nodes.dvs.windows import bin_events
+from irispipe_nodes.feeds.buffer import Batch, Buffer
+from irispipe_nodes.feeds.clocks import ClockMap, Delays
+from irispipe_nodes.feeds.timeline import Horizon, Timeline
+from tests.nodes.dvs.streams import events_at
+
+
+def arrivals(drift, zero_us, seed, seconds=60):
+    """Yield sensor time, true host time and delay, with 300 µs of delay that is always there."""
+    random = np.random.default_rng(seed)
+    for true_us in range(10**9, 10**9 + seconds * 10**6, 20_000):
+        stalled = 20 <= (true_us - 10**9) / 1e6 < 23
+        delay_us = 300 + int(random.exponential(1000)) + 40_000 * stalled
+        yield zero_us + round((true_us - 10**9) / (1 + drift)), true_us, delay_us
+
+
+@pytest.mark.parametrize("drift", [-80e-6, 0, 200e-6])
+def test_drift_is_tracked_and_is_not_taken_for_delay(drift):
+    clock, errors = ClockMap(), []
+    for sensor_us, true_us, delay_us in arrivals(drift, 1_700_000_000_000_000, 0):
+        errors.append(clock.observe(sensor_us, true_us + delay_us) - (delay_us - 300))
+    assert clock.drift == pytest.approx(drift, abs=2e-6)
+    assert np.abs(errors[500:]).max() < 150
+
+
+def test_two_cameras_share_the_hosts_time_base_and_never_step_back():
+    times = []
+    for seed, (drift, zero_us) in enumerate([(100e-6, -5000), (-50e-6, 10**15)]):
+        timeline, placed = Timeline(on_host_clock=True), []
+        for sensor_us, true_us, delay_us in arrivals(drift, zero_us, seed, 30):
+            (events,) = timeline.place(events_at(sensor_us - 19_990, sensor_us), true_us + delay_us)
+            placed += events.t.tolist()
+        assert np.diff(placed).min() >= 0
+        times.append(np.array(placed))
+    assert np.abs(times[0] - times[1])[1000:].max() < 150
+
+
+@pytest.mark.parametrize("on_host_clock", [False, True])
+@pytest.mark.parametrize("size", [7, 150, 1000])
+def test_a_restart_is_a_gap_after_which_time_goes_on(size, on_host_clock):
+    timeline, items = Timeline(on_host_clock), []
+    sent = events_at(*range(10**9, 10**9 + 3000, 10), *range(0, 4000, 10))
+    for number, packet in enumerate(sent.split(size)):
+        items += timeline.place(packet, 10 * size * number)
+    packets = [item for item in items if isinstance(item, Events)]
+    bins = list(bin_events(packets, 1000))
+    assert (timeline.restarts, items.count(Gap())) == (1, 1)
+    assert sum(len(b.events) for b in bins) == 700
+    assert len(bins) <= 9
+    assert [b.t_start_us for b in bins] == sorted(b.t_start_us for b in bins)
+
+
+def test_strays_and_small_steps_back_are_kept_as_they_are_and_counted():
+    timeline, times = Timeline(), [10**9, 10**9 - 3, 10**9 + 5, 7, 10**9 + 9, 10**9 + 8]
+    placed = [item for packet in events_at(*times).split(1) for item in timeline.place(packet, 0)]
+    assert Events.merge(placed).t.tolist() == times
+    assert (timeline.steps_back, timeline.restarts) == (3, 0)
+
+
+def test_progress_follows_the_host_only_after_the_silence_and_waits_for_each_output():
+    horizon = Horizon(disorder_us=10, silence_us=1000)
+    assert horizon.at(0) is None
+    horizon.note(Events, 500, 70_000)
+    assert [horizon.at(70_000 + us) for us in (0, 1000, 1600)] == [490, 490, 1090]
+    horizon.note(Imu, 900, 71_600)
+    assert horizon.at(71_600) == 890
+
+
+def test_a_full_buffer_drops_the_oldest_and_leaves_a_gap_there():
+    buffer = Buffer(250)
+    for number in range(5):
+        buffer.put(Batch(events_at(*[number] * 100), number))
+    gap, *kept = buffer.take(0)
+    assert (gap.item, [batch.received_ns for batch in kept]) == (Gap(), [3, 4])
+    assert (buffer.dropped, buffer.most_held, buffer.take(0)) == (300, 200, [])
+    buffer.end()
+    assert buffer.take(0) is None
+
+
+def test_delays_give_percentiles():
+    delays = Delays()
+    assert delays.describe() is None
+    for delay_us in [*range(1, 100), 123_456]:
+        delays.add(delay_us)
+    assert delays.describe() == {"p50": 50, "p99": 99, "max": 123_000}
