@@ -1,6 +1,7 @@
 """IVM's fused step against numpy. Arguments such as 640x480 choose the sizes."""
 
 import sys
+import time
 
 from irispipe_nodes.cpa.fused import Fused
 from tests.benchmarks.cpa_numpy import NumpyStep, assert_same_step, tracking
@@ -20,11 +21,12 @@ def time_step(card, width, height):
     cpa = tracking(width, height, Fused)
     assert_same_step(cpa)
     plain, machines = NumpyStep(cpa), [*([copy(cpa, 1)] if cpa.threads > 1 else []), cpa]
-    # Turns are about equally long. BLAS's threads spin for a while after numpy's, so the machine
-    # that needs every core goes last.
     few = max(2, 2 * 10**6 // (width * height))
-    steps = {plain: few} | dict.fromkeys(machines, 8 * few)
-    best = race({m: lambda m=m: [m.run() for _ in range(steps[m])] for m in steps}, rounds=9)
+    steps = dict.fromkeys(machines, 8 * few) | {plain: few}  # Turns are about equally long.
+    turns = {m: lambda m=m: [m.run() for _ in range(steps[m])] for m in steps}
+    if cpa.threads > 1:  # BLAS's threads spin after numpy's turn, and would take a core from ours.
+        turns["pause"] = lambda: time.sleep(0.15)
+    best = race(turns, rounds=9)
     us = {m: best[m] / steps[m] * 1e6 for m in steps}
     for machine in machines:
         card.row(

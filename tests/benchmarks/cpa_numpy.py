@@ -98,10 +98,15 @@ class NumpyStep:
         haste = 1 / (1 + float(r["travel"]) / metric.HASTE_CELLS)
         motion = min(float(length * np.sqrt(r["omega"] @ self.m0 @ r["omega"])), 1)
         r["sensed"] += pixels - r["P"]
-        self.paint_scene(advect(r["picture"], factors), motion, haste)
+        resting = r["travel"] < metric.REST_TRAVEL and motion < metric.REST_CELLS
+        if resting:
+            r["sensed"] += metric.REST_LEAK * (r["picture"] - r["sensed"])
+            self.paint_scene(r["picture"], 0.0, haste)
+        else:
+            self.paint_scene(advect(r["picture"], factors), motion, haste)
         rate_i = max(metric.HASTE_I * haste, metric.RATE_I)
         rate_p = max(metric.HASTE_P * haste, metric.RATE_P)
-        leak = max(metric.HASTE_LEAK * haste, metric.LEAK)
+        leak = metric.REST_LEAK if resting else max(metric.HASTE_LEAK * haste, metric.LEAK)
         scene = detail - (1 - rate_i) * mismatch
         scene *= 1 - leak / 2
         scene[[0, -1]], scene[:, [0, -1]] = detail[[0, -1]], detail[:, [0, -1]]

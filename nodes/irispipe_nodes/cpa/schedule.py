@@ -65,7 +65,8 @@ def schedule(program: Program) -> list[list[Loop]]:
         depth = max((loop_of[arg] for arg in args), default=0) if is_plane else 0
         loop_of.append(loop_of[taps[place].source] + 1 if place in taps else depth)
 
-    sweeps = [[Loop() for _ in range(max(loop_of) + 1)] for _ in range(max(sweep_of) + 1)]
+    last_loop, last_sweep = max(loop_of, default=0), max(sweep_of, default=0)
+    sweeps = [[Loop() for _ in range(last_loop + 1)] for _ in range(last_sweep + 1)]
     for place in program.needed(program.writes.values()):
         if code[place].op == "sum":
             (plane,) = code[place].args

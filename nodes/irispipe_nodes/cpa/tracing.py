@@ -181,6 +181,8 @@ def trace(
 ) -> Program:
     """Call `parts` in order and return what they emit. Registers map to their component counts."""
     scalars = scalars or {}
+    if not (isinstance(planes, Mapping) and isinstance(scalars, Mapping)):
+        raise TypeError('declare registers with their component counts, as {"image": 1, "flow": 2}')
     if both := planes.keys() & scalars.keys():
         raise ValueError(f"{min(both)!r} can't be both a plane and a scalar")
     tape, registers, loads = _Tape(), Registers(), {}
@@ -204,4 +206,7 @@ def trace(
             raise ValueError(f"the scalar {name!r} can't hold a plane; take its sum()")
         if any(new.place != old.place for new, old in zip(values, loaded, strict=True)):
             writes |= {(name, i): value.place for i, value in enumerate(values)}
+    if not writes:
+        others = sorted(vars(registers).keys() - loads.keys())
+        raise ValueError(f"the program changes none of its registers {[*loads]}; it sets {others}")
     return Program(dict(planes), dict(scalars), tuple(tape.instructions), writes, tape.origins)

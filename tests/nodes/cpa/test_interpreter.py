@@ -82,6 +82,7 @@ def test_stepping_shows_every_register_as_it_changes():
         (lambda r: r.a + A, "pass an array through a register"),
         (lambda r: r.a**0.5, "there is sqrt"),
         (lambda r: r.a + 1, "must assign it"),
+        (lambda r: setattr(r, "A", r.a + 1), r"changes none of its registers .* it sets \['A'\]"),
     ],
 )
 def test_a_mistake_in_a_program_is_named(part, message):
