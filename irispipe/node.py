@@ -100,6 +100,10 @@ class Node:
         model = settings_model(type(self))
         vars(self).update(validate(model, settings, base, PLACEMENT_KEYS))
 
+    def infer_type(self, port: str) -> type[Payload] | str | None:
+        """Return the type of a `NamedBy` output whose setting was left out, or its name."""
+        return None
+
     def check(self, upstream: Mapping[str, Facts]) -> Facts:
         """Raise `InputError` if the node can't work here, else return facts about its output.
 

@@ -212,6 +212,9 @@ def _output_types(plan: Plan, node: NodePlan) -> dict[str, type[Payload]]:
             (found,) = carried
         elif isinstance(declared, NamedBy):
             found = node.settings.get(declared.setting)
+            if found is None:
+                instance = node.node_type.configure(node.settings, plan.deployment.base)
+                found = instance.infer_type(name)
             if isinstance(found, str):
                 found = find_class(found, plan.deployment.base, PAYLOADS)
         if not (isinstance(found, type) and issubclass(found, Payload)) or found is Payload:

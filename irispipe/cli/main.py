@@ -8,6 +8,7 @@ import click
 
 from irispipe.cli import commands
 from irispipe.cli.report import report
+from irispipe.cli.sweep import sweep
 from irispipe.errors import InputError
 
 
@@ -40,7 +41,7 @@ class Commands(click.Group):
 
 @click.group(
     cls=Commands,
-    commands=[commands.run, commands.check, commands.nodes, commands.keys, report],
+    commands=[commands.run, commands.check, commands.nodes, commands.keys, report, sweep],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="irispipe")

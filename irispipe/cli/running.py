@@ -4,8 +4,9 @@ import functools
 import signal
 import sys
 import tomllib
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -42,6 +43,9 @@ _OPTIONS = [
         default="real",
         help="With virtual, nodes take their `service` time on a simulated clock.",
     ),
+    click.option(
+        "--record", multiple=True, metavar="NODE.PORT", help="Record an output, for mcap.replay."
+    ),
     click.option("--trace", is_flag=True, help="Write trace.json, for Perfetto."),
 ]
 
@@ -54,6 +58,7 @@ class RunOptions:
     changes: tuple[str, ...] = ()
     duration: str | None = None
     clock: str = "real"
+    record: tuple[str, ...] = ()
     trace: bool = False
     host: str | None = None
 
@@ -63,7 +68,7 @@ def run_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def gather(**arguments: Any) -> None:
-        names = ("out", "overwrite", "processes", "changes", "duration", "clock", "trace")
+        names = [field.name for field in fields(RunOptions) if field.name != "host"]
         options = RunOptions(**{name: arguments.pop(name) for name in names})
         command(options=options, **arguments)
 
@@ -83,25 +88,34 @@ def apply_changes(graph: "Graph", changes: tuple[str, ...]) -> None:
         graph.set(key.strip(), value)
 
 
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Treat SIGTERM as Ctrl-C."""
+    # SIGINT is set too, because a shell starts background commands with it ignored.
+    signals = (signal.SIGINT, signal.SIGTERM)
+    before = [signal.signal(number, signal.default_int_handler) for number in signals]
+    try:
+        yield
+    finally:
+        for number, handler in zip(signals, before, strict=True):
+            signal.signal(number, handler)
+
+
 def run_graph(graph: "Graph", options: RunOptions) -> "Result":
     """Run with a progress bar and a closing table. Unless all is well, exit with the status."""
     from irispipe.cli.display import ProgressBar, print_summary
+    from irispipe.record.option import add_recorder
     from irispipe.result import Result
     from irispipe.runtime.launch import launch_and_wait
 
     apply_changes(graph, options.changes)
     chosen = {key: value for key, value in vars(options).items() if key != "changes"}
+    for output in dict.fromkeys(chosen.pop("record")):
+        add_recorder(graph, output)
     job = graph.prepare(**chosen, in_caller=False)
-    # SIGINT is set too, because a shell starts background commands with it ignored.
-    signals = (signal.SIGINT, signal.SIGTERM)
-    before = [signal.signal(number, signal.default_int_handler) for number in signals]
-    try:
-        with ProgressBar() as bar:
-            job.watchers += [bar.follow] if bar.visible else []
-            summary = launch_and_wait(job)
-    finally:
-        for number, handler in zip(signals, before, strict=True):
-            signal.signal(number, handler)
+    with interruptible(), ProgressBar() as bar:
+        job.watchers += [bar.follow] if bar.visible else []
+        summary = launch_and_wait(job)
     error = summary["error"]
     if error and error["bad_input"]:
         raise InputError(error["message"])

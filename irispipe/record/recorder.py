@@ -1,11 +1,10 @@
-"""The `mcap.record` node, and the `--record` option that adds it."""
+"""The `mcap.record` node."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import msgpack
 
-from irispipe.errors import InputError, suggest
 from irispipe.node import Node, SameAs
 from irispipe.packet import Packet, Yields
 from irispipe.payload import Payload
@@ -14,9 +13,6 @@ from irispipe.record.writer import RecordingWriter
 from irispipe.settings import setting
 from irispipe.transport.codec import Codec
 from irispipe.transport.values import pack_value, unpack_value
-
-if TYPE_CHECKING:
-    from irispipe.graph import Graph
 
 
 class Recorder(Node):
@@ -68,19 +64,3 @@ class Recorder(Node):
     def close(self) -> None:
         if hasattr(self, "_writer"):
             self._writer.close()
-
-
-def add_recorder(graph: "Graph", output: str) -> None:
-    """Record `output` ("node" or "node.port") to a file of that name, beside its sender."""
-    nodes = graph.deployment.nodes
-    sender = output.partition(".")[0]
-    if sender not in nodes:
-        raise InputError(
-            f"--record {output}: no node is named {sender!r}. {suggest(sender, nodes)}"
-        )
-    keys = {key: value for key, value in nodes[sender].items() if key in ("host", "process")}
-    name = f"record-{output.replace('.', '-')}"[:64]
-    if "restart" in nodes[sender]:  # Such a source has its process to itself.
-        keys["process"] = name
-    graph.add(name, "mcap.record", input=output, path=f"{output}.mcap", **keys)
-    graph.deployment.overridden.add((name, "input"))

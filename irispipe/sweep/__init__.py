@@ -1,0 +1,1 @@
+"""Runs a deployment over many settings. `docs/sweeps.md` is its manual."""

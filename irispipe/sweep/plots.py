@@ -1,0 +1,105 @@
+"""Draws a figure against the first varied key, with a line for each value of the others."""
+
+import textwrap
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from irispipe.report.style import label_log_axis, line_style
+from irispipe.sweep.figures import time_unit, unit_ns
+from irispipe.sweep.folder import SweepFolder
+from irispipe.sweep.search import Bound
+from irispipe.sweep.space import Cell, positions
+from irispipe.sweep.spread import Spread, Spreads
+
+LOG_RATIO = 30
+"""An axis is logarithmic if its values span more than this."""
+MAX_LEGEND = 28
+_MARKERS = "os^Dv<>"
+
+
+def _is_wide(values: list[float]) -> bool:
+    return min(values) > 0 and max(values) > LOG_RATIO * min(values)
+
+
+def _wrap(text: str, width: int) -> str:
+    return textwrap.fill(text.encode(errors="backslashreplace").decode(), width, max_lines=3)
+
+
+class Painter:
+    def __init__(self, folder: SweepFolder, spreads: Spreads, bounds: list[Bound]) -> None:
+        self._spreads, self._bounds = spreads, bounds
+        self._key = next(iter(folder.axes), "")
+        self._values = folder.values(self._key) if self._key else [""]
+        self._series = list(dict.fromkeys(point.cell[1:] for point, _ in folder.rows()))
+        self._scale = positions(self._values)
+
+    def legend_height(self) -> float:
+        """In inches."""
+        return 0.2 + 0.17 * len(self._series) if 1 < len(self._series) <= MAX_LEGEND else 0
+
+    def draw(self, figure: Figure, names: list[str]) -> None:
+        """Draw these figures side by side, over one legend."""
+        lines = {}
+        for axes, name in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
+            self._draw_one(axes, name)
+            handles, labels = axes.get_legend_handles_labels()
+            lines |= {int(label): handle for handle, label in zip(handles, labels, strict=True)}
+        if self.legend_height():
+            shown = sorted(lines)
+            figure.legend(
+                [lines[n] for n in shown],
+                [_wrap(", ".join(text for _, text in self._series[n]), 60) for n in shown],
+                title=_wrap(", ".join(key for key, _ in self._series[0]), 60),
+                loc="outside lower center",
+            )
+
+    def _draw_one(self, axes: Axes, name: str) -> None:
+        cells = self._spreads[name]
+        limits = [bound.limit for bound in self._bounds if bound.figure == name]
+        extremes = [value for spread in cells.values() for value in (spread.min, spread.max)]
+        label, factor = name, 1.0
+        if stored_ns := unit_ns(name):
+            unit, shown_ns = time_unit(max(extremes) * stored_ns)
+            label, factor = f"{name.rpartition('_')[0]} ({unit})", stored_ns / shown_ns
+        self._draw_lines(axes, cells, factor)
+        for limit in limits:
+            axes.axhline(limit * factor, color="#444444", linestyle=":")
+        axes.set_ylabel(_wrap(label, 36))
+        if _is_wide(extremes + limits):
+            axes.set_yscale("log")
+            label_log_axis(axes.yaxis)
+        elif min(extremes + limits) >= 0:
+            top = max(extremes + limits) * factor or 1
+            axes.set_ylim(-0.03 * top, 1.06 * top)
+
+    def _draw_lines(self, axes: Axes, cells: dict[Cell, Spread], factor: float) -> None:
+        places, label = [float(n) for n in range(len(self._values))], self._key
+        if self._scale:
+            places, timed = self._scale
+            if timed:
+                unit, ns = time_unit(max(places))
+                places, label = [place / ns for place in places], f"{label} ({unit})"
+        for index, series in enumerate(self._series):
+            # Named values get no line between them, and their marks stand apart.
+            shift = 0 if self._scale else 0.5 * ((index + 0.5) / len(self._series) - 0.5)
+            x, low, middle, high = [], [], [], []
+            for place, text in zip(places, self._values, strict=True):
+                if spread := cells.get(((self._key, text), *series) if self._key else ()):
+                    x.append(place + shift)
+                    middle.append(spread.median * factor)
+                    low.append((spread.median - spread.min) * factor)
+                    high.append((spread.max - spread.median) * factor)
+            style = line_style(index) | ({} if self._scale else {"linestyle": "none"})
+            style |= {"marker": _MARKERS[index % len(_MARKERS)], "markersize": 4, "capsize": 2}
+            if x:
+                axes.errorbar(x, middle, [low, high], label=str(index), **style)
+        axes.set_xlabel(_wrap(label, 50))
+        if not self._scale:
+            width = max(48 // len(places), 12)
+            labels = [_wrap(text, width) for text in self._values]
+            axes.set_xticks(places, labels, rotation=90 if len(places) > 4 else 0)
+            axes.set_xlim(-0.5, len(places) - 0.5)
+        elif _is_wide(places):
+            axes.set_xscale("log")
+            label_log_axis(axes.xaxis)

@@ -1,0 +1,123 @@
+"""Runs one point, in whichever process or machine an executor has chosen."""
+
+import shutil
+import socket
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import filelock
+import platformdirs
+
+from irispipe.cli.running import apply_changes
+from irispipe.errors import InputError
+from irispipe.graph import Graph
+from irispipe.node import settings_model
+from irispipe.result import RunFailed
+from irispipe.sweep.figures import Figures, node_results, runtime_figures
+from irispipe.sweep.space import PROCESSES, Point
+from irispipe.wiring import wire
+
+SEED_STEP = 1_000_000
+"""Added to each seed per repeat. It is large, so that no repeat takes the seed of another node."""
+_ONE_PER_PROCESS = threading.Lock()
+"""A Dask worker has several threads, and users' nodes need not be written for that."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What all points of a sweep share."""
+
+    file: Path
+    changes: tuple[str, ...] = ()
+    processes: str | None = None
+    duration: str | None = None
+    clock: str = "real"
+    keep_seeds: bool = False
+
+
+@dataclass
+class Outcome:
+    error: str | None = None
+    runtime: Figures = field(default_factory=dict)
+    results: Figures = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    bottleneck: str | None = None
+    under_saturation: bool | None = None
+    machine: str | None = None
+
+    @property
+    def figures(self) -> Figures:
+        return self.runtime | self.results
+
+
+def build(setup: Setup, point: Point) -> tuple[Graph, dict[str, Any]]:
+    """Return a point's graph and the options of its run."""
+    graph, values = Graph.load(setup.file), dict(point.cell)
+    processes = values.pop(PROCESSES, setup.processes)
+    apply_changes(graph, (*setup.changes, *(f"{key}={text}" for key, text in values.items())))
+    if point.repeat and not setup.keep_seeds:
+        _reseed(graph, point.repeat * SEED_STEP)
+    options = {"processes": processes, "duration": setup.duration, "clock": setup.clock}
+    return graph, options | {"in_caller": False}
+
+
+def _reseed(graph: Graph, step: int) -> None:
+    """Move every seed on by the same step, which keeps equal seeds equal and others apart."""
+    for name, node in wire(graph.deployment).nodes.items():
+        if node.service and node.service.distribution != "constant":
+            graph.set(f"{name}.service.seed", node.service.seed + step)
+        if "seed" in settings_model(node.node_type).model_fields:
+            with graph.deployment.blame(name):
+                seed = vars(node.node_type.configure(node.settings, graph.deployment.base))["seed"]
+            if type(seed) is int:
+                graph.set(f"{name}.seed", seed + step)
+
+
+def check_point(setup: Setup, point: Point) -> None:
+    graph, options = build(setup, point)
+    with tempfile.TemporaryDirectory() as folder:
+        graph.prepare(out=folder, **options)
+
+
+def run_point(setup: Setup, point: Point, folder: Path) -> Outcome:
+    """Whatever goes wrong becomes the outcome. A failed run gives no figures."""
+    with _ONE_PER_PROCESS, _machine_to_itself() if setup.clock == "real" else nullcontext():
+        try:
+            shutil.rmtree(folder, ignore_errors=True)
+            graph, options = build(setup, point)
+            summary = graph.run(out=folder, **options).summary
+        except (InputError, RunFailed) as error:
+            return Outcome(str(error))
+        except Exception as error:
+            return Outcome(f"{type(error).__name__}: {error}")
+    return Outcome(
+        None,
+        runtime_figures(summary),
+        node_results(summary, [key for key, _ in point.cell]),
+        [f"{name}: {text}" for name, node in summary["nodes"].items() for text in node["warnings"]],
+        summary["bottleneck"]["node"] or summary["bottleneck"]["kind"],
+        any(path["under_saturation"] for path in summary["paths"]),
+        socket.gethostname(),
+    )
+
+
+@contextmanager
+def _machine_to_itself() -> Iterator[None]:
+    """Keep wall-clock points apart, across all of this user's sweeps and Dask workers."""
+    folder = platformdirs.user_cache_path("irispipe", ensure_exists=True)
+    lock = filelock.FileLock(folder / f"wall-clock-{socket.gethostname()}.lock")
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        print("Waiting for another wall-clock point on this machine.", file=sys.stderr)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
