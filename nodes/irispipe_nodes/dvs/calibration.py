@@ -1,23 +1,19 @@
-"""A camera's intrinsics, in OpenCV's pinhole model with radial and tangential distortion."""
+"""A camera's intrinsics, in OpenCV's pinhole model or its fisheye model."""
 
 import dataclasses
 import math
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 import numpy as np
+from numpy.polynomial import Polynomial
 from numpy.typing import NDArray
 
 from irispipe import Facts, InputError
-from irispipe_nodes.dvs.cells import best_separator, is_number, split
 
 Plane = NDArray[np.float64]
-NAMES = ("fx", "fy", "cx", "cy", "k1", "k2", "p1", "p2", "k3")
-LARGEST_FILE_BYTES = 2**16
-_NAME = re.compile(rf"\b({'|'.join(NAMES)})\b")
-_EXPECTED = "A calibration holds `fx fy cx cy`, in pixels, and then `k1 k2 p1 p2 k3` if it has any."
+LARGEST_FILE_BYTES = 2**20
 
 
 @dataclass(frozen=True)
@@ -33,24 +29,36 @@ class Calibration:
     p1: float = 0.0
     p2: float = 0.0
     k3: float = 0.0
+    k4: float = 0.0
+    k5: float = 0.0
+    k6: float = 0.0
+    fisheye: bool = False
+    """If so, k1 to k4 are of the equidistant model. If not, k4 to k6 divide the radial factor."""
+    size: tuple[int, int] | None = dataclasses.field(default=None, compare=False)
+    """The sensor that it is for, if that is known."""
 
     def __post_init__(self) -> None:
-        if not all(map(math.isfinite, dataclasses.astuple(self))):
+        if not all(map(math.isfinite, dataclasses.astuple(self)[:-1])):
             raise InputError("a calibration's values must all be finite")
         if min(self.fx, self.fy) <= 0:
             raise InputError(f"fx is {self.fx:g} and fy is {self.fy:g}, but both must be above 0")
 
     @classmethod
-    def read(cls, path: str | Path) -> Self:
-        """Read the Event Camera Dataset's `calib.txt`. Names, if it has them, give the order."""
+    def read(cls, path: str | Path, camera: str | None = None) -> Self:
+        """Read `fx fy cx cy k1 k2 p1 p2 k3`, or a file of OpenCV, Kalibr or ROS.
+
+        `camera` chooses among several in the file.
+        """
+        from irispipe_nodes.dvs.calibration_files import parse
+
         try:
             if Path(path).stat().st_size > LARGEST_FILE_BYTES:
-                raise InputError("it is too long")
-            return cls(**_parse(Path(path).read_text("utf-8-sig", errors="replace")))
+                raise InputError("it is too long for a calibration")
+            return cls(**parse(Path(path).read_text("utf-8-sig", errors="replace"), camera))
         except OSError as error:
             raise InputError(f"can't read {path}: {error.strerror}") from None
         except InputError as error:
-            raise InputError(f"{path}: {error}. {_EXPECTED}") from None
+            raise InputError(f"{path}: {error}") from None
 
     @classmethod
     def from_field_of_view(cls, degrees: float, width: int, height: int) -> Self:
@@ -65,14 +73,29 @@ class Calibration:
         """Return the calibration that a stream's facts hold, if any."""
         return cls(**facts["calibration"]) if "calibration" in facts else None
 
-    def to_facts(self) -> Facts:
-        """Return the entry to merge into a stream's facts."""
-        return {"calibration": {name: float(getattr(self, name)) for name in NAMES}}
+    def to_facts(self, size: tuple[int, int] | None = None) -> Facts:
+        """Return the entry to merge into a stream's facts. Give `size` if it is known to fit."""
+        *numbers, _, _ = (field.name for field in dataclasses.fields(self))
+        fields = {name: float(getattr(self, name)) for name in numbers}
+        return {"calibration": fields | {"fisheye": self.fisheye, "size": size and list(size)}}
+
+    def _radial(self, r2: Plane) -> tuple[Plane, Plane]:
+        """Return the factor by which the lens scales a radius, and twice its derivative by r²."""
+        if self.fisheye:
+            r = np.sqrt(np.maximum(r2, 1e-12))
+            bent = Polynomial([0, 1, 0, self.k1, 0, self.k2, 0, self.k3, 0, self.k4])
+            factor = bent(np.arctan(r)) / r
+            return factor, (bent.deriv()(np.arctan(r)) / (1 + r * r) - factor) / (r * r)
+        above = 1 + r2 * (self.k1 + r2 * (self.k2 + r2 * self.k3))
+        below = 1 + r2 * (self.k4 + r2 * (self.k5 + r2 * self.k6))
+        rise = self.k1 + r2 * (2 * self.k2 + 3 * r2 * self.k3)
+        fall = self.k4 + r2 * (2 * self.k5 + 3 * r2 * self.k6)
+        return above / below, 2 * (rise - above / below * fall) / below
 
     def distort(self, x: Plane, y: Plane) -> tuple[Plane, Plane]:
         """Apply the lens to normalised coordinates."""
         r2 = x * x + y * y
-        radial = 1 + r2 * (self.k1 + r2 * (self.k2 + r2 * self.k3))
+        radial, _ = self._radial(r2)
         return (
             x * radial + 2 * self.p1 * x * y + self.p2 * (r2 + 2 * x * x),
             y * radial + 2 * self.p2 * x * y + self.p1 * (r2 + 2 * y * y),
@@ -80,9 +103,7 @@ class Calibration:
 
     def jacobian(self, x: Plane, y: Plane) -> Plane:
         """Return D, the derivative of `distort`: `D[i, j]` is the plane ∂outputᵢ/∂inputⱼ."""
-        r2 = x * x + y * y
-        radial = 1 + r2 * (self.k1 + r2 * (self.k2 + r2 * self.k3))
-        slope = 2 * (self.k1 + r2 * (2 * self.k2 + 3 * r2 * self.k3))
+        radial, slope = self._radial(x * x + y * y)
         xx = radial + slope * x * x + 2 * self.p1 * y + 6 * self.p2 * x
         xy = slope * x * y + 2 * self.p1 * x + 2 * self.p2 * y
         yy = radial + slope * y * y + 6 * self.p1 * y + 2 * self.p2 * x
@@ -113,34 +134,5 @@ class Calibration:
                 x, y = x - (d * miss_x - b * miss_y) / det, y - (a * miss_y - c * miss_x) / det
         raise InputError(
             f"the calibration's distortion can't be undone over the whole {width}×{height} sensor. "
-            "Check that it is this camera's, in the order k1 k2 p1 p2 k3."
+            "Check that it is this camera's, in the order k1 k2 p1 p2 k3, and sees under 180°."
         )
-
-
-def _parse(text: str) -> dict[str, float]:
-    """Return the values by name. Titles and comments are passed over."""
-    names: list[str] = []
-    values: list[float] = []
-    for number, whole in enumerate(text.lower().replace("−", "-").splitlines(), 1):
-        line = re.split("#|%|//", whole)[0]
-        bare = re.sub(r"[][(){}=:]|\"\"", " ", _NAME.sub(" ", line).replace('" "', " "))
-        bare = re.sub(r",\s", " ", bare).strip(" \t,;")
-        cells = [cell for cell in split(bare, best_separator(bare)) if cell]
-        if all(map(is_number, cells)):
-            named = _NAME.findall(whole if not cells else line)
-            # A header may be a comment, but a remark that mentions a name is not a header.
-            if line.strip() or len(named) >= 4:
-                names += named
-            values += [float(cell.replace(",", ".")) for cell in cells]
-        elif (values and is_number(cells[0])) or 2 * sum(map(is_number, cells)) > len(cells):
-            wrong = next(cell for cell in cells if not is_number(cell))
-            raise InputError(f"line {number} has {wrong!r} in place of a number")
-    if not names and len(values) in (4, 8, 9):
-        names = list(NAMES[: len(values)])
-    if not names:
-        raise InputError(f"it has {len(values)} numbers")
-    if len(names) != len(values) and names == list(NAMES) and len(values) in (4, 8):
-        names = names[: len(values)]
-    if len(names) != len(values) or len(set(names)) < len(names) or set(NAMES[:4]) - set(names):
-        raise InputError(f"it has {len(values)} numbers for the names {' '.join(names)}")
-    return dict(zip(names, values, strict=True))

@@ -107,7 +107,8 @@ class Simulator(Source):
         self._motion()
         if self.photograph is not None:
             read_photograph(self.photograph)
-        return {"width": self.width, "height": self.height, **self.calibration().to_facts()}
+        lens = self.calibration().to_facts((self.width, self.height))
+        return {"width": self.width, "height": self.height, **lens}
 
     def start(self) -> None:
         self._scene = self.scene()

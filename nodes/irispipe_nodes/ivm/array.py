@@ -45,6 +45,16 @@ class Maps:
         cpa["region"][MARGIN:-MARGIN, MARGIN:-MARGIN] = 2
         self.judge = Judge(cpa)
 
+    @property
+    def intensity(self) -> NDArray[np.float32]:
+        """Log intensity in contrast thresholds, up to a constant."""
+        return self.cpa["picture"].copy()
+
+    @property
+    def gradient(self) -> NDArray[np.float32]:
+        """G, 2 × rows × columns: the slope of `intensity` across and down."""
+        return np.array(np.gradient(self.intensity)[::-1])
+
     def _reach(self, rotation: NDArray[np.float64]) -> float:
         """Return the largest flow that a rotation makes at the corners, edges and centre."""
         return float(max(map(abs, self._probes.dot(rotation).tolist())))

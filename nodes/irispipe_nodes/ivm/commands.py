@@ -1,53 +1,98 @@
 """`irispipe ivm`: a recording's rotation and pictures."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
 from irispipe.cli import RunOptions, run_graph, run_options
 
 FILE = click.Path(path_type=Path)
+calibration_option = click.option(
+    "--calibration",
+    type=FILE,
+    metavar="FILE",
+    help="fx fy cx cy k1 k2 p1 p2 k3, or a file of OpenCV, Kalibr or ROS.",
+)
+camera_option = click.option(
+    "--camera", metavar="NAME", help="Which camera of the calibration, if it has several."
+)
+field_of_view_option = click.option(
+    "--field-of-view", type=float, metavar="DEGREES", help="Horizontal, in place of a calibration."
+)
+truth_option = click.option(
+    "--truth",
+    type=FILE,
+    metavar="FILE",
+    help="Rows of t wx wy wz, or of t px py pz qx qy qz qw, to plot and score against.",
+)
 
 
 @click.command()
 @click.argument("recording", type=FILE)
+@calibration_option
+@camera_option
+@field_of_view_option
+@truth_option
 @click.option(
-    "--calibration",
-    type=FILE,
-    metavar="FILE",
-    help="The camera's fx fy cx cy k1 k2 p1 p2 k3. Without it there is no rotation.csv.",
+    "--model",
+    type=click.Choice(["metric", "paper"]),
+    default="metric",
+    show_default=True,
+    help="The paper's own model gives axis.csv, with no speed or sign.",
 )
+@click.option("--gyro", is_flag=True, help="Fuse the recording's gyro.")
+@click.option("--frames", is_flag=True, help="Fuse the recording's frames into the picture.")
 @click.option(
     "--pictures-every",
     type=click.IntRange(min=0),
-    default=4,
-    show_default=True,
     metavar="N",
-    help="Save pictures of every N-th 25 ms window, or of none with 0.",
+    help="Save pictures of every N-th 25 ms window. 0 saves none, and no plot unless there is a "
+    "truth.  [default: 4, or 1 for video]",
 )
+@click.option("--video", is_flag=True, help="Save the pictures as MP4 files instead of PNG.")
 @run_options
 def ivm(
-    recording: Path, calibration: Path | None, pictures_every: int, options: RunOptions
+    recording: Path,
+    truth: Path | None,
+    gyro: bool,
+    frames: bool,
+    pictures_every: int | None,
+    video: bool,
+    options: RunOptions,
+    **worker: Any,
 ) -> None:
     """Infer a camera's rotation and its view from an event recording.
 
-    Writes rotation.csv, in rad/s for each 25 ms, and pictures of the events, intensity and flow.
+    Writes rotation.csv, in rad/s for each 25 ms, orientation.csv, a plot, and pictures of the
+    events, gradient, flow and intensity. Without a calibration there are only pictures.
     """
     from irispipe import Graph
 
-    if calibration is None and not pictures_every:
-        raise click.UsageError(
-            "Nothing would be written. Give --calibration, or keep the pictures."
-        )
+    every = (1 if video else 4) if pictures_every is None else pictures_every
+    calibrated = worker["calibration"] is not None or worker["field_of_view"] is not None
+    if not calibrated and not every:
+        raise click.UsageError("Nothing would be written. Give --calibration, or keep pictures.")
+    if (truth or gyro) and not (calibrated and worker["model"] == "metric"):
+        raise click.UsageError("--truth and --gyro need a calibration and the metric model.")
     graph = Graph("ivm")
     graph.add("camera", "dvs.file", path=recording)
     graph.add("binner", "dvs.binner", input="camera", window="25ms")
-    graph.add("ivm", "ivm.worker", input="binner", calibration=calibration)
-    if calibration is not None:
+    inputs = ["binner", *["camera.imu"] * gyro, *["camera.frames"] * frames]
+    graph.add("ivm", "ivm.worker", input=inputs, pictures_every=every or 1, **worker)
+    if calibrated and worker["model"] == "paper":
+        graph.add("axis", "sink.csv", input="ivm.axis")
+    elif calibrated:
         graph.add("rotation", "sink.csv", input="ivm.rotation")
-    if pictures_every:
-        graph.set("ivm.pictures_every", pictures_every)
-        graph.add("events", "sink.png", input="binner", every=pictures_every)
-        graph.add("intensity", "sink.png", input="ivm.intensity")
-        graph.add("flow", "sink.png", input="ivm.flow")
-    run_graph(graph, options)
+        graph.add("orientation", "sink.csv", input="ivm.orientation")
+        if every or truth:
+            graph.add("plot", "ivm.plot", input="ivm.rotation", truth=truth)
+    if every:
+        sink = "sink.video" if video else "sink.png"
+        graph.add("events", sink, input="binner", every=every)
+        for port in ("gradient", "flow", "intensity"):
+            graph.add(port, sink, input=f"ivm.{port}")
+    results = run_graph(graph, options).summary["nodes"].get("plot", {}).get("results", {})
+    if results.get("error_deg_s") is not None:
+        error, windows = results["error_deg_s"], results["windows_scored"]
+        click.echo(f"RMS error: {error:.2f}°/s over {windows:,} trusted windows")

@@ -63,8 +63,6 @@ class Gyro:
             slope = (rates[-1] - rates[back]) / (times[-1] - times[back])
             rates = np.vstack([rates, rates[-1] + slope * (length_us - times[-1])])
             times = np.append(times, length_us)
-        elif times[0] > 0 or length_us - times[0] > LONGEST_SILENCE_US:
-            return None
 
         def at(t_us: float | Vector) -> Vector:
             return np.array([np.interp(t_us, times, axis) for axis in rates.T])
@@ -95,7 +93,8 @@ class Gyro:
         # A gyro that mostly disagrees has other axes, units or times than it should.
         known = self.bias_variance < KNOWN_BIAS**2
         trusted = (agrees or known) and self.agreed > self.disagreed
-        return Rotation(seen.t_start_us, seen.t_end_us, *omega.tolist(), trusted)
+        wx, wy, wz = omega.tolist()
+        return Rotation(seen.t_start_us, seen.t_end_us, wx, wy, wz, trusted)
 
 
 def log_intensity(frame: Picture, size: tuple[int, int], pool: int) -> NDArray[np.float32]:
@@ -139,7 +138,7 @@ class Frames:
         """Take in the frames from before this time."""
         while self._waiting and self._waiting[0][0] < before_us:
             _, frame = self._waiting.popleft()
-            if self._last is not None:
+            if self._last is not None and self._maps.judge.turning and self._since.any():
                 change = pooled(frame - self._last, 2)
                 change -= change.mean()  # A change of exposure makes no events.
                 self._light += float(np.sum(change * change))

@@ -8,12 +8,15 @@ from numpy.typing import NDArray
 
 from irispipe import InputError
 from irispipe_nodes.dvs.calibration import Calibration
+from irispipe_nodes.dvs.recording import SENSORS
 
 FloatT = TypeVar("FloatT", np.float32, np.float64)
 SMALLEST_SIDE = 16
 MOST_CELLS = 100_000
 FURTHEST_CENTRE = 0.18
 """From the sensor's middle, as a share of its size. Real DAVIS240 lenses reach 0.13."""
+DOUBTFUL_CENTRE = 0.1
+"""Beyond this, the centre must not be much nearer to the middle of another known sensor."""
 FIELD_OF_VIEW = (0.05, 170.0)
 """Degrees across the sensor's width that a pinhole calibration can sensibly have."""
 
@@ -61,11 +64,20 @@ def check_size(width: int, height: int) -> None:
 
 def _check_fit(calibration: Calibration, width: int, height: int) -> None:
     cx, cy, fx, fy = calibration.cx, calibration.cy, calibration.fx, calibration.fy
-    if np.hypot(cx / width - 0.5, cy / height - 0.5) > FURTHEST_CENTRE:
+    if calibration.size and tuple(calibration.size) != (width, height):
+        raise InputError(
+            "the calibration is for a {}×{} sensor, ".format(*calibration.size)
+            + f"but this one is {width}×{height}. Use this camera's, or correct the sensor's size."
+        )
+    share = np.hypot(cx / width - 0.5, cy / height - 0.5)
+    ours, *others = (np.hypot(cx - w / 2, cy - h / 2) for w, h in [(width, height), *SENSORS])
+    elsewhere = share > FURTHEST_CENTRE or (share > DOUBTFUL_CENTRE and min(others) < 0.6 * ours)
+    if elsewhere and not calibration.size:
         raise InputError(
             f"the calibration's centre ({cx:g}, {cy:g}) suits a sensor of about "
             f"{2 * cx:.0f}×{2 * cy:.0f}, but this one is {width}×{height}. "
-            "Use this camera's calibration, in pixels, or correct the sensor's size."
+            "Use this camera's calibration, in pixels, or correct the sensor's size. If both are "
+            "right, give it as an OpenCV or Kalibr file that states the size."
         )
     degrees = np.degrees(2 * np.arctan(width / 2 / fx))
     if not (FIELD_OF_VIEW[0] < degrees < FIELD_OF_VIEW[1] and 0.4 < fx / fy < 2.5):

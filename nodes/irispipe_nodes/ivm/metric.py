@@ -11,7 +11,7 @@ Intensity is in contrast thresholds, flow in cells per step, and θ in radians p
 """
 
 from irispipe_nodes.cpa.instructions import Program
-from irispipe_nodes.cpa.tracing import Registers, clip, maximum, minimum, sqrt, where
+from irispipe_nodes.cpa.tracing import Registers, Value, clip, maximum, minimum, sqrt, where
 from irispipe_nodes.ivm.model import Model, blend
 from irispipe_nodes.ivm.operators import AXES, PAIRS, advect, band_pass, dot, rows, smooth, solve
 
@@ -42,10 +42,17 @@ DAMPING = 5e-5
 PREDICTOR_RATE = 0.7
 RATE_I, RATE_P, LEAK = 0.03, 0.05, 0.005
 HASTE_I, HASTE_P, HASTE_LEAK, HASTE_CELLS = 0.15, 0.45, 0.02, 15.0
-"""The three rates at a start, and the motion that halves them. They clear the first view's ghost."""
+"""The rates at a start, and the motion that halves them. They clear the first view's ghost."""
+REST_TRAVEL, REST_CELLS, REST_LEAK = 1.0, 0.1, 0.06
+"""With less motion than this, lately and in the step, the events are noise and leak away fast."""
 PICTURE_RATE, PICTURE_HASTE, PICTURE_LEAK, PICTURE_MISMATCH = 0.03, 0.15, 0.0025, 6.0
 GRAIN, WEAR = 0.1, 0.1
 """The roughness that the picture sheds, in thresholds, and how fast for each cell of motion."""
+
+
+def _flow_size(r: Registers, rotation: list[Value]) -> Value:
+    """Return the RMS length of a rotation's flow."""
+    return sqrt(dot(rotation, [dot(row, rotation) for row in rows(r.M0)]))
 
 
 def integrate_events(r: Registers) -> None:
@@ -88,7 +95,7 @@ def correct_rotation(r: Registers) -> None:
     normal = [(weighted[a] * j[b]).sum() for a, b in PAIRS]
     damped = [m + DAMPING * r.cells * m0 for m, m0 in zip(normal, r.M0, strict=True)]
     error = solve(damped, [(part * r.mismatch).sum() for part in weighted])
-    size = sqrt(dot(error, [dot(row, error) for row in rows(r.M0)]))
+    size = _flow_size(r, error)
     r.correction = [-angle / maximum(size, 1) for angle in error]
     r.texture = [total + m for total, m in zip(r.texture, normal, strict=True)]
 
@@ -103,9 +110,11 @@ def explain_events(r: Registers) -> None:
 
 def blend_images(r: Registers) -> None:
     """I ↔ P, by Eq. 1. P's errors stay put while I's move, so blending wears down both."""
+    r.moved = minimum(r.step[0] * _flow_size(r, r.omega), 1)
+    r.resting = (r.travel < REST_TRAVEL) & (r.moved < REST_CELLS)
     r.haste = 1 / (1 + r.travel / HASTE_CELLS)
     rate_i, rate_p = maximum(HASTE_I * r.haste, RATE_I), maximum(HASTE_P * r.haste, RATE_P)
-    leak = maximum(HASTE_LEAK * r.haste, LEAK)
+    leak = where(r.resting, REST_LEAK, maximum(HASTE_LEAK * r.haste, LEAK))
     scene = (1 - leak / 2) * blend(r.Z - r.mismatch, r.Z, rate_i)
     r.I = where(r.region, scene, r.Z)  # New scenery enters at the outermost ring.
     r.P = (1 - leak) * (r.P - rate_p * r.mismatch)
@@ -116,7 +125,6 @@ def predict_rotation(r: Registers) -> None:
     """ω ← θ."""
     length, lapse = r.step
     found = [omega + angle / lapse for omega, angle in zip(r.omega, r.correction, strict=True)]
-    r.moved = minimum(length * sqrt(dot(r.omega, [dot(row, r.omega) for row in rows(r.M0)])), 1)
     r.travel += r.moved
     r.turn = [total + length * omega for total, omega in zip(r.turn, found, strict=True)]
     r.omega = [blend(old, new, PREDICTOR_RATE) for old, new in zip(r.omega, found, strict=True)]
@@ -124,13 +132,14 @@ def predict_rotation(r: Registers) -> None:
 
 def paint_scene(r: Registers) -> None:
     """A second pair like I and P, unfiltered. Its rates follow the motion, so it keeps at rest."""
-    moved = advect(r.picture, r.F)
-    sensed = r.sensed + r.change
-    rate = r.moved * maximum(PICTURE_HASTE * r.haste, PICTURE_RATE)
-    keep = 1 - PICTURE_LEAK * r.moved
+    cells = where(r.resting, 0, r.moved)
+    moved = advect(r.picture, [where(r.resting, 0, flow) for flow in r.F])
+    sensed = blend(r.sensed + r.change, moved, REST_LEAK * r.resting)
+    rate = cells * maximum(PICTURE_HASTE * r.haste, PICTURE_RATE)
+    keep = 1 - PICTURE_LEAK * cells
     # Noise that enters at the border would be drawn out into trails. Edges are too high to wear.
     grain = clip(smooth(moved) - moved, -GRAIN, GRAIN)
-    scene = keep * blend(moved, sensed, rate) + WEAR * r.moved * grain
+    scene = keep * blend(moved, sensed, rate) + WEAR * cells * grain
     sensed = keep * blend(sensed, moved, rate / 2)
     r.sensed = clip(sensed, scene - PICTURE_MISMATCH, scene + PICTURE_MISMATCH)
     r.picture = where(r.region, scene, smooth(r.sensed))

@@ -1,19 +1,19 @@
-"""The model's maps as pictures, after the paper's Figure 3."""
+"""The models' maps as pictures, after the paper's Figure 3."""
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from irispipe_nodes.ivm.array import Maps
+from irispipe_nodes.ivm.paper import Axis, PaperModel
 from irispipe_nodes.ivm.rotation import Rotation
-from irispipe_nodes.ivm.tracker import Tracker
 
 Pixels = NDArray[np.uint8]
 
 
-def _by_hue(
-    x: NDArray[np.floating], y: NDArray[np.floating], half: float, saturation: int = 255
-) -> Pixels:
+def _by_hue(vectors: NDArray[np.floating], half: float, saturation: int = 255) -> Pixels:
     """Show direction by hue, with right as red, and length by brightness, with `half` as half."""
+    x, y = vectors
     length = np.sqrt(x * x + y * y)
     hue = (np.arctan2(y, x) * (128 / np.pi)).astype(np.int16).astype(np.uint8)
     value = (255 * length / (length + half)).astype(np.uint8)
@@ -21,25 +21,29 @@ def _by_hue(
     return np.asarray(Image.merge("HSV", bands).convert("RGB"))
 
 
-def intensity(tracker: Tracker, rotation: Rotation) -> Pixels:
-    """I in gray, spanning four standard deviations each way, and at least one threshold."""
-    image = tracker.intensity
+def intensity(maps: Maps | PaperModel, estimate: Rotation | Axis) -> Pixels:
+    """I in gray, spanning three standard deviations each way, and at least one threshold."""
+    image = maps.intensity
     image -= image.mean()
-    gray = 128 + image * (128 / max(4 * float(image.std()), 1))
+    gray = 128 + image * (128 / max(3 * float(image.std()), 1))
     return np.asarray(gray.clip(0, 255), np.uint8)
 
 
-def gradient(tracker: Tracker, rotation: Rotation) -> Pixels:
-    """G = ∇I, at half brightness for half a threshold per pixel."""
-    down, across = (np.gradient(tracker.intensity, axis=axis) for axis in (0, 1))
-    return _by_hue(across, down, half=0.5)
+def gradient(maps: Maps | PaperModel, estimate: Rotation | Axis) -> Pixels:
+    """G, at half brightness for half a threshold per cell."""
+    return _by_hue(maps.gradient, half=0.5)
 
 
-def flow(tracker: Tracker, rotation: Rotation) -> Pixels:
-    """F = Bω, at half brightness for a quarter of the width per second, and pale if untrusted."""
-    omega = [rotation.wx, rotation.wy, rotation.wz]
-    x, y = np.einsum("ijyx,j->iyx", tracker.basis, omega).astype(np.float32)
-    return _by_hue(x, y, half=x.shape[1] / 4, saturation=255 if rotation.trusted else 48)
+def flow(maps: Maps | PaperModel, estimate: Rotation | Axis) -> Pixels:
+    """F = Bω, at half brightness for a quarter of the width per second, and pale if untrusted.
+
+    The paper's model knows no speed, so its brightness is only relative.
+    """
+    if isinstance(maps, PaperModel):
+        return _by_hue(maps.flow, half=0.25)
+    assert isinstance(estimate, Rotation)
+    vectors = np.einsum("ijyx,j->iyx", maps.basis, estimate.omega()).astype(np.float32)
+    return _by_hue(vectors, vectors.shape[2] / 4, saturation=255 if estimate.trusted else 48)
 
 
 PAINTERS = {"intensity": intensity, "flow": flow, "gradient": gradient}

@@ -8,7 +8,7 @@ from irispipe_nodes.dvs.events import Events
 from irispipe_nodes.jit import kernel
 
 REVERSAL = 0.5
-"""A change of polarity counts for this much more each way, since a pixel lags as the light turns."""
+"""A pixel lags the light by about this many thresholds, so a change of polarity counts for more."""
 
 
 class Retina:

@@ -60,4 +60,5 @@ class Integrator:
             self._quaternion = turned / np.linalg.norm(turned)
         else:
             self._missed_us += length_us
-        return Orientation(rotation.t_end_us, *self._quaternion.tolist(), self._missed_us)
+        x, y, z, w = self._quaternion.tolist()
+        return Orientation(rotation.t_end_us, x, y, z, w, self._missed_us)

@@ -62,11 +62,6 @@ class Tracker(Maps):
         self.judge.restart()
         self._expected_events = self._last_step_us = 0.0
 
-    @property
-    def intensity(self) -> NDArray[np.float32]:
-        """Log intensity in contrast thresholds, up to a constant."""
-        return self.cpa["picture"].copy()
-
     def track(self, window: Bin) -> Rotation:
         """Take the next window, and return the rotation during it."""
         self._retina.check(window.events)
@@ -85,7 +80,7 @@ class Tracker(Maps):
         else:
             cpa["omega"] = cpa["owed"] = self._expected_events = 0
         self.frames.show(end_us)
-        omega = cpa["turn"] * (1e6 / max(end_us - start_us, 1))
+        wx, wy, wz = (cpa["turn"] * (1e6 / max(end_us - start_us, 1))).tolist()
         self.judge.weigh(end_us - start_us)
         needed = LOCK_WINDOWS * (float(cpa["travel"]) - travel)
         locked = travel >= min(max(needed, LOCK_CELLS[0]), LOCK_CELLS[1])
@@ -93,7 +88,7 @@ class Tracker(Maps):
         kept = 1 if moving else exp((start_us - end_us) / FORGETTING_US)
         cpa["travel"] = kept * min(float(cpa["travel"]), SETTLED_CELLS)
         trusted = locked and self.judge.turning and window.complete
-        return self.gyro.fuse(Rotation(start_us, end_us, *omega.tolist(), trusted))
+        return self.gyro.fuse(Rotation(start_us, end_us, wx, wy, wz, trusted))
 
     def _follow(
         self,

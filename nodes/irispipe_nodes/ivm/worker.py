@@ -1,13 +1,31 @@
 """`ivm.worker`: windows of events in; rotation, intensity, flow and gradient out."""
 
+from collections import deque
 from collections.abc import Mapping
+from typing import Any, ClassVar, Literal
 
-from irispipe import Emit, Facts, InputError, InputFile, Node, Packet, Yields, freeze, setting
+from irispipe import (
+    Emit,
+    Facts,
+    Input,
+    InputError,
+    InputFile,
+    Node,
+    Packet,
+    Yields,
+    freeze,
+    setting,
+)
 from irispipe_nodes.dvs.calibration import Calibration
 from irispipe_nodes.dvs.events import Bin
-from irispipe_nodes.ivm.geometry import check_size, flow_basis
+from irispipe_nodes.dvs.imu import Imu
+from irispipe_nodes.ivm.frame_tracker import FrameTracker
+from irispipe_nodes.ivm.geometry import choose_pool, flow_basis
+from irispipe_nodes.ivm.metric import METRIC, ROTATION
+from irispipe_nodes.ivm.model import Model
+from irispipe_nodes.ivm.paper import Axis, PaperModel
 from irispipe_nodes.ivm.pictures import PAINTERS
-from irispipe_nodes.ivm.rotation import Rotation
+from irispipe_nodes.ivm.rotation import Integrator, Orientation, Rotation
 from irispipe_nodes.ivm.tracker import Tracker
 from irispipe_nodes.picture import Picture
 
@@ -15,85 +33,185 @@ ASSUMED_FIELD_OF_VIEW = 60
 
 
 class Worker(Node):
-    """Infers a camera's rotation and its view from events alone, by interacting visual maps.
+    """Infers a camera's rotation and its view, by interacting visual maps.
 
     Each window gives a rotation, to be used only if `trusted`, and the pictures that are connected.
+    `gyro` and `frames` are fused with the events, and `frames` alone will do without them.
     Without a calibration there is no rotation, and the pictures assume a 60° field of view.
     """
 
-    inputs = {"bins": Bin}
-    outputs = {"rotation": Rotation, **dict.fromkeys(PAINTERS, Picture)}
+    inputs = {
+        "bins": Input(Bin, optional=True),
+        "gyro": Input(Imu, optional=True),
+        "frames": Input(Picture, optional=True),
+    }
+    outputs = {
+        "rotation": Rotation,
+        **dict.fromkeys(PAINTERS, Picture),
+        "orientation": Orientation,
+        "axis": Axis,
+    }
     blocking = True
+    network: ClassVar[Model | None] = None
+    """A subclass's own relations, to run in place of the metric model's."""
 
+    model: Literal["metric", "paper"] = setting(
+        "metric", "The paper's own model gives `axis`, and no rotation or orientation."
+    )
     calibration: InputFile | None = setting(
-        None, "A file of `fx fy cx cy k1 k2 p1 p2 k3`. Default: the source's own, if it has one."
+        None,
+        "`fx fy cx cy k1 k2 p1 p2 k3`, or an OpenCV, Kalibr or ROS file. Default: the source's.",
+    )
+    camera: str | None = setting(None, "Which camera of the calibration, if it has several.")
+    field_of_view: float | None = setting(
+        None, "Horizontal, in degrees, in place of a calibration.", gt=0.05, lt=170
+    )
+    pool: int | None = setting(
+        None, "Pixels each way in a cell of the maps. Default: for 100,000 cells at most.", ge=1
     )
     pictures_every: int = setting(1, "Make pictures of the first window and every n-th.", ge=1)
 
     def check(self, upstream: Mapping[str, Facts]) -> Facts:
-        facts = dict(upstream.get("bins", {}))
-        sized = "width" in facts and "height" in facts
-        if sized:
-            check_size(facts["width"], facts["height"])
-        try:
-            lens = Calibration.read(self.calibration) if self.calibration else None
-        except InputError as error:
-            raise InputError(str(error), setting="calibration") from None
-        if lens := lens or Calibration.from_facts(facts):
-            facts |= lens.to_facts()
-            if sized:
-                self._check_fit(lens, facts["width"], facts["height"])
+        self._check_choices(set(upstream))
+        facts = dict(upstream.get("bins", upstream.get("frames", {})))
+        if self.calibration:
+            try:
+                lens = Calibration.read(self.calibration, self.camera)
+            except InputError as error:
+                raise InputError(str(error), setting="calibration") from None
+            facts |= lens.to_facts(lens.size)
+        if "width" in facts and "height" in facts:
+            size = facts["width"], facts["height"]
+            choose_pool(*size, self.pool)
+            try:
+                flow_basis(self._lens(facts, *size), *size)
+            except InputError as error:
+                place = self.calibration or "the source"
+                raise InputError(f"{place}: {error}", setting="calibration") from None
         return facts
 
-    def _check_fit(self, lens: Calibration, width: int, height: int) -> None:
-        try:
-            flow_basis(lens, width, height)
-        except InputError as error:
-            place = self.calibration or "the source"
-            raise InputError(f"{place}: {error}", setting="calibration") from None
+    def _check_choices(self, ports: set[str]) -> None:
+        if "bins" not in ports and ports != {"frames"}:
+            raise InputError("it needs windows from dvs.binner, or else frames and nothing more")
+        if self.calibration and self.field_of_view:
+            raise InputError("give this or `calibration`, not both", setting="field_of_view")
+        if self.camera and not self.calibration:
+            raise InputError("it chooses from `calibration`, which is not given", setting="camera")
+        if self.model == "paper" and (ports != {"bins"} or self.pool):
+            raise InputError("the paper's model takes events alone, unpooled", setting="model")
+
+    def _lens(self, facts: Facts, width: int, height: int) -> Calibration:
+        if not self.field_of_view and (lens := Calibration.from_facts(facts)):
+            return lens
+        degrees = self.field_of_view or ASSUMED_FIELD_OF_VIEW
+        return Calibration.from_field_of_view(degrees, width, height)
 
     def start(self) -> None:
-        facts = self.context.facts
-        self.results.update(windows=0, trusted=0)
-        self._lens = Calibration.from_facts(facts)
-        if self._lens is None:
+        facts, ports = self.context.facts, self.context.upstream.keys()
+        if self.model == "paper" and self.context.connected & {"rotation", "orientation"}:
+            raise InputError("the paper's model has no speed or sign. Use its output `axis`.")
+        if self.model == "metric" and "axis" in self.context.connected:
+            raise InputError('`axis` comes from model = "paper". Use the output `rotation`.')
+        self._calibrated = bool(self.field_of_view) or "calibration" in facts
+        if not self._calibrated:
             self.warn(
                 "No rotation is given, because turning pixels into angles needs the camera's "
                 f"calibration. The pictures assume a {ASSUMED_FIELD_OF_VIEW}° field of view."
             )
-        self._tracker: Tracker | None = None
+        self.results.update(windows=0, **({"trusted": 0} if self.model == "metric" else {}))
+        self._frames_alone, self._fusing = set(ports) == {"frames"}, len(ports) > 1
+        self._integrator = Integrator()
+        self._waiting: deque[Bin | None] = deque()
+        """Windows for which the other sensors may have more to say. None is a gap."""
+        self._complete_ns = -(2**63)
+        self._early: list[Imu | Picture] = []
+        self.maps: Any = None
+        """The `Tracker`, `FrameTracker` or `PaperModel`, once the sensor's size is known."""
         if "width" in facts and "height" in facts:
-            self._tracker_for(facts["width"], facts["height"])
+            self._build(facts["width"], facts["height"])
 
-    def _tracker_for(self, width: int, height: int) -> Tracker:
-        if self._tracker is None:
-            lens = self._lens or Calibration.from_field_of_view(
-                ASSUMED_FIELD_OF_VIEW, width, height
-            )
-            self._tracker = Tracker(lens, width, height)
-        return self._tracker
+    def _build(self, width: int, height: int) -> None:
+        if self.maps is not None:
+            return
+        lens = self._lens(self.context.facts, width, height)
+        if self.model == "paper":
+            self.maps = PaperModel(lens, width, height)
+        elif self._frames_alone:
+            self.maps = FrameTracker(lens, width, height, pool=self.pool)
+        else:
+            painting = self.context.connected & {"intensity", "gradient"}
+            model = METRIC if painting or "frames" in self.context.upstream else ROTATION
+            self.maps = Tracker(lens, width, height, pool=self.pool, model=self.network or model)
 
-    def on_packet(self, packet: Packet[Bin]) -> Yields:
-        window = packet.payload
-        tracker = self._tracker_for(window.events.width, window.events.height)
-        rotation = tracker.track(window)
-        pictures_due = self.results["windows"] % self.pictures_every == 0
-        self.results["windows"] += 1
-        if self._lens is not None:
-            self.results["trusted"] += rotation.trusted
-            yield rotation
-        for port, paint in PAINTERS.items():
-            if pictures_due and port in self.context.connected:
-                yield Emit(Picture(window.t_end_us, freeze(paint(tracker, rotation))), port)
+    def on_packet(self, packet: Packet[Bin | Imu | Picture]) -> Yields:
+        payload = packet.payload
+        if isinstance(payload, Bin):
+            self._build(payload.events.width, payload.events.height)
+            self._waiting.append(payload)
+            yield from self._track(self._complete_ns if self._fusing else None)
+        elif isinstance(payload, Picture) and self._frames_alone:
+            self._build(payload.pixels.shape[1], payload.pixels.shape[0])
+            if rotation := self.maps.track(payload):
+                yield from self._report(rotation)
+        else:
+            self._early.append(payload)
+
+    def on_progress(self, t_ns: int) -> Yields:
+        self._complete_ns = t_ns
+        return self._track(t_ns)
 
     def on_gap(self, port: str) -> None:
-        if self._tracker is not None:
-            self._tracker.restart()
+        if port == "bins":
+            self._waiting.append(None)
 
-    def on_end(self) -> None:
-        windows, trusted = self.results["windows"], self.results["trusted"]
-        if self._lens is not None and 2 * trusted < windows:
+    def _track(self, until_ns: int | None) -> Yields:
+        """Track the windows that end by this time, or all of them."""
+        while self._waiting and self.maps is not None:
+            if (window := self._waiting[0]) is None:
+                self.maps.restart()
+            elif until_ns is not None and window.t_end_us * 1000 > until_ns:
+                return
+            else:
+                for reading in self._early:
+                    (self.maps.gyro if isinstance(reading, Imu) else self.maps.frames).add(reading)
+                self._early.clear()
+                yield from self._report(self.maps.track(window))
+            self._waiting.popleft()
+
+    def _report(self, estimate: Rotation | Axis) -> Yields:
+        pictures_due = self.results["windows"] % self.pictures_every == 0
+        self.results["windows"] += 1
+        if self._calibrated:
+            yield estimate
+            if isinstance(estimate, Rotation):
+                self.results["trusted"] += estimate.trusted
+                if "orientation" in self.context.connected:
+                    yield self._integrator.add(estimate)
+        for port, paint in PAINTERS.items():
+            if pictures_due and port in self.context.connected:
+                yield Emit(Picture(estimate.t_end_us, freeze(paint(self.maps, estimate))), port)
+
+    def on_end(self) -> Yields:
+        yield from self._track(None)
+        windows, trusted = self.results["windows"], self.results.get("trusted")
+        if self._calibrated and trusted is not None and 2 * trusted < windows:
             self.warn(
                 f"Only {trusted:,} of {windows:,} rotations are trusted. IVM needs a camera that "
                 "turns before a still, textured scene, and input with nothing lost."
             )
+        if isinstance(self.maps, Tracker):
+            self._report_fusion(self.maps)
+
+    def _report_fusion(self, tracker: Tracker) -> None:
+        gyro = tracker.gyro
+        if "gyro" in self.context.upstream and self._calibrated:
+            self.results["gyro_bias_rad_s"] = gyro.bias.tolist() if gyro.agreed else None
+            if not gyro.agreed + gyro.disagreed:
+                self.warn("The gyro's bias is unknown: no trusted window had samples throughout.")
+            elif 4 * gyro.disagreed > gyro.agreed:
+                self.warn(
+                    f"The gyro disagreed with the events in {gyro.disagreed:,} windows. It must be "
+                    "in rad/s, on the events' clock, with x right, y down and z forward."
+                )
+        if "frames" in self.context.upstream:
+            self.results["contrast_threshold"] = tracker.frames.threshold

@@ -3,6 +3,7 @@
 import click
 
 from irispipe_nodes.reproduce.iris import iris
+from irispipe_nodes.reproduce.ivm import ivm
 
 
 @click.group()
@@ -11,3 +12,4 @@ def reproduce() -> None:
 
 
 reproduce.add_command(iris)
+reproduce.add_command(ivm)
