@@ -27,7 +27,8 @@ _SHAPES = np.array(
 )
 """A square, a row, a column, a wide square and a diamond."""
 _LAYOUTS = (
-    (5, 4, (3, 5, 7, 10, 13)),
+    (5, 4, (3, 5, 7, 10, 13, 15)),
+    (5, 4, (3, 5, 8, 13)),
     (5, 4, (4, 8, 13)),
     (5, 4, (7, 13)),
     (5, 3, (7, 13)),
@@ -59,9 +60,10 @@ class Cells(Learned):
         lattice, times = self._lay_out(task)
         features = _CellFeatures(lattice, times, np.random.default_rng(seed))
         scores, units = self.learn(features, examples, _SCHEDULE, seed)
-        margin = 2 * max(1, scarcity(examples)) if self.margin is None else self.margin
-        # What is still to come moves the scores like a random walk, hence the square root.
-        margins = np.ceil(margin * np.sqrt(1 - times / times[-1]) * units).astype(np.int64)
+        usual = 2 * max(1, scarcity(examples)) ** (4 / 3)
+        margin = usual if self.margin is None else self.margin
+        # The less of the frame is still to come, the smaller a lead can stand.
+        margins = np.ceil(margin * (1 - times / times[-1]) ** 0.75 * units).astype(np.int64)
         return Checkpoints(task, lattice, scores, np.column_stack([times, margins]))
 
     @staticmethod

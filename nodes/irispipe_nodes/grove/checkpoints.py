@@ -10,6 +10,7 @@ from irispipe_nodes.grove.method import UNDECIDED, Arrays, Costs, Task
 from irispipe_nodes.grove.patterns import Lattice, find_leads, list_rows, receive
 from irispipe_nodes.jit import kernel
 
+_TYPES = [np.dtype(name) for name in ("uint8", "uint8", "int8", "int64")]
 _CYCLES_PER_CELL = 50
 """To sort four leads (22), name their leaf (22) and list its row (6)."""
 
@@ -30,7 +31,7 @@ class Checkpoints:
         shapes, regions, scores, exits = (
             arrays[name] for name in ("shapes", "regions", "scores", "exits")
         )
-        if (shapes.dtype, regions.dtype, scores.dtype, exits.dtype) != ("u1", "u1", "i1", "i8"):
+        if [array.dtype for array in (shapes, regions, scores, exits)] != _TYPES:
             raise ValueError("its tables are of the wrong types")
         if shapes.shape[1:] != (4, 2) or len(shapes) > 8 or not 0 < regions.item() <= 8:
             raise ValueError("its cells or regions are impossible")
@@ -71,7 +72,6 @@ class CellTally:
     def __init__(self, model: Checkpoints) -> None:
         lattice = model.lattice
         blocks = lattice.height * lattice.width
-        self._sizes = lattice.height, model.task.classes
         self._received = 0
         self.constants = lattice.sensor, lattice.geometry, model.bands, model.table, model.exits
         self.variables = (
@@ -82,14 +82,18 @@ class CellTally:
             np.zeros(lattice.cells, np.uint16),
             np.zeros(whole_lanes(model.task.classes), np.int32),
         )
+        self._arguments: tuple[Any, ...] = (
+            lattice.height,
+            model.task.classes,
+            *self.constants,
+            *self.variables,
+        )
 
     def reset(self) -> None:
         self._received = 0
 
     def read(self, addresses: NDArray[np.uint32]) -> tuple[int, int]:
-        count, winner = _classify(
-            addresses, self._received, *self._sizes, *self.constants, *self.variables
-        )
+        count, winner = _classify(addresses, self._received, *self._arguments)
         self._received += count
         return count, winner
 

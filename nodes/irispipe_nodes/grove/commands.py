@@ -13,8 +13,8 @@ from irispipe.cli import RunOptions, run_graph, run_options
 def grove() -> None:
     """Train and evaluate classifiers for an intensity-ranking sensor.
 
-    DATA is an .npz of `images` and `labels`, a CIFAR-10 binary batch or its folder, or
-    builtin:shapes.
+    DATA is an .npz of `images` and `labels`, a folder with a folder of images per class, CIFAR-10,
+    MNIST, or builtin:shapes.
     """
 
 
@@ -55,7 +55,7 @@ def grove() -> None:
 @click.option("--rule", metavar="vote|bayes", help="paper: how the ferns are combined.")
 @click.option("--overwrite", is_flag=True, help="Replace MODEL if it exists.")
 def train(data: str, out: Path, classes: str, overwrite: bool, **options: Any) -> None:
-    """Train a model on DATA. Of a CIFAR-10 folder it reads the training batches."""
+    """Train a model on DATA. Of a source with a training part, it reads that."""
     from irispipe import InputError
     from irispipe_nodes.grove.model import Model
     from irispipe_nodes.iris.dataset import list_names
@@ -86,7 +86,7 @@ def train(data: str, out: Path, classes: str, overwrite: bool, **options: Any) -
 def evaluate(model: Path, data: str, as_json: bool, options: RunOptions) -> None:
     """Stream DATA through emitter, arbiter and voter, and score MODEL's verdicts.
 
-    Of a CIFAR-10 folder it reads the test batch. Images of classes that MODEL was not trained on
+    Of a source with a test part, it reads that. Images of classes that MODEL was not trained on
     are left out. The run's folder gets verdicts.csv, with a row per frame.
     """
     from irispipe import Graph

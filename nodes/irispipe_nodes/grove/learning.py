@@ -16,7 +16,8 @@ from irispipe_nodes.jit import kernel
 
 POSES = 64
 """Placings of the model over the image. Pose 0 is the true one; training sees the others."""
-_GAIN_NOISE, _DARK_NOISE = 0.01, 0.0026
+_NOISES = ((0.0, 0.0), (0.01, 0.0), (0.01, 0.0026), (0.01, 0.0))
+"""Equal shares of the exposures get this gain noise, and this dark noise as a share of white."""
 _NOISY_WHITE = 2**20 - 1
 _EXPOSED_PIXELS = 2**29
 """About how many pixels training ranks. Past that, an exposure serves for several samples."""
@@ -60,12 +61,12 @@ class Learned(Method):
         self, features: Features, examples: Examples, schedule: Schedule, seed: int
     ) -> tuple[NDArray[np.int8], float]:
         """Return int8 scores as tables × rows × classes, and their units per nat."""
-        random, count = np.random.default_rng(seed), len(examples.truth)
+        count, (pilot_random, random) = len(examples.truth), np.random.default_rng(seed).spawn(2)
         samples = max(2 * count, int(schedule.samples / scarcity(examples) ** 2))
         samples = self.epochs * count if self.epochs else samples
         step, flip = schedule.step * min(3, scarcity(examples)), self.flip
         if flip is None:
-            pilot = _Learner(features, examples, step, random, [features.tables // 2])
+            pilot = _Learner(features, examples, step, pilot_random, [features.tables // 2])
             flip = pilot.is_symmetric(samples // 6)
         learner = _Learner(features, examples, step, random, list(range(features.tables)))
         learner.fit(np.arange(count), samples, flip)
@@ -150,16 +151,19 @@ class _Learner:
     def _summarise(
         self, shown: NDArray[np.int64], mirrored: NDArray[np.bool_], augment: bool
     ) -> NDArray[Any]:
-        """Expose images; to augment, every second one with noise."""
+        """Expose images; to augment, most of them with noise."""
         parts, source = [], self.examples.images
-        step = max(1, min(2**17 // source[0].size, len(shown) // 2))
+        step = max(1, min(2**17 // source[0].size, len(shown) // len(_NOISES)))
         for turn, first in enumerate(range(0, len(shown), step)):
             images, white = source[shown[first : first + step]], self.examples.white
             turned = mirrored[first : first + step]
             images[turned] = images[turned, :, ::-1]
-            if augment and turn % 2:
+            gain, dark = _NOISES[turn % len(_NOISES)]
+            if augment and gain:
                 starts = self.random.integers(0, 2**18, len(images))
-                noisy = _add_noise(images.reshape(len(images), -1), self._normals, starts)
+                noisy = _add_noise(
+                    images.reshape(len(images), -1), gain, dark, self._normals, starts
+                )
                 images, white = noisy.reshape(images.shape), _NOISY_WHITE
             varied = augment * self.random.uniform(-1, 1, len(images))
             parts.append(self.features.summarise(Sensor(white), freeze(images), varied))
@@ -182,9 +186,11 @@ class _Learner:
                 self._rates[table] = self._choose_rates(*found)
             for first in range(0, len(picks), _BATCH):
                 part = slice(first, first + _BATCH)
-                found = self.features.find_rows(table, summaries, picks[part], poses[part])
-                lesson = truth[part], paces[part], scores[part]
-                loss += _descend(weights, self._rates[table], *found, *lesson, self.classes)
+                rows, lengths = self.features.find_rows(table, summaries, picks[part], poses[part])
+                rates, classes = self._rates[table], self.classes
+                loss += _descend(
+                    weights, rates, rows, lengths, truth[part], paces[part], scores[part], classes
+                )
         return loss
 
     def _choose_rates(self, rows: NDArray[Any], lengths: NDArray[Any]) -> NDArray[np.float32]:
@@ -193,7 +199,7 @@ class _Learner:
         for used, length in zip(rows, lengths, strict=True):
             power += np.bincount(used[:length], minlength=len(power)) ** 2 / len(rows)
         rates = 1 / (np.sqrt(0.1 + power) + power / 2)
-        return np.asarray(rates * self.step / max(rates @ power, 1), np.float32)
+        return np.asarray(rates * self.step / max(float(rates @ power), 1), np.float32)
 
 
 def _aligned(rows: int, lanes: int) -> NDArray[np.float32]:
@@ -204,16 +210,20 @@ def _aligned(rows: int, lanes: int) -> NDArray[np.float32]:
 
 @kernel
 def _add_noise(
-    levels: NDArray[Any], normals: NDArray[np.float32], starts: NDArray[np.int64]
+    levels: NDArray[Any],
+    gain: float,
+    dark: float,
+    normals: NDArray[np.float32],
+    starts: NDArray[np.int64],
 ) -> NDArray[np.uint32]:
-    """Add gain and dark noise, on a pedestal so that black pixels fire too, in random order."""
+    """Add noise on a pedestal, so that dark noise makes black pixels fire in random order."""
     noisy = np.empty(levels.shape, np.uint32)
     for image in range(len(levels)):
         light, draws = levels[image], normals[starts[image] :]
         scale = 1 / max(light.max(), 1)
         for pixel in range(len(light)):
             share = light[pixel] * scale
-            share += draws[pixel] * math.sqrt((_GAIN_NOISE * share) ** 2 + _DARK_NOISE**2)
+            share += draws[pixel] * math.sqrt((gain * share) ** 2 + dark**2)
             noisy[image, pixel] = np.uint32((0.05 + 0.85 * share) * _NOISY_WHITE)
     return noisy
 

@@ -69,7 +69,7 @@ class Classifier(Protocol):
         """Return fresh working memory."""
 
 
-class Method(pydantic.BaseModel, extra="forbid", frozen=True, allow_inf_nan=False):
+class Method(pydantic.BaseModel, extra="forbid", allow_inf_nan=False):
     """A way to train a classifier. Its fields are its options."""
 
     @abstractmethod

@@ -31,7 +31,7 @@ class Paper(Method):
     def memory_bytes(self, task: Task) -> int:
         """Return the paper's total memory requirement: Eq. 4 for voting, Eq. 6 for naive Bayes."""
         leaf_bytes = 1 if self.rule == "vote" else 4 * task.classes
-        return self.ferns * (2 * self.tests + leaf_bytes * 2**self.tests) + 3 * task.pixels
+        return self.ferns * (2 * self.tests + (leaf_bytes << self.tests)) + 3 * task.pixels
 
     def rough_memory_bytes(self, task: Task) -> int:
         """Return Eq. 5 or Eq. 7, which leave out the Test Result Table."""

@@ -39,7 +39,8 @@ ModelSource = Annotated[
 class Voter(Node):
     """Classifies each frame from the order of its firings, and says so as soon as it is decided.
 
-    Every frame gets one verdict. It is marked incomplete if addresses were lost before it.
+    Every frame gets one verdict. It is marked incomplete if addresses were lost before it, but
+    not if the frame is cut short after it, as by early reset.
     """
 
     inputs = {"firings": Firings}
@@ -75,11 +76,12 @@ class Voter(Node):
 
     def on_end(self) -> Yields:
         yield from self._send(self._reader.end())
+        self.results["stale_addresses"] = self._reader.stale
         if incomplete := self.results["incomplete"]:
             self.warn(f"{incomplete:,} frames lost addresses or were cut off: see `complete`")
         if self._reader.after_gap:
             self.warn("the end of the stream was lost; any frames in it have no verdict")
-        if self._reader.stale:
+        if self._reader.stale and incomplete:  # After a verdict they do no harm.
             self.warn(f"{self._reader.stale:,} addresses came after their frame, and were ignored")
 
     def _send(self, verdicts: Verdicts | None) -> Yields:

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 from irispipe import InputError
+from irispipe_nodes.grove.method import Task
 from irispipe_nodes.grove.model import Model
+from irispipe_nodes.grove.paper import Paper
 from irispipe_nodes.grove.scorer import match_classes
 from irispipe_nodes.iris.dataset import Category, Dataset
 from tests.nodes.grove import reference
@@ -24,6 +26,39 @@ def test_each_leaf_votes_by_equation_1():
     assert grove.costs.table_bytes == 8 * 16 + 64 * 2
 
 
+def test_naive_bayes_holds_the_logarithms_of_equation_1():
+    forest = Model.train(DATA, "paper", ferns=50, tests=3, forest=True, rule="bayes").classifier
+    leaves = reference.leaves(IMAGES, forest.pairs)
+    for fern, leaf in np.ndindex(50, 8):
+        counts = np.bincount(LABELS[leaves[:, fern] == leaf], minlength=3)
+        chances = np.exp(forest.outputs[fern, leaf] / 2**20)
+        assert chances == pytest.approx((counts + 1) / [208, 78, 38], rel=1e-5)
+    assert (forest.pairs[..., 0] != forest.pairs[..., 1]).all()
+
+
+@pytest.mark.parametrize("forest", [False, True])
+def test_brief_draws_from_a_gaussian_about_the_centre(forest):
+    data = Dataset.from_arrays(np.ones((2, 100, 200)), [0, 1])
+    pairs = Model.train(data, "paper", sampling="brief", forest=forest).classifier.pairs
+    y, x = np.divmod(pairs.ravel(), 200)
+    assert (y.mean(), x.mean(), y.std(), x.std()) == pytest.approx((50, 100, 19, 38), rel=0.08)
+    assert forest or len(np.unique(pairs)) == pairs.size
+
+
+def test_equations_4_to_9_on_the_paper_s_example():
+    task, vote, bayes = (
+        Task(512, 512, 10),
+        *(Paper(ferns=100, tests=10, rule=rule) for rule in ("vote", "bayes")),
+    )
+    assert vote.memory_bytes(task) == 2000 + 100 * 1024 + 768 * 1024
+    assert vote.rough_memory_bytes(task) == 868 * 1024
+    assert bayes.memory_bytes(task) - 2000 == bayes.rough_memory_bytes(task) == 4768 * 1024
+    assert vote.cycles(task) == 2 * 512**2 + 6000 + 800
+    assert vote.cycles(task, 1000 / 512**2) == pytest.approx(2 * 512**2 + 3400)
+    two = Model.train(DATA.select(["0", "1"]), "paper", ferns=4)
+    assert two.costs.worst_cycles == Paper(ferns=4).cycles(two.header.task)
+
+
 def test_the_file_depends_on_the_seed_alone_and_loads_back():
     for name, seed in (("a", 1), ("b", 1), ("c", 2)):
         model = Model.train(DATA, "paper", seed=seed, ferns=4)
@@ -40,6 +75,13 @@ def test_the_file_depends_on_the_seed_alone_and_loads_back():
         (DATA, {}, "need 640 pixels, but the images have 64. Set ferns to 4"),
         (DATA, {"ferns": 1, "tests": 17}, "1 to 16 tests"),
         (DATA, {"method": "oak"}, "Choose from: cells, diagonal, paper"),
+        (DATA, {"rule": "oak"}, "rule must be 'vote' or 'bayes', not 'oak'"),
+        (DATA, {"seed": -1}, "seed is a whole number"),
+        (DATA, {"method": "cells", "ferns": 3}, "no option 'ferns'.*set the method to paper"),
+        (DATA, {"method": "cells", "table_kb": 1}, "smallest tables for 3 classes take 2 kB"),
+        (DATA, {"method": "cells", "margin": np.nan}, "margin must be a finite number"),
+        (Dataset.from_arrays(IMAGES[:, :3], LABELS), {"method": "diagonal"}, "spans 4×4"),
+        (Dataset.from_arrays(IMAGES[:, :1, :3], LABELS), {}, "too small"),
         (DATA.select(["1"]), {}, "two classes"),
         (DATA.select(count=250), {}, "no image is of class 2"),
     ],

@@ -105,9 +105,18 @@ def test_cifar_accuracy_over_five_seeds(data, task, tmp_path):
     assert differing.tolist() == [0] * 5
 
 
-def test_the_manual_s_example(capsys):
-    (example,) = re.findall(
+def test_a_recipe_is_checked_before_the_run_and_trained_once(monkeypatch):
+    calls, train = [], Model.train
+    monkeypatch.setattr(Model, "train", lambda *a, **k: calls.append(k) or train(*a, **k))
+    with pytest.raises(InputError, match="need 1280 pixels"):
+        deployment(voter_model=PAPER | {"ferns": 80}).check()
+    deployment(emitter_count=2, voter_model=PAPER).run()
+    assert calls == [{"method": "paper"}]
+
+
+def test_the_manual_s_examples(capsys):
+    for example in re.findall(
         r"```python\n(.*?)```", (ROOT / "docs/grove.md").read_text("utf-8"), re.S
-    )
-    exec(example, {})
-    assert float(capsys.readouterr().out) > 0.75
+    ):
+        exec(example, {})
+        assert float(capsys.readouterr().out.split()[0]) > 0.95

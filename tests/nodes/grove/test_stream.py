@@ -15,11 +15,11 @@ PIXELS = 120
 GAP = None
 
 
-def scene(classes=3, ferns=10, tests=4, frames=100):
+def scene(classes=3, ferns=10, tests=4, frames=100, **options):
     """Few gray levels and random labels, so that pixels and votes often tie."""
     images = np.random.default_rng(classes).integers(0, 5, (frames, 10, 12))
     data = Dataset.from_arrays(images, np.arange(frames) % classes * 10)
-    model = Model.train(data, "paper", ferns=ferns, tests=tests)
+    model = Model.train(data, "paper", ferns=ferns, tests=tests, **options)
     return images, model, Sensor(data.white).expose(data.images)
 
 
@@ -29,9 +29,10 @@ def read(model, packets):
     return Verdicts.merge([part for part in (*parts, reader.end()) if part])
 
 
+@pytest.mark.parametrize("options", [{}, {"forest": True}, {"rule": "bayes", "sampling": "brief"}])
 @pytest.mark.parametrize("shape", [(2, 10, 4), (3, 15, 4), (10, 1, 1), (7, 3, 16), (5, 60, 1)])
-def test_streaming_equals_direct_evaluation_for_any_packets(shape):
-    images, model, firings = scene(*shape)
+def test_streaming_equals_direct_evaluation_for_any_packets(shape, options):
+    images, model, firings = scene(*shape, **options)
     whole = read(model, [firings])
     grove = model.classifier
     assert np.array_equal(whole.label, 10 * reference.classify(images, grove.pairs, grove.outputs))
@@ -84,6 +85,15 @@ def test_every_frame_has_one_verdict_and_only_whole_ones_pass_as_complete(pieces
     assert (verdicts.label[verdicts.addresses_read <= 5] == NO_LABEL).all()
     whole = read(model, [firings[:600]])
     np.testing.assert_equal(verdicts[verdicts.complete].values(), whole[verdicts.complete].values())
+
+
+def test_a_frame_that_is_reset_after_its_verdict_is_complete():
+    _, model, firings = scene()
+    whole = read(model, [firings])
+    ends = np.arange(100) * PIXELS + whole.addresses_read
+    reset = read(model, [firings[frame * PIXELS : end] for frame, end in enumerate(ends)])
+    np.testing.assert_equal(reset.values(), whole.values())
+    assert reset.complete.all()
 
 
 def test_foreign_firings_are_refused():
