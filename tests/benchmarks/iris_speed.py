@@ -1,71 +1,128 @@
-"""Throughput of emitter → arbiter → voter, against the same kernels called in a loop."""
+"""Speed of emitter → arbiter → voter, of each arbiter policy, and of early reset.
 
+python -m tests.benchmarks.iris_speed [small] [large] [arbiters] [reset]
+"""
+
+import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
 
-from irispipe import Graph
+from irispipe import Graph, freeze
 from irispipe_nodes.aer.bus import Bus
+from irispipe_nodes.aer.link import POLICIES
+from irispipe_nodes.dvs.events import Events
 from irispipe_nodes.grove.model import Model
 from irispipe_nodes.grove.stream import FrameReader
 from irispipe_nodes.iris.sensor import Sensor
 from irispipe_nodes.iris.sources import load_dataset
-from tests.benchmarks.harness import Scorecard, data_folder, race
+from tests.benchmarks.harness import Scorecard, data_folder
 
 
-def measure(source, folder, **options):
+def pipeline(source, model, **emitter):
+    graph = Graph("speed").add("emitter", "iris.emitter", data=source, **emitter)
+    graph.add("arbiter", "aer.arbiter", input="emitter.firings")
+    return graph.add("voter", "grove.voter", input="arbiter", model=model)
+
+
+def measure(source, folder, rounds, **options):
     """Return the data, and the best seconds of the bare loop and of each placement."""
     data = load_dataset(source)
-    model = Model.train(data, **options)
+    model = Model.train(data, "paper", **options)
     model.save(folder / "model")
     step = max(1, 65_536 // data.images[0].size)
 
     def loop():
         sensor, bus, reader = Sensor(data.white), Bus(20e6), FrameReader(model)
+        began = time.perf_counter()
         for first in range(0, len(data.images), step):
-            firings = sensor.expose(
-                data.images[first : first + step], first, first * sensor.exposure_ns
-            )
+            images = data.images[first : first + step]
+            firings = sensor.expose(images, first, first * sensor.exposure_ns)
             bus.carry(firings.t_ns)
             reader.read(firings)
+        return time.perf_counter() - began
 
-    def pipeline(processes):
-        graph = Graph("speed")
-        graph.add("emitter", "iris.emitter", data=source)
-        graph.add("arbiter", "aer.arbiter", input="emitter.firings")
-        graph.add("voter", "grove.voter", input="arbiter", model=folder / "model")
+    def run(processes):
+        graph = pipeline(source, folder / "model")
         summary = graph.run(out=folder / "run", processes=processes, overwrite=True).summary
         assert summary["nodes"]["voter"]["results"]["frames"] == len(data.images)
+        assert summary["nodes"]["arbiter"]["results"]["delivered"] == data.images.size
         return summary["wall_s"]
 
-    seconds = race({"loop": loop}, rounds=3)
-    seconds["one"] = min(pipeline("one") for _ in range(3))
-    seconds["each"] = min(pipeline("each") for _ in range(2))
-    return data, seconds
+    bare, one = np.min([(loop(), run("one")) for _ in range(rounds)], axis=0)
+    return data, {"loop": bare, "one": one, "each": run("each")}
 
 
-def main():
-    cifar, card = data_folder() / "cifar-10-batches-bin", Scorecard()
+def mosaics(cifar, count):
+    """Mosaics of 16×16 photographs stand in for large frames."""
+    tiles = np.resize(load_dataset(cifar).images, (count, 16, 16, 32, 32))
+    return freeze(tiles.transpose(0, 1, 3, 2, 4).reshape(-1, 512, 512))
+
+
+def small(card, cifar, folder):
+    data, seconds = measure(cifar, folder, 3)
+    for name, target in (("one", 10_000), ("each", None)):
+        rate = len(data.images) / seconds[name]
+        card.row(f"32×32, 40×8, processes={name}", rate, " frames/s", at_least=target)
+
+
+def large(card, cifar, folder):
+    np.savez(folder / "large.npz", images=mosaics(cifar, 150), labels=np.arange(150) % 2)
+    data, seconds = measure(folder / "large.npz", folder, 4, ferns=100, tests=10)
+    for name, target in (("one", 100), ("each", None), ("loop", None)):
+        rate = data.images.size / seconds[name] / 1e6
+        card.row(f"512×512, 100×10, {name}", rate, " M addresses/s", at_least=target)
+    share = 100 * seconds["loop"] / seconds["one"]
+    card.row("512×512, one process against a bare loop", share, "%", at_least=70)
+
+
+def scattered(width, height, count=4_000_000):
+    """Poisson events at 19 M a second, at uniformly random pixels: the worst case for a cache."""
+    random = np.random.default_rng(0)
+    x, y, p = (random.integers(0, top, count, np.uint16) for top in (width, height, 2))
+    return Events(np.sort(random.integers(0, count // 19, count)), x, y, p, width, height)
+
+
+def arbiters(card, cifar, folder):
+    """The figure is events over the wall time of a whole run; real time is 20 M a second."""
+    streams = {
+        "512×512 frames": Sensor(765, 13_500_000).expose(mosaics(cifar, 16)),
+        "640×480 DVS": scattered(640, 480),
+        "1280×720 DVS": scattered(1280, 720),
+    }
+    for name, stream in streams.items():
+        for policy in POLICIES:
+            graph = Graph("bus").feed("sensor", stream.split(65_536))
+            queue = None if policy == "collide" else "pixel"
+            graph.add("arbiter", "aer.arbiter", input="sensor", policy=policy, queue=queue)
+            for label in ("one per pixel", "no limit") if queue else ("no queue",):
+                runs = (graph.run(out=folder / "run", overwrite=True) for _ in range(2))
+                rate = len(stream) / min(run.summary["wall_s"] for run in runs) / 1e6
+                card.row(f"{name}, {policy}, {label}", rate, " M events/s", at_least=20)
+                graph.set("arbiter.queue", None)
+
+
+def reset(card, cifar, folder):
+    """All but the last figure are in stream time, and the same on any machine."""
+    Model.train(load_dataset(cifar, "train"), "paper").save(folder / "model")
+    graph = pipeline(cifar, folder / "model", count=1000, input={"from": "voter", "delay": "10us"})
+    graph.add("timer", "iris.timer", input=["voter", "emitter.exposures"])
+    summary = graph.run(out=folder / "run", overwrite=True).summary
+    for node in ("emitter", "timer"):
+        for name, value in summary["nodes"][node]["results"].items():
+            card.row(f"Early reset, {node}: {name}", value)
+    card.row("Early reset, simulated in a second of wall time", 1000 / summary["wall_s"], " frames")
+
+
+def main(*names):
+    sections, card = {f.__name__: f for f in (small, large, arbiters, reset)}, Scorecard()
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        data, seconds = measure(cifar, folder)
-        for name, target in (("one", 10_000), ("each", None)):
-            rate = len(data.images) / seconds[name]
-            card.row(f"32×32, 40×8, processes={name}", rate, " frames/s", at_least=target)
-
-        # Mosaics of 16×16 photographs stand in for large frames.
-        tiles = np.resize(data.images, (150, 16, 16, 32, 32))
-        mosaics = tiles.transpose(0, 1, 3, 2, 4).reshape(-1, 512, 512)
-        np.savez(folder / "large.npz", images=mosaics, labels=np.arange(150) % 2)
-        data, seconds = measure(folder / "large.npz", folder, ferns=100, tests=10)
-        for name, target in (("one", 100), ("each", None)):
-            rate = data.images.size / seconds[name] / 1e6
-            card.row(f"512×512, 100×10, processes={name}", rate, " M addresses/s", at_least=target)
-        share = 100 * seconds["loop"] / seconds["one"]
-        card.row("512×512, one process against a bare loop", share, "%", at_least=70)
+        for name in names or sections:
+            sections[name](card, data_folder() / "cifar-10-batches-bin", Path(scratch))
     card.finish()
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

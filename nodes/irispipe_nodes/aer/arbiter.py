@@ -124,8 +124,8 @@ class Arbiter(Node):
         elif first is not None:
             y = address // first.width
             x, p = (address - y * first.width).astype(np.uint16), tag.astype(np.uint8)
-            t, y = freeze(t_ns // 1000), freeze(y.astype(np.uint16))
-            events = Events(t, freeze(x), y, freeze(p), first.width, first.height)
+            columns = freeze(t_ns // 1000), freeze(x), freeze(y.astype(np.uint16)), freeze(p)
+            events = Events(*columns, first.width, first.height)
             yield from events.split(_LARGEST_PACKET)
 
     def on_progress(self, t_ns: int) -> Yields | None:

@@ -1,7 +1,7 @@
 """A set of addresses in which the next member is found in a few steps, however sparse it is.
 
-It is a tree of 64-bit words, four deep: a bit stands for an address, or for a word below that is not
-0. The words lie in one array, top level first.
+It is a tree of 64-bit words, four deep: a bit stands for an address, or for a word below that is
+not 0. The words lie in one array, top level first.
 """
 
 from collections.abc import Callable

@@ -12,7 +12,7 @@ FCFS, PRIORITY, ROUND_ROBIN, ROWS, SCAN, COLLIDE = range(6)
 UNLIMITED = 2**62
 NONE = -1
 DEPARTURE = np.dtype([("slot", "i8"), ("grant", "i8"), ("stamp", "i8")])
-"""An event's end. `grant` is `NONE` if it never had the bus, and `stamp` if it was not delivered."""
+"""An event's end. `grant` is `NONE` if it never had the bus, and `stamp` if it was lost."""
 _CROWD = 100_000
 """With more events waiting than this, their lists no longer fit in a cache."""
 RULES = np.dtype(

@@ -1,9 +1,9 @@
 """The events that wait for a bus.
 
 They lie in `slots` in order of arrival. Those of one key form a list, from `ends[key, 0]` through
-`links` to `ends[key, 1]`, and `flags` is the set of keys that have any. The key is the address, or 0
-if the policy ignores addresses. `gone` has a bit for each slot that has left, and `gone_counts` is a
-binary tree of sums over its words.
+`links` to `ends[key, 1]`, and `flags` is the set of keys that have any. The key is the address, or
+0 if the policy ignores addresses. `gone` has a bit for each slot that has left, and `gone_counts`
+is a binary tree of sums over its words.
 """
 
 from typing import Any
@@ -47,7 +47,7 @@ class Requests:
         if self.used + more < len(self.slots):
             return bookmark
         slots, gone = self.slots, self.gone
-        capacity = max(1 << (3 * waiting // 2 + more).bit_length(), 1024)
+        capacity = max(1 << (4 * waiting + more).bit_length(), 1024)
         if capacity <= len(slots) <= 4 * capacity:  # Fresh memory costs more than the move.
             self.gone, self.gone_counts[:] = np.zeros_like(gone), 0
         else:
@@ -60,12 +60,12 @@ class Requests:
 
 
 @lean_kernel
-def fetch(array: NDArray[Any], row: Any) -> None:
+def fetch(array: Any, row: Any) -> None:
     prefetch(array.ctypes.data + array.strides[0] * np.int64(row))
 
 
 @lean_kernel
-def push(links: Indices, ends: Indices, flags: Words, key: int, slot: int) -> None:
+def push(links: Indices, ends: Indices, flags: Words, key: Any, slot: int) -> None:
     """Put a slot last in its key's list."""
     listed, first, last = add(flags, key), np.int64(ends[at(key), 0]), np.int64(ends[at(key), 1])
     links[at(slot + (last - slot) * listed)] = slot

@@ -59,7 +59,7 @@ def _tile(gray: NDArray[np.float64], side: int) -> Frame:
     image, square = Image.fromarray(gray.astype(np.float32)), Image.new("F", (side, side))
     image.thumbnail((side, side), Image.Resampling.BOX)
     square.paste(image, ((side - image.width) // 2, (side - image.height) // 2))
-    return np.log(np.asarray(square) * np.float32(1 - BLACK_LEVEL) + np.float32(BLACK_LEVEL))
+    return np.asarray(np.log(np.asarray(square) * (1 - BLACK_LEVEL) + BLACK_LEVEL), np.float32)
 
 
 class Conveyor(Source):

@@ -19,7 +19,7 @@ _TIMEOUT_S = 30
 
 
 def fetch_cifar(parent: Path, url: str, sha256: str, progress: Callable[[int], None]) -> Path:
-    """Return the data set's folder in `parent`. One that is there is checked, and never replaced."""
+    """Return the data set's folder in `parent`. One that is there is checked, not replaced."""
     folder = parent / cifar.FOLDERS[0]
     if folder.exists():
         try:

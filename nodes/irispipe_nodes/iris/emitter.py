@@ -16,7 +16,6 @@ from irispipe import (
     Progress,
     Source,
     Yields,
-    freeze,
     setting,
 )
 from irispipe_nodes.dvs.events import Bin
@@ -30,8 +29,11 @@ from irispipe_nodes.iris.sensor import EXPOSURE_NS, THRESHOLD, Sensor, white_tim
 from irispipe_nodes.iris.sources import SHAPES, ClassNames, DataPath, Split, load_dataset
 from irispipe_nodes.picture import Picture
 
+Times = NDArray[np.int64]
 _BLOCK = 65_536
 """Addresses worked out at a time: enough to hide Python's cost, and few enough to stay in cache."""
+_LARGEST_PACKET = 2**20
+"""Smaller packets let the sensor run ahead of its receivers, until queues spill out of cache."""
 _PACED_SPAN_NS = 500_000
 """The most wall time that a paced packet covers."""
 
@@ -74,7 +76,7 @@ class Emitter(Source):
     seed: int = setting(0, "Chooses the noise.", ge=0)
     packet_size: int | None = setting(
         None,
-        f"The most addresses in a packet; by default {_BLOCK}, or a quarter frame when paced.",
+        "The most addresses in a packet. Default: whole frames, or a quarter of one when paced.",
         gt=0,
     )
 
@@ -167,26 +169,29 @@ class Emitter(Source):
         first, start_ns = self.results["frames"], max(earliest_ns, self._free_ns)
         block = sensor.expose(images, first, start_ns)
         if sensor.dark:
-            self._dim += np.count_nonzero(images <= sensor.dark) - np.count_nonzero(images == 0)
-        frames = np.arange(first, first + len(images), dtype=np.uint32)
+            self._dim += int(np.count_nonzero((images > 0) & (images <= sensor.dark)))
         starts = start_ns + self.exposure * np.arange(len(images))
-        if self._reset:
-            for step in self._reset.expose(block, start_ns):
-                yield from [step] if isinstance(step, Progress) else self._send(step, starts, first)
-            self._free_ns, fired = self._reset.end_ns, self._reset.fired
-            self.results.update(self._reset.report())
-        else:
-            self._free_ns, fired = start_ns + len(images) * self.exposure, images[0].size
+        if self._reset is None:
+            self._free_ns = start_ns + len(images) * self.exposure
             yield from self._send(block, starts, first)
+            return
+        for step in self._reset.expose(block, start_ns):
+            yield from [step] if isinstance(step, Progress) else self._send(step, starts, first)
+        self._free_ns = self._reset.end_ns
+        self.results.update(self._reset.report())
         if "exposures" in self.context.connected:
-            ends, counts = np.append(starts[1:], self._free_ns), np.full(len(frames), fired)
-            yield Exposures(ends, frames, starts, counts, sensor.white_ns, self.exposure)
+            yield self._exposures(first, starts, np.array([self._free_ns]), self._reset.fired)
 
-    def _send(self, block: Firings, starts: NDArray[np.int64], first: int) -> Yields:
+    def _exposures(self, first: int, starts: Times, ends: Times, fired: int) -> Exposures:
+        frames = np.arange(first, first + len(starts), dtype=np.uint32)
+        white_ns = white_time_ns(self.light, self.threshold)
+        return Exposures(ends, frames, starts, np.full(len(starts), fired), white_ns, self.exposure)
+
+    def _send(self, block: Firings, starts: Times, first: int) -> Yields:
         """Cut firings into packets. `starts` are those of the frames from `first` on."""
         pace = self.pace() if self._data else None
         quarter = -(-block.width * block.height // 4)
-        size = self.packet_size or (min(_BLOCK, quarter) if pace else _BLOCK)
+        size = self.packet_size or (min(_BLOCK, quarter) if pace else _LARGEST_PACKET)
         start = 0
         while start < len(block):
             stop, oldest_ns = min(start + size, len(block)), block.t_ns.item(start)
@@ -196,15 +201,22 @@ class Emitter(Source):
                 yield from map(Progress, () if self._reset else silence)
                 stop = min(stop, int(block.t_ns.searchsorted(oldest_ns + span_ns)))
                 self._sent_ns = block.t_ns.item(stop - 1)
-            yield from self._begin(block.frame.item(stop - 1) + 1, starts, first, oldest_ns)
+            firings = block[start:stop]
+            yield from self._begin(firings, starts, first)
             self.results["addresses"] += stop - start
-            yield block[start:stop]
+            yield firings
             start = stop
 
-    def _begin(self, reached: int, starts: NDArray[np.int64], first: int, now_ns: int) -> Yields:
-        """Count the frames before `reached` as begun, and send the labels of those that are new."""
-        begun, self.results["frames"] = self.results["frames"], reached
-        if reached > begun and self._data and "labels" in self.context.connected:
-            frames = freeze(np.arange(begun, reached, dtype=np.uint32))
-            labels = Labels(starts[frames - first], frames, self._data.labels[begun:reached])
-            yield Emit(labels, t_ns=now_ns)
+    def _begin(self, firings: Firings, starts: Times, first: int) -> Yields:
+        """Count the frames that these firings begin, and send what is known of them."""
+        begun, reached = self.results["frames"], firings.frame.item(-1) + 1
+        if reached == begun:
+            return
+        self.results["frames"] = reached
+        starts, now_ns = starts[begun - first : reached - first], firings.t_ns.item(0)
+        if self._data and "labels" in self.context.connected:
+            frames = np.arange(begun, reached, dtype=np.uint32)
+            yield Emit(Labels(starts, frames, self._data.labels[begun:reached]), t_ns=now_ns)
+        if self._reset is None and "exposures" in self.context.connected:
+            pixels = firings.width * firings.height
+            yield Emit(self._exposures(begun, starts, starts + self.exposure, pixels), t_ns=now_ns)

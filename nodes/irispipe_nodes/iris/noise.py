@@ -45,7 +45,8 @@ class Noise:
         words = -(-pixels * levels.itemsize // 8)
         stream = np.random.PCG64([self.seed, _BITS]).advance(first_frame * words)
         draws = stream.random_raw((frames, words)).view(levels.dtype)[:, :pixels]
-        return freeze(levels ^ (draws & (2**low_bits - 1)))
+        noisy: NDArray[Any] = levels ^ (draws & (2**low_bits - 1))
+        return freeze(noisy)
 
 
 @lru_cache(4)

@@ -55,7 +55,8 @@ class Sensor:
         _time_firings(levels, order, dark, charge, start_ns, self.exposure_ns, t_ns)
         frame = np.empty(order.shape, np.uint32)
         frame[:] = np.arange(first_frame, first_frame + count, dtype=np.uint32)[:, None]
-        return Firings(*(freeze(column.ravel()) for column in (t_ns, order, frame)), width, height)
+        columns = freeze(t_ns.ravel()), freeze(order.ravel()), freeze(frame.ravel())
+        return Firings(*columns, width, height)
 
     def ranks(self, images: NDArray[Any], first_frame: int = 0) -> NDArray[np.uint32]:
         """Return each pixel's place in its frame's firing order, as count × pixels."""

@@ -1,10 +1,11 @@
 """`irispipe reproduce iris`."""
 
 import os
-from datetime import datetime
 from pathlib import Path
 
 import click
+
+from irispipe.cli import prepare_folder
 
 PARTS = ("sizes", "pixels", "costs", "noise", "bus", "clock")
 
@@ -31,11 +32,10 @@ def iris(
     from irispipe import InputError
     from irispipe_nodes.reproduce.iris_report import Report
 
-    out = out or Path("runs", f"reproduce-iris-{datetime.now():%Y%m%d-%H%M%S}")
-    if out.is_dir() and any(out.iterdir()) and not overwrite:
+    if out and out.is_dir() and any(out.iterdir()) and not overwrite:
         raise InputError(f"{out} is not empty. Choose another folder, or --overwrite.")
-    report = Report(cifar or Path(os.environ.get("IRISPIPE_DATA", ".")).absolute(), seeds, out)
-    out.mkdir(parents=True, exist_ok=True)
+    report = Report(cifar or Path(os.environ.get("IRISPIPE_DATA", ".")).absolute(), seeds)
+    report.out = out = prepare_folder(out, "reproduce-iris", overwrite)
     (out / "report.md").unlink(missing_ok=True)
     paragraphs = list(report.heading())
     for part in (part for part in PARTS if part in (only or PARTS)):

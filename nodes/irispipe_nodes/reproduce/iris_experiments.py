@@ -75,7 +75,8 @@ def sizes(gray: Data, seeds: int) -> Rows:
     ranks = {name: ranks_by_pixel(data.test) for name, data in tasks.items()}
 
     def measure(name: str, variant: str, tests: int) -> Rows:
-        (train, test), options = tasks[name], VARIANTS[variant] | {"tests": tests}
+        train, test = tasks[name]
+        options: dict[str, Any] = VARIANTS[variant] | {"tests": tests}
         task = Task(*train.size, len(train.classes))
         possible = [m for m in FERNS if "forest" in options or 2 * m * tests <= task.pixels]
         models = (

@@ -1,5 +1,6 @@
 """What the IRIS paper leaves open: the bus between the sensor and the classifier."""
 
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -77,6 +78,8 @@ def clocks(gray: Data) -> Rows:
         mosaics = tiles.transpose(0, 1, 3, 2, 4).reshape(-1, side, side)
         # Ten times the default light keeps the bus busy, as the claim supposes.
         firings = Sensor(gray.test.white, 5 * EXPOSURE_NS, white_time_ns(10)).expose(mosaics)
+        # Frames are set apart, so that each finds the FIFO empty.
+        firings = replace(firings, t_ns=firings.t_ns + firings.frame * np.int64(EXPOSURE_NS))
         cycles = grove.cycles(task) / task.pixels
         crossed, _ = _carry(firings, Design(RATE_HZ))
         for multiple in (1, 2, 3, 4, 5):

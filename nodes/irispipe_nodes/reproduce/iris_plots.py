@@ -3,6 +3,7 @@
 from typing import Any
 
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from irispipe_nodes.aer.link import POLICIES
 from irispipe_nodes.reproduce.iris_experiments import READ_SHAPES, TEN, TWO, Rows
@@ -29,6 +30,9 @@ def against_memory(rows: Rows, variants: tuple[str, str], printed: dict[str, flo
         label = "the paper's 40×8 Grove (Table 6)"
         axes.plot(ours["memory_bytes"] / 1000, printed[task], "k*", ms=10, label=label)
         axes.set(title=task, xscale="log", xlabel="memory by Eqs. 4 and 6, kB", ylabel="accuracy")
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.xaxis.set_minor_formatter("")
         axes.legend(loc="lower right")
     return figure
 
@@ -40,7 +44,7 @@ def pixels_histogram(rows: Rows, printed: dict[int, float]) -> Figure:
             found = where(rows, ferns=ferns, rule=rule)
             shares = [100 * pixels / 1024 for pixels in column(found, "pixels")]
             runs = column(found, "runs")
-            axes.hist(shares, 64, (0, 100), weights=runs, alpha=0.6, label=f"stop by {rule}")
+            axes.hist(shares, 64, range=(0, 100), weights=runs, alpha=0.6, label=f"stop by {rule}")
         axes.axvline(100 * printed[ferns * tests], color="k", ls="--", label="the paper's mean")
         axes.set(title=f"{ferns} ferns of {tests} tests", xlabel="pixels needed, %", ylabel="runs")
         axes.legend(loc="upper left")

@@ -42,10 +42,10 @@ def _compare(name: str, paper: float, ours: float, tolerance: float = TOLERANCE)
 
 
 class Report:
-    """Each part is a method that writes its files and yields paragraphs of Markdown."""
+    """Each part is a method that writes its files to `out` and yields paragraphs of Markdown."""
 
-    def __init__(self, source: Path, seeds: int, out: Path) -> None:
-        self.seeds, self.out = seeds, out
+    def __init__(self, source: Path, seeds: int) -> None:
+        self.seeds, self.out = seeds, Path()
         self._batches = cifar_batches(source, "train"), cifar_batches(source, "test")
         if not all(self._batches):
             raise InputError(
@@ -69,8 +69,8 @@ class Report:
         yield "# Ahlberg, Åström and Forchheimer (2018), reproduced"
         yield (
             f"CIFAR-10 (Krizhevsky, Nair and Hinton, 2009) as R + G + B, with "
-            f"{len(self.gray.train.labels):,} images to train and {len(self.gray.test.labels):,} to "
-            f"test. Means are over {self.seeds} seeds. The paper's values are those in its text "
+            f"{len(self.gray.train.labels):,} images to train and {len(self.gray.test.labels):,} "
+            f"to test. Means are over {self.seeds} seeds. The paper's values are those in its text "
             "and tables; none is read off its plots."
         )
 
@@ -97,7 +97,7 @@ class Report:
         yield self._show("figure7", plots.against_memory(rows, (grove, bayes), printed))
         figures = [
             _compare("Forest less Grove", 0.0015, gain(forest), 0.005),
-            _compare("Standard deviation between trainings", 0.0095, spread, 0.005),
+            _compare("Standard deviation between trainings", 0.0095, spread, 0.003),
             _compare("Naive Bayes less voting, two classes", 0.0097, gain(bayes, task=TWO), 0.005),
         ]
         yield _table(_HEADINGS, figures)
@@ -109,7 +109,8 @@ class Report:
         yield (
             "The paper's range includes Groves of 80×7, 70×8 and 80×8. These need more than the "
             "image's 1,024 pixels, so they are drawn only as forests. For the gap to the paper's "
-            "accuracy, see Table 6."
+            "accuracy, see Table 6. The paper doesn't say over which runs its standard deviation "
+            "is taken; ours is the mean over the voting Groves of both tasks."
         )
 
     def pixels(self) -> Iterator[str]:
@@ -184,8 +185,8 @@ class Report:
         rows = self._save("bus", hardware.buses(self.gray.test, models))
         yield "## Beyond the paper: bus rate, light and arbiter policy"
         yield (
-            f"The first {min(hardware.FRAMES, len(self.gray.test.labels)):,} test images, with shot "
-            "noise and one seed. The models are trained without a bus. A frame that gets no "
+            f"The first {min(hardware.FRAMES, len(self.gray.test.labels)):,} test images, with "
+            "shot noise and one seed. The models are trained without a bus. A frame that gets no "
             "verdict counts as wrong and has no time. The tables are at 20 M events/s and light 1."
         )
         for name in models:

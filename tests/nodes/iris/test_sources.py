@@ -1,7 +1,12 @@
+import gzip
+import os
+import pickle
+import struct
 from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from irispipe import InputError
 from irispipe_nodes.iris.sources import SHAPES, load_dataset
@@ -108,7 +113,8 @@ def test_bad_files_are_refused():
         "cut.bin": "3073-byte records",
         "other.bin": "label 32",
         "absent.npz": "absent.npz: No such file",
-        ".": "no test_batch.bin",
+        ".": "holds no data set",
+        "cifar.tar.gz": "unpack the archive",
     }.items():
         with pytest.raises(InputError, match=message):
             load_dataset(name)
@@ -130,3 +136,114 @@ def test_the_shapes_splits_share_no_image():
     train, test = (load_dataset(SHAPES, split) for split in ("train", "test"))
     assert len({image.tobytes() for image in (*train.images, *test.images)}) == 5000
     assert np.bincount(test.labels).tolist() == [250] * 4
+
+
+PLANES = np.random.default_rng(0).integers(0, 256, (6, 3072), np.uint8)
+
+
+def python_2_batch():
+    """Write the opcodes with which Python 2 pickled the published batches."""
+
+    def text(value):
+        return b"T" + struct.pack("<I", len(value)) + value
+
+    dtype = (
+        b"cnumpy\ndtype\n" + text(b"u1") + b"K\0K\1\x87R(K\3" + text(b"|") + b"NNNJ\xff\xff\xff\xff"
+    )
+    array = (
+        b"cnumpy.core.multiarray\n_reconstruct\ncnumpy\nndarray\nK\0\x85" + text(b"b") + b"\x87R"
+    )
+    array += b"(K\1K\6M\0\x0c\x86" + dtype + b"J\xff\xff\xff\xffK\0tb\x89" + text(PLANES.tobytes())
+    labels = b"](" + b"".join(b"K" + bytes([label]) for label in LABELS) + b"e"
+    return b"\x80\2}(" + text(b"data") + array + b"tb" + text(b"labels") + labels + b"u."
+
+
+@pytest.mark.parametrize("protocol", [None, 2, 4, 5])
+def test_cifar_s_python_version(protocol):
+    batch = {b"data": np.asfortranarray(PLANES), b"labels": LABELS, b"batch_label": b"one"}
+    Path("cifar-10-batches-py").mkdir()
+    written = pickle.dumps(batch, protocol) if protocol else python_2_batch()
+    Path("cifar-10-batches-py/test_batch").write_bytes(written)
+    data = load_dataset(".")
+    assert np.array_equal(data.images, PLANES.reshape(6, 3, 32, 32).sum(axis=1))
+    assert np.array_equal(data.labels, LABELS)
+
+
+class MakesFolder:
+    def __reduce__(self):
+        return os.mkdir, ("ran",)
+
+
+@pytest.mark.parametrize(
+    ("written", "message"),
+    [
+        (pickle.dumps({"data": MakesFolder()}), "only arrays are admitted"),
+        (pickle.dumps({"data": np.array([None]), "labels": [0]}), "array of object"),
+        (pickle.dumps({"data": PLANES, "fine_labels": [0]}), "has no 'labels'"),
+        (python_2_batch()[:-99], "not a CIFAR-10 batch"),
+    ],
+    ids=range(4),
+)
+def test_a_pickle_may_hold_only_arrays(written, message):
+    Path("test_batch").write_bytes(written)
+    with pytest.raises(InputError, match=message):
+        load_dataset("test_batch")
+    assert not Path("ran").exists()
+
+
+def test_idx_files_packed_or_not():
+    images = struct.pack(">4I", 0x803, *GRAY.shape) + GRAY.tobytes()
+    Path("t10k-images.idx3-ubyte").write_bytes(images)
+    with pytest.raises(InputError, match="put t10k-labels-idx1-ubyte"):
+        load_dataset(".")
+    labels = struct.pack(">2I", 0x801, 6) + LABELS.astype("u1").tobytes()
+    Path("t10k-labels-idx1-ubyte.gz").write_bytes(gzip.compress(labels))
+    for source in (".", "t10k-images.idx3-ubyte", "t10k-labels-idx1-ubyte.gz"):
+        data = load_dataset(source)
+        assert np.array_equal(data.images, GRAY)
+        assert np.array_equal(data.labels, LABELS)
+    with pytest.raises(InputError, match=r"train images.*t10k-images"):
+        load_dataset(".", "train")
+    Path("t10k-images.idx3-ubyte").write_bytes(images[:-1])
+    with pytest.raises(InputError, match="209 of 210 values"):
+        load_dataset(".")
+
+
+def test_real_mnist(data):
+    digits = load_dataset(data / "mnist")
+    assert (digits.images.shape, digits.labels[:4].tolist()) == ((10_000, 28, 28), [7, 2, 1, 0])
+
+
+def save_images(files):
+    for name, pixels in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(name)
+
+
+def test_a_folder_per_class_with_its_clutter():
+    save_images({"set/Train/cat/a.png": RGB[0], "set/Train/cat/b.BMP": RGB[1]})
+    save_images({"set/Train/ant/day 1/a.png": GRAY[2], "set/val/ant/a.png": GRAY[3]})
+    for clutter in ("cat/._a.png", "cat/Thumbs.db", ".ipynb_checkpoints/a", "notes.txt"):
+        Path("set/Train", clutter).parent.mkdir(exist_ok=True)
+        Path("set/Train", clutter).write_text("clutter")
+    data = load_dataset("set", "train")
+    assert np.array_equal(data.images, [3 * GRAY[2].astype(int), *RGB[:2].sum(axis=3)])
+    assert (data.labels.tolist(), data.classes) == ([0, 1, 1], [(0, ["ant"]), (1, ["cat"])])
+    assert np.array_equal(load_dataset("set", "test").images, GRAY[3:4])
+
+
+def test_bad_folders_are_refused():
+    save_images({"a/1.png": GRAY[0]})
+    Path("b").mkdir()
+    with pytest.raises(InputError, match="class 'b' is empty"):
+        load_dataset(".")
+    for pixels, message in (
+        (GRAY[0, 1:], r"2.png is 7×4 .*1.png is 7×5"),
+        (GRAY[0].astype(np.uint16), "at 16 bits"),
+    ):
+        save_images({"b/2.png": pixels})
+        with pytest.raises(InputError, match=message):
+            load_dataset(".")
+    Path("b/2.png").write_bytes(Path("a/1.png").read_bytes()[:50])
+    with pytest.raises(InputError, match=r"can't read .*2.png"):
+        load_dataset(".")
