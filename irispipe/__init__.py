@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from irispipe.packet import Progress as Progress
     from irispipe.packet import Yields as Yields
     from irispipe.payload import Payload as Payload
+    from irispipe.report.build import write_report as write_report
     from irispipe.result import Interrupted as Interrupted
     from irispipe.result import Result as Result
     from irispipe.result import RunFailed as RunFailed
@@ -40,6 +41,7 @@ _HOMES = {
     "node": ["Facts", "Input", "NamedBy", "Node", "SameAs", "Source"],
     "packet": ["Emit", "Gap", "Packet", "Progress", "Yields"],
     "payload": ["Payload"],
+    "report.build": ["write_report"],
     "result": ["Interrupted", "Result", "RunFailed"],
     "service": ["Service"],
     "settings": ["Duration", "InputFile", "InputPath", "setting"],

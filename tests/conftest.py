@@ -34,6 +34,12 @@ def processes(request):
     return request.param
 
 
+@pytest.fixture(scope="session")
+def chromium():
+    """The path of the browser that pages are tested in."""
+    return shutil.which("chromium") or _do_without("needs Debian's chromium on the PATH")
+
+
 @pytest.fixture
 def root():
     """For tests that make namespaces."""

@@ -1,15 +1,18 @@
 """What a run shows in the terminal. It all goes to stderr, which leaves stdout to `--json`."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
-import trio
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Column, Table
 
-from irispipe.runtime.live import Live
+from irispipe.report import wording
+from irispipe.report.units import format_us
+from irispipe.runtime.job import Job
+from irispipe.view.terminal import Terminal
 
 
 def open_console(stderr: bool = True) -> Console:
@@ -28,49 +31,24 @@ def make_table(left: list[str], right: list[str] | None = None) -> Table:
     )
 
 
-class ProgressBar:
-    def __init__(self) -> None:
-        console = open_console()
-        self.visible = console.is_terminal
-        text = TextColumn("{task.description}", markup=False)
-        self._bar = Progress(
-            *(BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), text),
-            console=console,
-            auto_refresh=False,
-            transient=True,
-            disable=not self.visible,
-        )
-        self._task = self._bar.add_task("starting the nodes", total=None)
+@contextmanager
+def watching(job: Job, view: bool) -> Iterator[None]:
+    """Show the job's run in the terminal and, with `view`, on a page."""
+    console = open_console()
+    with ExitStack() as stack:
+        if view:
+            from irispipe.view.page import LivePage
+            from irispipe.view.server import Server
 
-    def __enter__(self) -> Self:
-        self._bar.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self.visible:
-            self._bar.stop()
-
-    async def follow(self, live: Live) -> None:
-        await live.began.wait()
-        while True:
-            edges, share = live.summary()["edges"], live.share_done()
-            text = f"{sum(edge['delivered'] for edge in edges):,} packets"
-            if dropped := sum(edge["dropped"] for edge in edges):
-                text += f", {dropped:,} dropped"
-            total = 1.0 if share else None
-            self._bar.update(
-                self._task, description=text, completed=share, total=total, refresh=True
-            )
-            await trio.sleep(0.5)
-
-
-def format_us(us: float | None) -> str:
-    if us is None:
-        return "-"
-    value, unit = (
-        (us, "µs") if us < 999.5 else (us / 1e3, "ms") if us < 999_500 else (us / 1e6, "s")
-    )
-    return f"{value:.3g} {unit}" if value < 999 else f"{value:,.0f} {unit}"
+            page = LivePage(job.plan.deployment.name)
+            server = stack.enter_context(Server(page.pages()))
+            console.print(f"The live page is at {server.url}", soft_wrap=True)
+            job.previews = True
+            job.watchers.append(page.watch)
+        if console.is_terminal and not console.is_dumb_terminal:
+            text = "running in virtual time" if job.plan.virtual else "starting the nodes"
+            job.watchers.append(stack.enter_context(Terminal(console, text)).watch)
+        yield
 
 
 def _latencies(row: dict[str, Any]) -> list[str]:
@@ -85,18 +63,17 @@ def _node_table(summary: dict[str, Any]) -> Table:
             f"{key}={value:.6g}" if isinstance(value, float) else f"{key}={value!s:.60}"
             for key, value in node["results"].items()
         )
-        process = f"{node['host']}/{node['process']}" if node["host"] else node["process"]
         times = (f"{node[key]:.3f} s" for key in ("busy_s", "blocked_s"))
-        table.add_row(name, process, *times, results)
+        table.add_row(name, wording.place(node), *times, results)
     return table
 
 
 def _edge_table(summary: dict[str, Any]) -> Table:
     table = make_table(["Edge"], ["Sent", "Dropped", "Lost", "Depth", "p50", "p99", "Max"])
-    for edge in summary["edges"]:
+    for name, edge in zip(wording.edge_names(summary), summary["edges"], strict=True):
         counts = (f"{edge[key]:,}" for key in ("sent", "dropped", "lost", "max_depth"))
         style = "yellow" if edge["dropped"] or edge["lost"] else None
-        table.add_row(_route(edge), *counts, *_latencies(edge), style=style)
+        table.add_row(name, *counts, *_latencies(edge), style=style)
     return table
 
 
@@ -104,31 +81,13 @@ def _path_table(summary: dict[str, Any]) -> Table:
     table = make_table(["Path"], ["Packets", "p50", "p99", "Max", "Window"])
     table.add_column("")
     for path in summary["paths"]:
-        notes = ["under saturation"] if path["under_saturation"] else []
-        notes += [f"± {format_us(path['clock_error_us'])}"] if path["clock_error_us"] else []
+        notes = [wording.path_notes(path)]
         if path["deadline_us"]:
             notes.append(f"{path['deadline_misses']:,} over {format_us(path['deadline_us'])}")
         window = format_us(path["window_us"] or None)
         figures = f"{path['packets']:,}", *_latencies(path), window
-        table.add_row(_route(path), *figures, ", ".join(notes))
+        table.add_row(wording.route(path), *figures, ", ".join(filter(None, notes)))
     return table
-
-
-def _route(row: dict[str, Any]) -> str:
-    return f"{row['from']} → {row['to']}"
-
-
-def _warnings(summary: dict[str, Any]) -> list[str]:
-    lines = []
-    for name, node in summary["nodes"].items():
-        lines += [f"{name}: {warning}" for warning in node["warnings"]]
-        lines += [f"{name} was restarted: {cause}" for cause in node["restarts"]]
-    for edge in summary["edges"]:
-        if edge["merged"]:
-            lines.append(f"{_route(edge)}: {edge['merged']:,} packets were merged into others.")
-        if not edge["exact"]:
-            lines.append(f"{_route(edge)}: counts are as last heard from a host that was lost.")
-    return lines
 
 
 def print_summary(summary: dict[str, Any], out: Path) -> None:
@@ -138,14 +97,11 @@ def print_summary(summary: dict[str, Any], out: Path) -> None:
             console.print(table)
             console.print()
     console.print(summary["bottleneck"]["sentence"], soft_wrap=True)
-    for line in _warnings(summary):
+    for line in wording.warnings(summary):
         console.print(line, style="yellow", soft_wrap=True)
     if error := summary["error"]:
         console.print(error["traceback"], end="", soft_wrap=True)
-        where = f" on host {error['host']!r}" if error.get("host") else ""
-        console.print(f"Failed{where}: {error['message']}", style="bold red", soft_wrap=True)
-    ending = {"ok": "Finished in", "failed": "Stopped after", "interrupted": "Interrupted after"}
-    clock = " of virtual time" if summary["clock"] == "virtual" else ""
+        console.print(wording.failure(error), style="bold red", soft_wrap=True)
     shown = out.relative_to(Path.cwd()) if out.is_relative_to(Path.cwd()) else out
-    text = f"{ending[summary['status']]} {summary['wall_s']:.3f} s{clock}. Results are in {shown}"
+    text = f"{wording.ending(summary)} Results are in {shown}"
     console.print(text, soft_wrap=True)

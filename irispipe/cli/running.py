@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from irispipe.errors import InputError
+from irispipe.files import SUMMARY
 
 if TYPE_CHECKING:
     from irispipe.graph import Graph
@@ -47,6 +48,8 @@ _OPTIONS = [
         "--record", multiple=True, metavar="NODE.PORT", help="Record an output, for mcap.replay."
     ),
     click.option("--trace", is_flag=True, help="Write trace.json, for Perfetto."),
+    click.option("--report", is_flag=True, help="Write report.html when the run ends."),
+    click.option("--view", is_flag=True, help="Serve a live page on loopback during the run."),
 ]
 
 
@@ -60,6 +63,8 @@ class RunOptions:
     clock: str = "real"
     record: tuple[str, ...] = ()
     trace: bool = False
+    report: bool = False
+    view: bool = False
     host: str | None = None
 
 
@@ -102,24 +107,31 @@ def interruptible() -> Iterator[None]:
 
 
 def run_graph(graph: "Graph", options: RunOptions) -> "Result":
-    """Run with a progress bar and a closing table. Unless all is well, exit with the status."""
-    from irispipe.cli.display import ProgressBar, print_summary
+    """Run with a live table and a closing one. Unless all is well, exit with the status."""
+    from irispipe.cli.display import print_summary, watching
     from irispipe.record.option import add_recorder
     from irispipe.result import Result
     from irispipe.runtime.launch import launch_and_wait
 
     apply_changes(graph, options.changes)
-    chosen = {key: value for key, value in vars(options).items() if key != "changes"}
+    if options.view and options.clock == "virtual":
+        raise InputError("--view needs the real clock. For a run in virtual time, use --report.")
+    own = ("changes", "report", "view")
+    chosen = {key: value for key, value in vars(options).items() if key not in own}
     for output in dict.fromkeys(chosen.pop("record")):
         add_recorder(graph, output)
     job = graph.prepare(**chosen, in_caller=False)
-    with interruptible(), ProgressBar() as bar:
-        job.watchers += [bar.follow] if bar.visible else []
+    with interruptible(), watching(job, options.view):
         summary = launch_and_wait(job)
     error = summary["error"]
+    if not (error and error["bad_input"]):
+        print_summary(summary, job.out)
+    if options.report and (job.out / SUMMARY).exists():
+        from irispipe.report.build import write_report
+
+        click.echo(f"The report is {write_report(job.out).as_uri()}", err=True)
     if error and error["bad_input"]:
         raise InputError(error["message"])
-    print_summary(summary, job.out)
     if summary["status"] != "ok":
         sys.exit(1 if error else 130)
     return Result(summary, {}, job.out)

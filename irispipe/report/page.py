@@ -23,6 +23,7 @@ def templates(package: str) -> jinja2.Environment:
     )
     environment.filters.update(
         us=units.format_us,
+        number=units.format_number,
         size=units.format_bytes,
         percent=units.format_share,
         show=units.format_value,

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from irispipe.cli.display import format_us
 from irispipe.cli.main import main
 from irispipe.registry import NODES, registered
+from irispipe.report.units import format_us
 from tests.kit import kit, write_deployment
 
 LOAD = {

@@ -1,0 +1,69 @@
+"""Puts a report together."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from irispipe.errors import InputError
+from irispipe.report import compare, wording
+from irispipe.report.diagram import draw_graph
+from irispipe.report.history import history_plots
+from irispipe.report.latency import latency_plots
+from irispipe.report.load import measure_load
+from irispipe.report.outputs import find_outputs
+from irispipe.report.page import write_page
+from irispipe.report.runs import Run, read_runs
+from irispipe.report.sheets import Sheets, flatten
+
+AnyPath = str | PathLike[str]
+
+
+def write_report(
+    folder: AnyPath, /, *others: AnyPath, out: AnyPath | None = None, overwrite: bool = False
+) -> Path:
+    """Write one self-contained page about the run in `folder`, and return its path.
+
+    With other runs' folders, the page compares them all. It is `out`, or else `report.html` in
+    the one run's folder, or else `comparison.html`. The numbers behind it go to a folder beside
+    it. Only a run's own `report.html` is replaced without `overwrite`.
+    """
+    runs = read_runs([Path(path) for path in (folder, *others)])
+    own = runs[0].folder / "report.html"
+    page = Path(out) if out is not None else Path("comparison.html") if others else own
+    if page.suffix != ".html" or page.is_dir():
+        raise InputError(f"a report is a file whose name ends in .html, which {page} is not")
+    if page.exists() and not overwrite and (others or page != own):
+        raise InputError(f"{page} exists. Choose another name with --out, or --overwrite.")
+    sheets = Sheets(page)
+    latency, unplotted = latency_plots(runs, sheets)
+    history, flat = history_plots(runs, sheets)
+    write_page(
+        page,
+        "irispipe.report",
+        "comparison.html" if others else "report.html",
+        title=f"Comparison of {len(runs)} runs" if others else runs[0].summary["name"],
+        runs=[_describe(run) for run in runs],
+        csv=sheets.save_summaries(runs),
+        latency=latency,
+        unplotted=unplotted,
+        history=history,
+        flat=flat,
+        differences=compare.differences(runs),
+        results=compare.results(runs),
+        wording=wording,
+        flatten=flatten,
+    )
+    return page
+
+
+def _describe(run: Run) -> dict[str, Any]:
+    summary = run.summary
+    load = measure_load(summary)
+    nodes = summary["nodes"]
+    return summary | {
+        "label": run.label,
+        "load": load,
+        "has_hosts": any(node["host"] for node in nodes.values()),
+        "diagram": draw_graph(summary, load, [edge["max_depth"] for edge in summary["edges"]]),
+        "outputs": {name: find_outputs(run.folder, node["files"]) for name, node in nodes.items()},
+    }

@@ -1,0 +1,42 @@
+"""Tables with a column for each run."""
+
+from collections.abc import Callable
+from typing import Any
+
+from irispipe.report.runs import Run
+from irispipe.report.sheets import flatten
+from irispipe.report.wording import edge_names, place
+
+Row = dict[str, Any]
+
+
+def differences(runs: list[Run]) -> list[list[Any]]:
+    """Every setting, edge policy, placement, version and fact of the machine that differs."""
+    rows = _side_by_side(runs, _conditions)
+    return [row for row in rows if any(value != row[1] for value in row[2:])]
+
+
+def results(runs: list[Run]) -> list[list[Any]]:
+    return _side_by_side(
+        runs, lambda summary: {name: node["results"] for name, node in summary["nodes"].items()}
+    )
+
+
+def _conditions(summary: Row) -> Row:
+    nodes = {
+        name: {"type": node["type"], "process": place(node)} | node["settings"]
+        for name, node in summary["nodes"].items()
+    }
+    edges = {
+        name: {key: edge[key] for key in ("when_full", "capacity")}
+        for name, edge in zip(edge_names(summary), summary["edges"], strict=True)
+    }
+    # In brackets, since a node may have any of these names.
+    rest = {f"({key})": summary[key] for key in ("clock", "machine", "versions")}
+    return nodes | edges | rest
+
+
+def _side_by_side(runs: list[Run], pick: Callable[[Row], Row]) -> list[list[Any]]:
+    tables = [flatten(pick(run.summary)) for run in runs]
+    keys = dict.fromkeys(key for table in tables for key in table if table[key] != {})
+    return [[key, *(table.get(key) for table in tables)] for key in keys]

@@ -1,0 +1,95 @@
+"""The boxes and arrows that `diagram.html` draws: a run's graph, with its load."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+from irispipe.report.layout import Place, lay_out
+from irispipe.report.load import Load
+from irispipe.report.units import format_number, format_share
+from irispipe.report.wording import edge_names, place, shorten
+
+BOX_WIDTH, BOX_HEIGHT, MARGIN = 134, 54, 4
+PAGE_WIDTH = 1000
+Point = tuple[float, float]
+
+
+@dataclass
+class Diagram:
+    width: float
+    height: float
+    boxes: list[dict[str, Any]]
+    arrows: list[dict[str, Any]]
+
+
+def draw_graph(summary: dict[str, Any], load: Load, depths: Sequence[int]) -> Diagram:
+    """It runs from left to right, or downwards if that fits a page better."""
+    edges = summary["edges"]
+    back = [edge["when_full"] == "feedback" for edge in edges]
+    ends = [
+        (edge["to"], edge["from"]) if turned else (edge["from"], edge["to"])
+        for edge, turned in zip(edges, back, strict=True)
+    ]
+    # Feedback is laid out as if it ran forwards.
+    places, routes = lay_out(list(summary["nodes"]), ends)
+    everywhere = [*places.values(), *(step for route in routes for step in route)]
+    layers, across = (max(values) for values in zip(*everywhere, strict=True))
+    sideways = layers * 136 + BOX_WIDTH <= 1.25 * max(PAGE_WIDTH, across * 150 + BOX_WIDTH)
+
+    def point(at: Place, side: int = 0) -> Point:
+        """The middle of a place, or of the side of a box before (-1) or after (1) it."""
+        x, y = MARGIN + BOX_WIDTH / 2, MARGIN + BOX_HEIGHT / 2
+        if sideways:
+            return x + at[0] * 136 + side * BOX_WIDTH / 2, y + at[1] * 68
+        return x + at[1] * 150, y + at[0] * 58 + side * BOX_HEIGHT / 2
+
+    boxes = [_box(summary, load, name, point(at)) for name, at in places.items()]
+    arrows = []
+    for index, name in enumerate(edge_names(summary)):
+        start, end = (places[node] for node in ends[index])
+        points = [
+            point(start, 1),
+            *map(point, routes[index]),
+            point(end, 1 if end == start else -1),
+        ]
+        arrow = _arrow(edges[index], load.rates_hz[index], depths[index])
+        curve = _curve(points[::-1] if back[index] else points, sideways)
+        arrows.append(arrow | {"name": name, "curve": curve, "x": points[1][0], "y": points[1][1]})
+    x, y = point((layers, across))
+    return Diagram(x + BOX_WIDTH / 2 + MARGIN, y + BOX_HEIGHT / 2 + MARGIN, boxes, arrows)
+
+
+def _box(summary: dict[str, Any], load: Load, name: str, middle: Point) -> dict[str, Any]:
+    node, busy, blocked = summary["nodes"][name], load.busy[name], load.blocked[name]
+    kind = node["type"].rpartition(":")[2] + (f" on {node['host']}" if node["host"] else "")
+    return {
+        "name": shorten(name, 16),
+        "about": f"{name}: {node['type']}, in process {place(node)}",
+        "type": shorten(kind, 20),
+        "text": f"{format_share(busy)} busy" if busy is not None else "",
+        "busy": busy or 0,
+        "blocked": min(blocked or 0, 1 - (busy or 0)),
+        "culprit": name == summary["bottleneck"]["node"],
+        "x": middle[0] - BOX_WIDTH / 2,
+        "y": middle[1] - BOX_HEIGHT / 2,
+    }
+
+
+def _arrow(edge: dict[str, Any], rate_hz: float | None, depth: int) -> dict[str, Any]:
+    capacity = edge["capacity"]
+    lines = [f"{format_number(rate_hz)} /s"] if rate_hz is not None else []
+    lines.append(f"queue {depth:,}/{capacity:,}" if capacity else "feedback")
+    if edge["dropped"]:
+        lines.append(f"{format_share(edge['dropped'] / max(edge['sent'], 1))} dropped")
+    state = "dropping" if edge["dropped"] else "full" if capacity and depth >= capacity else "free"
+    return {"lines": lines, "state": state, "feedback": not capacity}
+
+
+def _curve(points: list[Point], sideways: bool) -> str:
+    path = f"M{points[0][0]:.0f},{points[0][1]:.0f}"
+    for (x0, y0), (x1, y1) in pairwise(points):
+        x, y = (x0 + x1) / 2, (y0 + y1) / 2
+        controls = (x, y0, x, y1) if sideways else (x0, y, x1, y)
+        path += " C" + ",".join(f"{value:.0f}" for value in (*controls, x1, y1))
+    return path

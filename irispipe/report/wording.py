@@ -1,0 +1,90 @@
+"""The names and warnings that the terminal and the pages give for the parts of a summary."""
+
+from collections import Counter
+from typing import Any
+
+from irispipe.report.units import format_share, format_us
+
+Row = dict[str, Any]
+
+
+def route(row: Row) -> str:
+    return f"{row['from']} → {row['to']}"
+
+
+def edge_names(summary: Row) -> list[str]:
+    """Ports are named only where two edges join the same nodes."""
+    uses = Counter(map(route, summary["edges"]))
+    return [
+        route(edge)
+        if uses[route(edge)] == 1
+        else f"{edge['from']}.{edge['from_port']} → {edge['to']}.{edge['to_port']}"
+        for edge in summary["edges"]
+    ]
+
+
+def shorten(name: str, longest: int = 36) -> str:
+    """Leave out the middle of a name, or of both names in a route."""
+    start, arrow, end = name.partition(" → ")
+    if arrow and len(name) > longest:
+        room = longest - len(arrow)
+        start = shorten(start, max(room // 2, room - len(end)))
+        return f"{start}{arrow}{shorten(end, room - len(start))}"
+    half = longest // 2
+    return name if len(name) <= longest else f"{name[: longest - half - 1]}…{name[-half:]}"
+
+
+def place(node: Row) -> str:
+    return f"{node['host']}/{node['process']}" if node["host"] else str(node["process"])
+
+
+def path_notes(path: Row) -> str:
+    notes = ["under saturation"] if path["under_saturation"] else []
+    notes += [f"± {format_us(path['clock_error_us'])}"] if path["clock_error_us"] else []
+    return ", ".join(notes)
+
+
+def failure(error: Row) -> str:
+    where = f" on host {error['host']!r}" if error.get("host") else ""
+    return f"Failed{where}: {error['message']}"
+
+
+def ending(summary: Row) -> str:
+    how = {"ok": "Finished in", "failed": "Stopped after", "interrupted": "Interrupted after"}
+    clock = " of virtual time" if summary["clock"] == "virtual" else ""
+    return f"{how[summary['status']]} {summary['wall_s']:.3f} s{clock}."
+
+
+def warnings(summary: Row) -> list[str]:
+    lines = []
+    for name, node in summary["nodes"].items():
+        lines += [f"{name}: {warning}" for warning in node["warnings"]]
+        lines += [f"{name} was restarted: {cause}" for cause in node["restarts"]]
+    for name, edge in zip(edge_names(summary), summary["edges"], strict=True):
+        if edge["merged"]:
+            lines.append(f"{name}: {edge['merged']:,} packets were merged into others.")
+        if not edge["exact"]:
+            lines.append(f"{name}: counts are as last heard from a host that was lost.")
+    for path in summary["paths"]:
+        if misses := path["deadline_misses"]:
+            lines.append(
+                f"{route(path)}: {_part(misses, path['packets'])} missed the deadline of "
+                f"{format_us(path['deadline_us'])}."
+            )
+    return lines
+
+
+def losses(summary: Row) -> list[str]:
+    """One line for each way of losing packets, which names the worst edges."""
+    lines = []
+    for fate in ("dropped", "lost"):
+        edges = zip(edge_names(summary), summary["edges"], strict=True)
+        hit = sorted((pair for pair in edges if pair[1][fate]), key=lambda pair: -pair[1][fate])
+        parts = [f"{_part(edge[fate], edge['sent'])} on {name}" for name, edge in hit[:3]]
+        parts += [f"more on {len(hit) - 3} other edges"] if len(hit) > 3 else []
+        lines += [f"{fate.capitalize()}: {'; '.join(parts)}."] if parts else []
+    return lines
+
+
+def _part(count: int, whole: int) -> str:
+    return f"{count:,} of {whole:,} packets ({format_share(count / max(whole, count))})"

@@ -1,0 +1,39 @@
+"""One look at a live run, with its rates since the look before."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from irispipe.report.load import Load, measure_load
+from irispipe.runtime.live import Live
+
+
+@dataclass
+class Reading:
+    summary: dict[str, Any]
+    load: Load
+    """Since the reading before."""
+    depths: list[int]
+    latencies_us: list[float | None]
+    """Each path's mean, since the reading before."""
+    share_done: float | None
+
+
+def take_reading(live: Live, last: Reading | None) -> Reading:
+    summary = live.summary()
+    before = last.summary if last else None
+    depths = [max(edge["depth"], 0) for edge in summary["edges"]]
+    latencies = [
+        _mean_between(before["paths"][index] if before else None, path)
+        for index, path in enumerate(summary["paths"])
+    ]
+    return Reading(summary, measure_load(summary, before), depths, latencies, live.share_done())
+
+
+def _mean_between(before: dict[str, Any] | None, path: dict[str, Any]) -> float | None:
+    packets = path["packets"] - (before["packets"] if before else 0)
+    total = _total_us(path) - (_total_us(before) if before else 0)
+    return max(total / packets, 0) if packets > 0 else None
+
+
+def _total_us(path: dict[str, Any]) -> float:
+    return float(path["packets"] * (path["latency_us"]["mean"] or 0))
