@@ -8,12 +8,17 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
-from numpy.typing import NDArray
 
 from irispipe_nodes.dvs.triggers import Triggers
-from irispipe_nodes.jit import kernel
 from irispipe_nodes.picture import Picture
-from irispipe_nodes.recordings.binary import LONGEST_HEADER, batches, decompress, in_threads
+from irispipe_nodes.recordings import aedat4_events
+from irispipe_nodes.recordings.binary import (
+    LONGEST_HEADER,
+    THREADS,
+    batches,
+    decompress,
+    in_threads,
+)
 from irispipe_nodes.recordings.decoder import (
     BLOCK_EVENTS,
     LARGEST_PACKET,
@@ -21,7 +26,6 @@ from irispipe_nodes.recordings.decoder import (
     Decoder,
     Hints,
     Side,
-    fresh_columns,
     inivation_imu,
     nearest,
 )
@@ -77,20 +81,25 @@ class Aedat4Decoder(Decoder):
         if "sizeX" in about and "sizeY" in about:
             self.size = int(about["sizeX"]), int(about["sizeY"])
         self._streams = {
-            side: int(streams[kind][name]["number"])
+            side: int(streams[kind][own]["number"])
             for side, kind in _IDENTIFIERS.items()
-            if (name := nearest(streams[kind], chosen, streams["EVTS"]))
+            if (own := nearest(streams[kind], chosen, streams["EVTS"]))
         }
         self.sides = self._streams.keys() - {"events"}
 
     def blocks(self) -> Iterator[Block]:
-        event_bytes = {"none": 16, "lz4": 7, "zstd": 4}.get(self._compression, 16)
+        event_bytes = {"none": 16, "lz4": 6, "zstd": 4}.get(self._compression, 16)
         gathered = batches(
             self._packets("events"), lambda p: len(p.data), event_bytes * BLOCK_EVENTS
         )
-        return in_threads(self._block, gathered)
+        # One core is left to whatever takes the events, which measured faster than using all.
+        return in_threads(self._block, gathered, max(THREADS - 1, 1))
 
     def _block(self, packets: list[_Packet]) -> Block:
+        share_done = (packets[-1].at + len(packets[-1].data)) / self.bytes
+        plain_lz4 = self._compression == "lz4" and not packets[-1].cut
+        if plain_lz4 and (columns := aedat4_events.from_lz4([packet.data for packet in packets])):
+            return Block(*columns, share_done)
         parts, count = [], 0
         for packet in packets:
             with self.parsing(f"the packet at byte {packet.at:,}"):
@@ -99,11 +108,7 @@ class Aedat4Decoder(Decoder):
                     count += len(parts[-1])
                 if 16 * count > 2 * LARGEST_PACKET:
                     raise ValueError("it unpacks to far more than events do")
-        columns, start = fresh_columns(count), 0
-        for part in parts:
-            _split(part.view("<i8"), start, *columns)
-            start += len(part)
-        return Block(*columns, min(packets[-1].at + len(packets[-1].data), self.bytes) / self.bytes)
+        return Block(*aedat4_events.from_vectors(parts), share_done)
 
     def side(self, name: str) -> Iterator[Side | int]:
         convert = {"imu": _imu, "frames": _picture, "triggers": _triggers}[name]
@@ -134,7 +139,7 @@ class Aedat4Decoder(Decoder):
                 after = at + len(header) + length
                 if number == self._streams[name]:
                     yield _Packet(at, file.read(min(length, self.bytes - at)), after > self.bytes)
-                if after > end >= 0 and self._end >= 0:
+                if after > self._end >= 0:
                     raise self.refuse(f"the packet at byte {at:,} is damaged. Use another copy.")
                 if (at := after) > self.bytes:
                     return self.cut_off(self.bytes)
@@ -158,19 +163,3 @@ def _picture(table: Table) -> Side | None:
         return None
     pixels = table.array(10, "u1").reshape(table.number(7, "H"), table.number(6, "H"), channels)
     return Picture(table.number(0, "q"), pixels[..., 0] if channels == 1 else pixels[..., 2::-1])
-
-
-@kernel
-def _split(
-    words: NDArray[np.int64],
-    start: int,
-    t: NDArray[np.int64],
-    x: NDArray[np.uint16],
-    y: NDArray[np.uint16],
-    p: NDArray[np.uint8],
-) -> None:
-    """An event is two words: the time, and then 16 bits of x, 16 of y and a byte for ON."""
-    t, x, y, p = t[start:], x[start:], y[start:], p[start:]
-    for row in range(len(words) // 2):
-        rest = words[2 * row + 1]
-        t[row], x[row], y[row], p[row] = words[2 * row], rest, rest >> 16, rest >> 32 & 255 != 0

@@ -16,7 +16,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from irispipe_nodes.recordings.decoder import BLOCK_EVENTS, LARGEST_PACKET, Decoder
 
-ItemT, ResultT = TypeVar("ItemT"), TypeVar("ResultT")
+ItemT = TypeVar("ItemT")
+ResultT = TypeVar("ResultT")
 LONGEST_HEADER = 2**23
 THREADS = min(os.cpu_count() or 1, 4)
 # Data may begin with the header's mark by chance, but then hardly reads as a line of text.
@@ -67,14 +68,16 @@ def batches(
         yield batch
 
 
-def in_threads(function: Callable[[ItemT], ResultT], items: Iterable[ItemT]) -> Iterator[ResultT]:
+def in_threads(
+    function: Callable[[ItemT], ResultT], items: Iterable[ItemT], threads: int = THREADS
+) -> Iterator[ResultT]:
     """Map in order, a few items ahead, with a function that frees the GIL."""
     waiting: deque[Future[ResultT]] = deque()
-    pool = ThreadPoolExecutor(THREADS, "decoder")
+    pool = ThreadPoolExecutor(threads, "decoder")
     try:
         for item in items:
             waiting.append(pool.submit(function, item))
-            if len(waiting) > THREADS + 1:
+            if len(waiting) > threads + 1:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()

@@ -52,7 +52,7 @@ def imu_tables(decoder: Decoder, tables: Iterable[Rows]) -> Iterator[Imu]:
         halves = np.hsplit(rows, 2)
         if gyro_first is None:
             first, last = (np.median(np.linalg.norm(h, axis=1)) - GRAVITY_M_S2 for h in halves)
-            gyro_first = abs(last) < min(abs(first), 1) and abs(first) > 3
+            gyro_first = abs(last) < 2 and abs(first) > 4
             order = "gx gy gz ax ay az" if gyro_first else "ax ay az gx gy gz"
             decoder.note(f"IMU readings are {order}, in SI units and the camera's axes.")
         yield Imu(t_us, *(halves[::-1] if gyro_first else halves))

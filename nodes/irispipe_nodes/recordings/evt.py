@@ -19,7 +19,9 @@ _HIGH, _NOW, _Y, _BASE_X, _ON, _TYPES_SEEN = range(6)
 """The places in a kernel's state."""
 _MOST_TRIGGERS = 1024
 _ONE = np.uint64(1)  # Positions are unsigned, which spares numba's test for negative indices.
-Int64s, Uint16s, Uint8s = NDArray[np.int64], NDArray[np.uint16], NDArray[np.uint8]
+Int64s = NDArray[np.int64]
+Uint16s = NDArray[np.uint16]
+Uint8s = NDArray[np.uint8]
 
 
 class EvtStream:
@@ -98,7 +100,7 @@ def _evt2(
     """Decode until the columns or `triggers` are full. Returns words, events and triggers done."""
     high, count, found, used = state[_HIGH], np.uint64(0), 0, min(len(words), len(t))
     for at in range(used):
-        word = np.int64(words[at])
+        word = int(np.int64(words[at]))
         kind, now = word >> 28, high << 6 | word >> 22 & 63
         if kind <= 1:
             t[count], x[count], y[count], p[count] = now, word >> 11 & 2047, word & 2047, kind
@@ -130,7 +132,8 @@ def _evt21(
     """As `_evt2`, whose word is the upper half here. The lower marks 32 pixels from x onwards."""
     high, count, found, at = state[_HIGH], np.uint64(0), 0, 0
     while at < len(words) and int(count) + 32 <= len(t) and found < len(triggers):
-        word, mask = np.int64(words[at] >> np.uint64(32)), np.int64(words[at]) & 0xFFFF_FFFF
+        both = int(np.int64(words[at]))
+        word, mask = both >> 32 & 0xFFFF_FFFF, both & 0xFFFF_FFFF
         kind, now = word >> 28, high << 6 | word >> 22 & 63
         at += 1
         if kind <= 1:
@@ -157,7 +160,7 @@ def _evt3(
     high, now, row = state[_HIGH], state[_NOW], state[_Y]
     at, count, found, room = np.uint64(0), np.uint64(0), 0, np.uint64(len(t) - 12)
     while at < np.uint64(len(words)) and count < room:
-        word = np.int64(words[at])
+        word = int(np.int64(words[at]))
         kind, value = word >> 12, word & 2047
         at += _ONE
         # The common types come in no predictable order, so they are handled with no branch: every

@@ -66,7 +66,7 @@ class NpyDecoder(ArrayDecoder):
     format = "npy"
 
     def open(self, stack: ExitStack) -> Table:
-        array = StoredArray(partial(self.path.open, "rb"), stack)
+        array = StoredArray(lambda: self.path.open("rb"), stack)
         if not array.usable:
             raise self.refuse(f"it holds {array.dtype} in the shape {array.shape}. {EXPECTED}")
         table, present = self.table_of({"": array}), (self.bytes - array.offset) // array.row_bytes

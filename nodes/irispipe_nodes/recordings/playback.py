@@ -55,14 +55,9 @@ class Playback:
     def __init__(
         self, recording: Recording, sides: Iterable[str], excerpt: Excerpt, pace: float | None
     ) -> None:
-        self.hold_ns = self.lag_us = 0
-        self.laps_done = 0
-        self._recording, self._sides, self._excerpt, self._pace = (
-            recording,
-            sorted(sides),
-            excerpt,
-            pace,
-        )
+        self.hold_ns = self.lag_us = self.laps_done = 0
+        self._recording, self._sides = recording, sorted(sides)
+        self._excerpt, self._pace = excerpt, pace
         self._tick_us = max(round(1000 * pace), 1) if pace else _UNPACED_TICK_US
         self._span: tuple[int, int] | None = None
         self._now_us: int | None = None
@@ -97,13 +92,7 @@ class Playback:
             else:
                 first_us = last_us = part.t_ns // 1000
             if self._sides:
-                if tracks is None:
-                    start_us, end_us = self._excerpt.bounds()
-                    start_us = self._lap_bounds()[0] if clipped else start_us
-                    tracks = [
-                        Track(self._recording.side(name), start_us, end_us, shift_us)
-                        for name in self._sides
-                    ]
+                tracks = tracks or self._tracks(shift_us, clipped)
                 # Sparse times, so that one stray event is unlikely to pass for a restart.
                 until = eras.keys(
                     part.t[::-100][::-1] if isinstance(part, Events) else np.array([last_us])
@@ -114,8 +103,16 @@ class Playback:
         if tracks and clipped:
             end_us = self._lap_bounds()[1] + shift_us
             yield from self._beside(tracks, eras.key(end_us - 1), end_us - self.lag_us)
-        elif tracks:
+        elif self._sides and not clipped:
+            tracks = tracks or self._tracks(shift_us, clipped)
             yield from self._beside(tracks, _FOREVER - 1, _FOREVER)
+
+    def _tracks(self, shift_us: int, clipped: bool) -> list[Track]:
+        start_us, end_us = self._excerpt.bounds()
+        start_us = self._lap_bounds()[0] if clipped else start_us
+        return [
+            Track(self._recording.side(name), start_us, end_us, shift_us) for name in self._sides
+        ]
 
     def _events(self, size: int, shift_us: int, clipped: bool) -> Iterator[Events]:
         """Stay a block behind the reader, so that disorder is known before progress passes it."""

@@ -16,7 +16,7 @@ from irispipe_nodes.recordings.decoder import Columns, fresh_columns
 
 ARRAYS = ("dvs_msgs/EventArray", "dv_ros_msgs/EventArray", "prophesee_event_msgs/EventArray")
 PACKETS = ("event_camera_msgs/EventPacket", "event_array_msgs/EventArray")
-_LAYOUTS = {
+_LAYOUTS: dict[str, tuple[int, int | slice]] = {
     "mono8": (1, 0),
     "8UC1": (1, 0),
     "rgb8": (3, slice(3)),

@@ -1,12 +1,10 @@
 """Parsing rows of decimal numbers into integers, exactly: no float is ever made."""
 
-from typing import cast
-
 import numpy as np
-from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from irispipe_nodes.jit import FunctionT, kernel
+from irispipe_nodes.jit import kernel
+from irispipe_nodes.recordings.inline import inlined
 
 Bytes = NDArray[np.uint8]
 FINE, NOT_A_NUMBER, TOO_FEW, TOO_MANY, NOT_WHOLE = range(5)
@@ -19,11 +17,6 @@ _ZERO, _PLUS, _MINUS, _POINT, _COMMA, _E = b"0+-.,e"
 _TRUE, _FALSE, _ON, _OFF = (int.from_bytes(word) for word in (b"true", b"false", b"on", b"off"))
 _POWERS = 10 ** np.arange(19)
 _ONE = np.uint64(1)  # Positions are unsigned, which spares numba's test for negative indices.
-
-
-def _helper(function: FunctionT) -> FunctionT:
-    """Compile into the caller, without the reference counting that would take most of the time."""
-    return cast(FunctionT, register_jitable(_nrt=False, forceinline=True)(function))
 
 
 @kernel
@@ -41,7 +34,7 @@ def parse_rows(
     return _rows(text, separator, roles, digits, table)
 
 
-@_helper
+@inlined
 def _rows(
     text: Bytes, separator: int, roles: NDArray[np.int64], digits: int, table: NDArray[np.int64]
 ) -> tuple[int, int, int, int]:
@@ -106,7 +99,7 @@ def _rows(
     return rows, lines, FINE, 0
 
 
-@_helper
+@inlined
 def _plain_row(
     text: Bytes,
     at: np.uint64,
@@ -138,7 +131,7 @@ def _plain_row(
     return np.uint64(0)
 
 
-@_helper
+@inlined
 def _ends_row(text: Bytes, at: np.uint64) -> bool:
     byte = text[at]
     if byte == _SLASH:
@@ -150,14 +143,14 @@ def _ends_row(text: Bytes, at: np.uint64) -> bool:
     return byte in (_LF, _CR, _HASH, _PERCENT)
 
 
-@_helper
+@inlined
 def _skip_blanks(text: Bytes, at: np.uint64, separator: int) -> np.uint64:
     while text[at] == _SPACE or (text[at] == _TAB and separator != _TAB):
         at += _ONE
     return at
 
 
-@_helper
+@inlined
 def _skip_cell(text: Bytes, at: np.uint64, separator: int, quoted: bool) -> np.uint64:
     end = _QUOTE if quoted else separator
     while text[at] != _LF and text[at] != _CR:
@@ -169,7 +162,7 @@ def _skip_cell(text: Bytes, at: np.uint64, separator: int, quoted: bool) -> np.u
     return at
 
 
-@_helper
+@inlined
 def _number(text: Bytes, at: np.uint64, mark: int, shift: int) -> tuple[np.uint64, int, int]:
     """Read a decimal number times 10^shift, rounded to the nearest integer with ties to even."""
     start, sign = at, -1 if text[at] == _MINUS else 1
@@ -208,7 +201,7 @@ def _number(text: Bytes, at: np.uint64, mark: int, shift: int) -> tuple[np.uint6
     return at, sign * whole, NOT_WHOLE if rest or lost else FINE
 
 
-@_helper
+@inlined
 def _digits(text: Bytes, at: np.uint64, mantissa: int) -> tuple[np.uint64, int, int, bool]:
     """Append digits while they fit. Also returns how many did not, and whether any was not 0."""
     dropped, lost = 0, False
@@ -221,7 +214,7 @@ def _digits(text: Bytes, at: np.uint64, mantissa: int) -> tuple[np.uint64, int, 
     return at, mantissa, dropped, lost
 
 
-@_helper
+@inlined
 def _word(text: Bytes, at: np.uint64) -> tuple[np.uint64, int, int]:
     """Read true, false, on or off, in any case."""
     word = 0

@@ -7,7 +7,6 @@ from pathlib import Path
 import lz4.frame
 import numpy as np
 
-from irispipe import InputError
 from irispipe_nodes.dvs.events import Events
 from irispipe_nodes.recordings.aedat4 import MAGIC, PACKET_HEADER
 from irispipe_nodes.recordings.binary import in_threads
@@ -32,14 +31,14 @@ _STREAMS = """<dv version="2.0">
 </node>
 </dv>"""
 Entry = tuple[int, int, int, int, int]
-"""Where a packet's data starts, its bytes, its events, and their first and last time."""
+"""Where a packet's data starts, its bytes, its events, and their earliest and latest time."""
 
 
 def write_aedat4(path: Path, packets: Iterator[Events], size: tuple[int, int]) -> list[str]:
     entries: list[Entry] = []
     with path.open("wb") as file:
         file.write(_header(size, -1))
-        for packed in in_threads(_pack, _in_order(packets)):
+        for packed in in_threads(_pack, packets):
             for data, count, first_us, last_us in packed:
                 file.write(PACKET_HEADER.pack(0, len(data)))
                 entries.append((file.tell(), len(data), count, first_us, last_us))
@@ -51,19 +50,6 @@ def write_aedat4(path: Path, packets: Iterator[Events], size: tuple[int, int]) -
     return []
 
 
-def _in_order(packets: Iterator[Events]) -> Iterator[Events]:
-    count, last_us = 0, 0
-    for events in packets:
-        if (back := np.diff(events.t, prepend=last_us) < 0).any():
-            raise InputError(
-                f"AEDAT 4 needs times that start from 0 or later and never fall, but event "
-                f"{count + back.argmax():,} is at {events.t[back.argmax()]} µs. Convert to "
-                ".raw, .h5 or .npy instead."
-            )
-        count, last_us = count + len(events), int(events.t[-1])
-        yield events
-
-
 def _pack(events: Events) -> list[tuple[bytes, int, int, int]]:
     packed = []
     for part in events.split(_PACKET_EVENTS):
@@ -71,7 +57,7 @@ def _pack(events: Events) -> list[tuple[bytes, int, int, int]]:
         for name in "txyp":
             rows[name] = getattr(part, name)
         data = lz4.frame.compress(_one_vector(b"EVTS", len(rows), rows.tobytes()))
-        packed.append((data, len(rows), int(part.t[0]), int(part.t[-1])))
+        packed.append((data, len(rows), int(part.t.min()), int(part.t.max())))
     return packed
 
 

@@ -45,8 +45,8 @@ def write_evt3(path: Path, packets: Iterator[Events], size: tuple[int, int]) -> 
             file.write(words[:used].data)
             count += done
     remark = (
-        f"EVT 3 times start near zero, so {t0_us} µs is in the header as t0. irispipe and faery "
-        "add it back, and other readers don't."
+        f"EVT 3 times start near zero, so {t0_us} µs is in the header as t0. irispipe adds it "
+        "back, and most other readers don't."
     )
     return [remark] if t0_us else []
 

@@ -4,6 +4,7 @@ import io
 import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy_format
@@ -84,7 +85,7 @@ def _write_hdf5(path: Path, packets: Iterator[Events], size: tuple[int, int]) ->
         def create(name: str, dtype: np.dtype[np.generic]) -> None:
             file.create_dataset(name, (0,), dtype, maxshape=(None,), chunks=(_CHUNK_ROWS,))
 
-        def append(name: str, values: np.ndarray[tuple[int, ...], np.dtype[np.generic]]) -> None:
+        def append(name: str, values: Any) -> None:
             array = file[name]
             array.resize((len(array) + len(values),))
             array[len(array) - len(values) :] = values

@@ -1,0 +1,132 @@
+"""Unpacking two LZ4 frames in lockstep.
+
+Events pack into about two short sequences each, and every sequence waits for the one before. With
+two frames at once the processor has other work meanwhile. Only plain, whole frames are taken:
+anything else is left to the lz4 library, which also words the errors.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from irispipe_nodes.recordings.inline import inlined, splice
+
+LANES, LANE_BYTES = 2, 2**22
+SLACK = 64
+"""Copies overshoot, so the input needs this much more at both ends."""
+Bytes = NDArray[np.uint8]
+AT, END, OUT, FRAME_END = range(4)
+"""A lane's state: its place in the input, its block's end, its place in the output, and so on."""
+_FAILED = 2**60
+_MAGIC, _LARGEST_BLOCK, _MARGIN = 0x184D2204, 2**16, 18
+_ROOM = LANE_BYTES - 11 * _LARGEST_BLOCK
+"""`_sequence` makes at most 32 bytes of 3, and checks no room. From here, a block of them fits."""
+_TOTALS = np.array([99 if 15 in divmod(n, 16) else 4 + sum(divmod(n, 16)) for n in range(256)])
+"""The bytes that a sequence makes, by its first byte. 99 stands for a length that goes on."""
+
+
+@inlined
+def number(data: Bytes, at: int, size: int) -> int:
+    """Read an unsigned little-endian number."""
+    value = 0
+    for byte in range(size):
+        value |= int(np.int64(data[np.uint64(at + byte)])) << 8 * byte
+    return value
+
+
+@inlined
+def unpack(data: Bytes, out: Bytes, lanes: NDArray[np.int64]) -> bool:
+    """Unpack each lane's frame, from AT to FRAME_END, to its part of `out`. It may be empty."""
+    for lane in range(LANES):
+        at, lanes[lane, OUT] = lanes[lane, AT], lane * LANE_BYTES
+        if at < lanes[lane, FRAME_END]:
+            flags = data[at + 4]  # Version 1, with no checksums and no dictionary.
+            if number(data, at, 4) != _MAGIC or flags & 0xD7 != 0x40:
+                return False
+            lanes[lane, AT] = at + 7 + (flags & 8)
+    while True:
+        busy = False
+        for lane in range(LANES):
+            at = lanes[lane, END] = lanes[lane, AT]
+            if at > lanes[lane, FRAME_END]:
+                return False
+            if at < lanes[lane, FRAME_END]:
+                size, busy = number(data, at, 4), True
+                lanes[lane, AT], lanes[lane, END] = at + 4, at + 4 + size
+                # A size of 0 ends the frame.
+                room = lanes[lane, FRAME_END] - (at + 4 + size)
+                if size > _LARGEST_BLOCK or (room < 4 if size else room != 0):
+                    return False
+        if not busy:
+            return True
+        _blocks(data, out, lanes)
+
+
+@inlined
+def _blocks(data: Bytes, out: Bytes, lanes: NDArray[np.int64]) -> None:
+    """Unpack each lane's block. `_sequence` needs `_MARGIN` bytes of it to be left."""
+    at0, at1, to0, to1 = lanes[0, AT], lanes[1, AT], lanes[0, OUT], lanes[1, OUT]
+    end0, end1 = lanes[0, END] - _MARGIN, lanes[1, END] - _MARGIN
+    while at0 < end0 and at1 < end1:
+        at0, to0 = _sequence(data, at0, end0, out, to0, 0)
+        at1, to1 = _sequence(data, at1, end1, out, to1, LANE_BYTES)
+    for lane in range(LANES):
+        at, to = (at1, to1) if lane else (at0, to0)
+        end, base = lanes[lane, END], lane * LANE_BYTES
+        while at < end - _MARGIN:
+            at, to = _sequence(data, at, end - _MARGIN, out, to, base)
+        while at < end:
+            at, to = _any_sequence(data, at, end, out, to, base)
+        lanes[lane, AT], lanes[lane, OUT] = at, to
+
+
+@inlined
+def _sequence(data: Bytes, at: int, near: int, out: Bytes, to: int, base: int) -> tuple[int, int]:
+    """Copy some literal bytes, and then some that were written before.
+
+    Matches between events lie whole events apart. So `out` is read and written in whole, aligned
+    events: a load that straddles two recent stores would stall for longer than all the rest.
+    """
+    token = number(data, at, 1)
+    literals, total, place = token >> 4, _TOTALS[np.uint64(token)], to & 15
+    distance, row = number(data, at + 1 + literals, 2), to - place
+    if (
+        place + total <= 32
+        and not distance & 15
+        and np.uint64(distance - 1) < np.uint64(row - base)
+    ):
+        splice(out, row, data, at + 1 - place, distance, place, place + literals)
+        splice(out, row + 16, data, at + 17 - place, distance, 0, place + literals - 16)
+        return at + 3 + literals, to + total
+    return _any_sequence(data, at, near + _MARGIN, out, to, base)
+
+
+@inlined
+def _any_sequence(
+    data: Bytes, at: int, end: int, out: Bytes, to: int, base: int
+) -> tuple[int, int]:
+    token, limit = number(data, at, 1), base + _ROOM
+    at, literals = _longer(data, at + 1, end, token >> 4)
+    if at + literals > end or to + literals > limit:
+        return _FAILED, to
+    for byte in range(literals):
+        out[to + byte] = data[at + byte]
+    at, to = at + literals, to + literals
+    if at == end:  # A block's last sequence has no match.
+        return at, to
+    distance = number(data, at, 2)
+    at, length = _longer(data, at + 2, end, token & 15)
+    if not 0 < distance <= to - base or to + length + 4 > limit or at >= end:
+        return _FAILED, to
+    for byte in range(to, to + length + 4):
+        out[byte] = out[byte - distance]
+    return at, to + length + 4
+
+
+@inlined
+def _longer(data: Bytes, at: int, end: int, length: int) -> tuple[int, int]:
+    """A length of 15 goes on in further bytes, up to the first below 255."""
+    more = length == 15
+    while more and at < end:
+        byte = number(data, at, 1)
+        at, length, more = at + 1, length + byte, byte == 255
+    return at, length
