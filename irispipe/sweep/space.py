@@ -94,7 +94,7 @@ def as_duration(text: str) -> int | None:
 
 
 def positions(values: list[str]) -> tuple[list[float], bool] | None:
-    """Return where values lie on a scale, and whether that is in ns. None if they are only names."""
+    """Return where values lie on a scale, and whether it is in ns. None if they are names."""
     for read in (as_number, as_duration):
         places = [place for text in values if (place := read(text)) is not None]
         if len(places) == len(values):
