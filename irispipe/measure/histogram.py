@@ -84,5 +84,11 @@ class EdgeTimes:
         histogram.add(samples)
         return histogram
 
+    def totals(self) -> tuple[int, int]:
+        """Return the count and the sum, more quickly than `read` would."""
+        folded, recent = Histogram(self._words), self._words[-self.RECENT :].copy()
+        count = int(np.count_nonzero(recent))
+        return folded.count() + count, folded.total_ns() + int(recent.sum()) - count
+
     def read(self) -> Histogram:
         return self._fold(self._words.copy())

@@ -32,8 +32,7 @@ class Timeline:
             board.senders, board.receivers, board.edge_times, strict=True
         ):
             gone = receiver[words.DELIVERED], sender[words.DROPPED]
-            latency = times.read()
-            edges.append((sender[words.SENT], *gone, latency.count(), latency.total_ns()))
+            edges.append((sender[words.SENT], *gone, *times.totals()))
         nodes = [(node[words.BUSY_NS], words.blocked_ns(node, now_ns)) for node in board.nodes]
         usage = {name: (it["cpu_s"], it["memory_bytes"]) for name, it in processes.items()}
         self._rows.append({"t": t_ns, "edges": edges, "nodes": nodes, "processes": usage})

@@ -79,7 +79,7 @@ class Supervisor:
                     for peer in self._peers:
                         await peer.satisfied.wait()
                 self._nursery.cancel_scope.cancel()
-            self._own_account(final=True)
+            self._finish_account()
             return job.conclude(self._live, self._failures, self._interrupted)
         finally:
             for peer in self._peers:
@@ -245,7 +245,7 @@ class Supervisor:
                 continue
             if said == "done" and self._restarting:
                 continue
-            if said == "done" and not self._live.own.final:
+            if said == "done":
                 self._finish_account()
             for peer in self._peers:
                 news = {"account": vars(self._live.own)} if said == "done" else {}
@@ -263,9 +263,10 @@ class Supervisor:
         return False
 
     def _finish_account(self) -> None:
-        if self._live.began.is_set():
-            self._sample()
-        self._own_account(final=True)
+        if not self._live.own.final:
+            if self._live.began.is_set():
+                self._sample()
+            self._own_account(final=True)
 
     def _try_restart(self, worker: Worker, failure: Failure) -> bool:
         node = worker.orders.nodes[0]

@@ -55,10 +55,10 @@ class ArenaWriter:
             self._free[self._lent.pop(offset)].append(offset)
 
 
-class _Loan(weakref.ref[NDArray[np.uint8]]):
-    __slots__ = ("end", "offset")
+class _Loan(weakref.ref[NDArray[Any]]):
+    __slots__ = ("nbytes", "offset")
     offset: int
-    end: int
+    nbytes: int
 
 
 class ArenaReader:
@@ -69,17 +69,17 @@ class ArenaReader:
         self.returned: deque[_Loan] = deque()
         """Filled by whichever thread drops the last view."""
 
-    def fetch(self, offset: int, nbytes: int) -> NDArray[np.uint8]:
+    def fetch(self, dtype: np.dtype[Any], count: int, offset: int) -> NDArray[Any]:
         # Every view made from `slot` keeps it alive, since it is the array nearest the buffer.
-        slot = np.frombuffer(self._memory, np.uint8, nbytes, offset)
+        slot = np.frombuffer(self._memory, dtype, count, offset)
         loan = self._loans[offset] = _Loan(slot, self.returned.append)
-        loan.offset, loan.end = offset, offset + nbytes
+        loan.offset, loan.nbytes = offset, slot.nbytes
         return slot
 
     def take_returned(self, most: int) -> list[int]:
-        offsets: list[int] = []
-        while self.returned and len(offsets) < most:
-            offset = self.returned.popleft().offset
+        returned, offsets = self.returned, []
+        for _ in range(min(len(returned), most)):
+            offset = returned.popleft().offset
             del self._loans[offset]
             if offset >= self._floor:
                 offsets.append(offset)
@@ -91,6 +91,6 @@ class ArenaReader:
     def hand_over(self) -> int:
         """Return the lowest offset that a restarted sender may write to."""
         self.take_returned(len(self.returned))
-        end = max((loan.end for loan in self._loans.values()), default=0)
+        end = max((loan.offset + loan.nbytes for loan in self._loans.values()), default=0)
         self._floor = -(-end // mmap.PAGESIZE) * mmap.PAGESIZE
         return self._floor

@@ -12,8 +12,8 @@ from irispipe.payload import Payload
 
 Store = Callable[[NDArray[Any]], int | None]
 """Puts an array in shared memory and returns its offset, or declines."""
-Fetch = Callable[[int, int], NDArray[np.uint8]]
-"""Returns the bytes of shared memory at an offset and of a length."""
+Fetch = Callable[[np.dtype[Any], int, int], NDArray[Any]]
+"""Returns a number of elements of shared memory, from an offset."""
 SMALLEST_STORED_BYTES = 8192
 
 _NAMES = {dtype: dtype.str for dtype in map(np.dtype, "?bhiqBHIQefdgFDG")}
@@ -31,9 +31,10 @@ def decode_array(encoded: Any, fetch: Fetch | None = None) -> NDArray[Any]:
     name, shape, data = encoded
     if (dtype := _DTYPES.get(name)) is None:
         raise ValueError(f'expected a little-endian element type such as "<u2", not {name!r:.40}')
-    if fetch and type(data) is int:
-        data = fetch(data, math.prod(shape) * dtype.itemsize)
-    array: NDArray[Any] = np.frombuffer(data, dtype)
+    if type(data) is int and fetch:
+        array = fetch(dtype, math.prod(shape), data)
+    else:
+        array = np.frombuffer(data, dtype)
     if array.shape == shape:
         return array
     if min(shape, default=0) < 0:

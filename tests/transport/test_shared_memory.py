@@ -26,7 +26,7 @@ def test_a_slot_is_used_again_only_when_its_last_view_has_gone(memory):
         if (offset := writer.store(array)) is None:
             declined += 1
         else:
-            kept[n] = np.frombuffer(reader.fetch(offset, array.nbytes), np.int64)[::7][1:]
+            kept[n] = reader.fetch(array.dtype, array.size, offset)[::7][1:]
         if kept and random.random() < 0.6:
             del kept[random.choice(list(kept))]
         writer.release(reader.take_returned(100))
@@ -36,7 +36,7 @@ def test_a_slot_is_used_again_only_when_its_last_view_has_gone(memory):
 
 def test_a_restarted_sender_stays_clear_of_kept_arrays(memory):
     reader = ArenaReader(memory)
-    kept = reader.fetch(ArenaWriter(memory, 0).store(np.ones(10_000, np.uint8)), 10_000)
+    kept = reader.fetch(np.uint8, 10_000, ArenaWriter(memory, 0).store(np.ones(10_000, np.uint8)))
     ArenaWriter(memory, reader.hand_over()).store(np.zeros(10_000, np.uint8))
     assert kept.all()
     del kept
