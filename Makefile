@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: demo test lint soak bench
+.PHONY: demo test lint docs soak bench
 
 demo: .venv/has-base
 	$(BIN)/irispipe demo
@@ -14,6 +14,9 @@ lint: .venv/has-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/has-dev
+	$(BIN)/python -m tests.reference
 
 soak: .venv/has-dev
 	$(BIN)/python -m tests.soak.run

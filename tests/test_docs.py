@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from irispipe import Graph
+from tests import reference
 
 ROOT = Path(__file__).parents[1]
 PAGES = ["README.md", *(f"docs/{name}.md" for name in ("deployments", "python", "writing-nodes"))]
@@ -43,3 +44,7 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_node_reference_is_current():
+    assert reference.PAGE.read_text() == reference.render(), "run `make docs`"

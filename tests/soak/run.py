@@ -1,26 +1,19 @@
 """The long checks of the runtime: `make soak`, or `python -m tests.soak.run [SECTION...]`."""
 
 import argparse
-import contextlib
 import os
 import random
 import signal
-import tempfile
 import time
 from pathlib import Path
 
 import psutil
 
+from tests.benchmarks.commands import scratch
 from tests.benchmarks.harness import Scorecard
 from tests.kit import Command, counts, is_gone, kit, logged, pid_of, wait_until, write_deployment
 
 NAMES = ("source", "middle", "sink")
-
-
-@contextlib.contextmanager
-def scratch():
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        yield
 
 
 def chain(dice):
