@@ -51,7 +51,7 @@ class Frame(Payload):
 
 
 class BincountNode(Node):
-    """The baseline as a node. It sends only counts, where `dvs.binner` sends the events too."""
+    """The baseline as a node. It sends only counts. `dvs.binner` sends the events too, unjoined."""
 
     inputs = {"events": Events}
     outputs = {"frames": Frame}
@@ -77,7 +77,7 @@ class BincountNode(Node):
 
 
 def busy_s(events, kind, **settings):
-    """Return the time that a binner's hooks take in a pipeline."""
+    """Return the time that a node's hooks take in a pipeline."""
     graph = Graph("binner")
     graph.feed("camera", list(events.split(PACKET_SIZE)))
     graph.add("binner", kind, input="camera", **settings)

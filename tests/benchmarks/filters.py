@@ -7,22 +7,20 @@ see `filters-requirements.txt`.
 
 import importlib.util
 import sys
-import tempfile
 from collections import deque
 from datetime import timedelta
 from itertools import pairwise
-from pathlib import Path
 
 import dv_processing as dv
 import eventcv
 import faery
 import numpy as np
 
-from irispipe import Graph
 from irispipe_nodes.dvs.count_windows import CountWindows
 from irispipe_nodes.dvs.events import Events
 from irispipe_nodes.dvs.windows import Windows, bin_events
 from irispipe_nodes.filters import geometry, noise
+from tests.benchmarks.binner import busy_s
 from tests.benchmarks.harness import Scorecard, data_folder, race
 
 SIZE, WINDOW_US, PACKET = (640, 480), 25_000, 65_536
@@ -48,16 +46,6 @@ def store_of(events):
 def stream_of(events):
     table = np.stack([events.x, events.y, events.t, events.p], axis=1)
     return eventcv.from_numpy(table, sensor_size=SIZE, time_unit="us")
-
-
-def busy_s(events, kind, **settings):
-    """Return the time that a node's hooks take in a pipeline."""
-    graph = Graph("speed")
-    graph.feed("camera", list(events.split(PACKET)))
-    graph.add("node", kind, input="camera", **settings)
-    graph.add("sink", "load.sink", input="node")
-    with tempfile.TemporaryDirectory() as out:
-        return graph.run(out=Path(out)).summary["nodes"]["node"]["busy_s"]
 
 
 def compare(card, events, job, ours, peers, kind, **settings):
