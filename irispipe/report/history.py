@@ -87,8 +87,7 @@ def history_plots(runs: list[Run], sheets: Sheets) -> tuple[list[Plot], list[str
         with plotting(10, 2.3) as figure:
             # Fixed margins line the time axes up, from one plot to the next.
             figure.set_layout_engine("none")
-            figure.subplots_adjust(left=0.08, right=0.72, bottom=0.19, top=0.95)
-            axes = figure.subplots()
+            axes = figure.add_axes((0.08, 0.19, 0.64, 0.76))
             draw_curves(axes, curves, drawstyle="steps-pre")
             top = max(np.nanmax(values) for _, values in curves.values())
             end_s = max(t_s[-1] for t_s, _ in curves.values())
