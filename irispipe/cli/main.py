@@ -1,5 +1,6 @@
 """The `irispipe` program: finds its commands and turns errors into exit statuses."""
 
+import gc
 import sys
 from importlib.metadata import entry_points
 from typing import Any
@@ -47,3 +48,4 @@ class Commands(click.Group):
 @click.version_option(package_name="irispipe")
 def main() -> None:
     """Run event-vision pipelines, and account for every packet."""
+    gc.set_threshold(20_000)  # At Python's 700, collections take a tenth of the start-up.

@@ -33,7 +33,6 @@ async def work(address: str, token: str, nodes: list[str]) -> None:
         if message["kind"] == "ready":
             # Spares the run full collections of all that was imported, which take tens of ms.
             gc.freeze()
-            gc.set_threshold(20_000)
         channel.send(pack_value(message))
         channel.poll()
 
@@ -59,6 +58,7 @@ def _exit_with_launcher(pipe: int) -> None:
 
 def main() -> None:
     system.die_with_parent()
+    gc.set_threshold(20_000)  # At Python's 700, collections take a tenth of the start-up.
     if not (line := sys.stdin.readline()):
         return
     # The launcher holds the pipe open for its life. Nodes get an empty stdin in its place.
