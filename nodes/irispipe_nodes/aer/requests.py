@@ -47,7 +47,7 @@ class Requests:
         if self.used + more < len(self.slots):
             return bookmark
         slots, gone = self.slots, self.gone
-        capacity = max(1 << (4 * waiting + more).bit_length(), 1024)
+        capacity = max(1 << (3 * waiting // 2 + more).bit_length(), 1024)
         if capacity <= len(slots) <= 4 * capacity:  # Fresh memory costs more than the move.
             self.gone, self.gone_counts[:] = np.zeros_like(gone), 0
         else:

@@ -1,6 +1,8 @@
 """`iris.cues`: when each labelled thing is in view in a recording."""
 
 import csv
+import re
+import unicodedata
 from collections.abc import Mapping
 from decimal import Decimal
 from pathlib import Path
@@ -10,6 +12,9 @@ import numpy as np
 from irispipe import Facts, InputError, InputFile, Source, Yields, setting
 from irispipe_nodes.iris.dataset import Category, number_labels
 from irispipe_nodes.iris.firings import Labels
+
+_AMBIGUOUS = re.compile(r"\d{1,3}\.000")
+"""The point might separate thousands."""
 
 
 def read_cues(path: Path) -> tuple[Labels, list[Category]]:
@@ -29,14 +34,14 @@ def read_cues(path: Path) -> tuple[Labels, list[Category]]:
                 valid = name and "\ufffd" not in name and time % 1 == 0 and abs(time) < 2**52
             except (IndexError, ArithmeticError):
                 valid = False
-            if not valid or any(cells[len(titles) :]):
+            if not valid or any(cells[len(titles) :]) or _AMBIGUOUS.fullmatch(cells[columns[0]]):
                 raise InputError(
                     f"{path}, line {number}: expected whole microseconds and a label in UTF-8, "
                     f"not {line[:80]!r}",
                     setting="path",
                 )
             times.append(int(time))
-            names.append(name)
+            names.append(unicodedata.normalize("NFKC", name))
     if not times:
         raise InputError(
             f"{path} needs the heading t_us,label and a row for each picture, in UTF-8",
@@ -64,4 +69,9 @@ class Cues(Source):
         return {"classes": [list(category) for category in read_cues(self.path)[1]]}
 
     def generate(self) -> Yields:
-        return read_cues(self.path)[0].split(1)
+        cues, classes = read_cues(self.path)
+        spellings: dict[str, str] = {}
+        for _, (name, *_) in classes:
+            if (other := spellings.setdefault(name.casefold().rstrip(". "), name)) != name:
+                self.warn(f"{other!r} and {name!r} count as two classes")
+        return cues.split(1)

@@ -4,6 +4,7 @@ import hashlib
 import http.client
 import tarfile
 import tempfile
+import urllib.error
 import urllib.request
 import zlib
 from collections.abc import Callable
@@ -53,6 +54,8 @@ def _download(url: str, archive: Path, progress: Callable[[int], None]) -> str:
     except (ValueError, http.client.InvalidURL) as error:
         raise InputError(f"--url takes an https:// or file:// address ({error})") from None
     except (OSError, http.client.HTTPException) as error:
+        if isinstance(error, urllib.error.HTTPError):
+            error.close()
         raise OSError(f"can't fetch {url}: {error}. Try again, or a mirror with --url.") from None
     return digest.hexdigest()
 

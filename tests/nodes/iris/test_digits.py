@@ -50,7 +50,7 @@ def test_cues_as_a_spreadsheet_saves_them():
     assert (cues.t_ns.tolist(), classes[cues.label[1]].names) == ([7000, 10**6], ["a;b"])
 
 
-@pytest.mark.parametrize("row", ["1.5,cat", "1,000,cat", "7", "nan,cat", "7,"])
+@pytest.mark.parametrize("row", ["1.5,cat", "100.000,cat", "1,000,cat", "7", "nan,cat", "7,"])
 def test_a_bad_cue_names_its_line(row):
     Path("cues.csv").write_text(f"t_us,label\n{row}\n")
     with pytest.raises(InputError, match="line 2"):
@@ -58,7 +58,7 @@ def test_a_bad_cue_names_its_line(row):
 
 
 def test_the_manual_s_deployment_for_a_recording():
-    camera = Graph("camera").add("camera", "dvs.conveyor", data=SHAPES, count=3, side=48)
+    camera = Graph("camera").add("camera", "dvs.conveyor", data=SHAPES, count=3)
     np.save(
         "take.npy",
         np.concatenate(
