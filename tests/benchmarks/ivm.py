@@ -96,13 +96,14 @@ def real(card):
         events, truth = Recording(folder / "events.txt").read(), np.loadtxt(folder / "truth.txt")
         lens = Calibration.read(folder / "calib.txt")
         rows, _ = track(lens, events)
-        spans = rows[FIRST:, :2].astype(int)
+        spans = rows[FIRST:LAST, :2].astype(int)
         best = min(
             (contrast(lens, events, truth, spans, span_ms=ms, polarity=signed)[0], ms)
             for ms in (25, 50, 100, 140, 200)
             for signed in (True, False)
         )
-        detail = "the baseline has {:.2f}°/s, with {} ms".format(*best)
+        detail = f"less the last windows, {error_deg_s(rows[:LAST], truth):.2f}°/s"
+        detail += " against the baseline's {:.2f}, with {} ms".format(*best)
         card.row(f"{name}: error", error_deg_s(rows, truth), "°/s", at_most=target, detail=detail)
         card.row(f"{name}: trusted", 100 * rows[FIRST:, 5].mean(), "%", at_least=95)
 

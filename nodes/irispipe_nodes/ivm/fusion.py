@@ -48,7 +48,7 @@ class Gyro:
         self._t_us, self._rates = t_us[rising], rates[rising]
 
     def guide(self, start_us: int, end_us: int) -> Callable[[float], Vector] | None:
-        """Begin a window. Return ω by µs into it, if the samples before its end cover it."""
+        """Begin a window. Return ω by µs into it, if a proven gyro's samples cover it."""
         self._reading = None
         if not len(self._t_us):
             return None
@@ -71,7 +71,8 @@ class Gyro:
         # White noise has a sixth of the variance of its second differences.
         noise = np.mean(np.diff(rates[:count], 2, axis=0) ** 2) / 6 / count if count > 2 else 0
         self._reading = np.trapezoid(at(knots), knots) / max(length_us, 1), float(noise)
-        return lambda t_us: at(t_us) - self.bias
+        # Until it has proved right, it might lead the tracker astray.
+        return (lambda t_us: at(t_us) - self.bias) if self.agreed > self.disagreed else None
 
     def fuse(self, seen: Rotation) -> Rotation:
         """End the window. The result is trusted if the events are, or if the bias is known."""

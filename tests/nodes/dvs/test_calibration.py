@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,69 @@ NAMES = "fx fy cx cy k1 k2 p1 p2 k3"
 PAIRS = list(zip(NAMES.split(), PLAIN.split(), strict=True))
 
 
-def read(text):
+OPENCV = """%YAML:1.0
+---
+image_width: 240
+image_height: 180
+camera_matrix: !!opencv-matrix
+   rows: 3
+   cols: 3
+   dt: d
+   data: [ 1.995e+02, 0., 132., 0.,
+       198.25, 110.5, 0., 0., 1. ]
+distortion_coefficients: !!opencv-matrix
+   rows: 5
+   cols: 1
+   dt: d
+   data: [ -0.37, 0.15, -3e-4, -8e-4, 0.01 ]
+"""
+XML = """<?xml version="1.0"?>
+<opencv_storage><DAVIS240C_1>
+<camera_matrix type_id="opencv-matrix"><rows>3</rows><cols>3</cols><dt>d</dt>
+<data>199.5 0. 132. 0. 198.25 110.5
+  0. 0. 1.</data></camera_matrix>
+<distortion_coefficients><data>-0.37 0.15 -3e-4 -8e-4 0.01</data></distortion_coefficients>
+<image_width>240</image_width><image_height>180</image_height></DAVIS240C_1>
+<use_fisheye_model>0</use_fisheye_model></opencv_storage>"""
+JSON = """{"cameraMatrix": [[199.5, 0, 132], [0, 198.25, 110.5], [0, 0, 1]],
+\t"distCoeffs": [[-0.37, 0.15, -3e-4, -8e-4, 0.01]], "imageSize": [240, 180]}"""
+ROS = """height: 180
+width: 240
+distortion_model: plumb_bob
+D: [-0.37, 0.15, -3e-4, -8e-4, 0.01]
+K: [199.5, 0, 132, 0, 198.25, 110.5, 0, 0, 1]
+"""
+KALIBR = """cam0:
+  camera_model: pinhole
+  intrinsics: [150, 151, 120, 90]
+  distortion_model: equidistant
+  distortion_coeffs: [-0.04, 0.02, -0.01, 0.003]
+  resolution: [240, 180]
+"""
+STEREO = KALIBR + KALIBR.replace("cam0", "cam1").replace("equidistant", "radtan")
+FISHEYE = Calibration(150, 151, 120, 90, k1=-0.04, k2=0.02, k3=-0.01, k4=0.003, fisheye=True)
+RATIONAL = replace(LENS, k4=0.1, k5=-0.02, k6=0.01)
+
+
+def read(text, camera=None):
     Path("calib.txt").write_bytes(text.encode())
-    return Calibration.read("calib.txt")
+    return Calibration.read("calib.txt", camera)
+
+
+@pytest.mark.parametrize("text", [OPENCV, OPENCV.replace("\n", "\r\n"), XML, JSON, ROS])
+def test_files_of_opencv_and_ros(text):
+    assert read(text) == LENS
+    assert read(text).size == (240, 180)
+
+
+def test_files_of_kalibr():
+    assert read(KALIBR) == read(STEREO, "cam0") == FISHEYE
+    assert read(STEREO, "cam1") == Calibration(150, 151, 120, 90, -0.04, 0.02, -0.01, 0.003)
+
+
+def test_a_fisheye_bends_by_the_angle_from_the_axis():
+    x, _ = FISHEYE.distort(np.tan(np.array([1.0])), np.zeros(1))
+    assert x == pytest.approx(1 - 0.04 + 0.02 - 0.01 + 0.003)
 
 
 @pytest.mark.parametrize(
@@ -45,6 +106,13 @@ def test_a_file_as_people_save_it_gives_the_same_camera(text):
         ("200 200 12O 90", "line 1 has '12o'"),
         ("200 0 120\n0 200 90\n0 0 1", "fy is 0"),
         ("fx fy cx\n1 2 3", "for the names"),
+        (STEREO, "cameras are cam0, cam1"),
+        (KALIBR.replace("pinhole", "omni"), "camera model is omni"),
+        (KALIBR.replace("equidistant", "fov"), "distortion model is fov"),
+        (OPENCV.replace("distortion_coefficients", "lens"), "no `distortion_coefficients`"),
+        (OPENCV.replace("0.01 ]", "0.01, 0, 0, 0, 0.1, 0, 0, 0 ]"), "12 distortion coefficients"),
+        (OPENCV.replace("0., 132.", "5., 132."), "its matrix is not"),
+        (XML[:200], "not valid"),
     ],
 )
 def test_a_wrong_file_is_refused(text, message):
@@ -52,16 +120,18 @@ def test_a_wrong_file_is_refused(text, message):
         read(text)
 
 
-def test_normalised_coordinates_project_back_to_their_pixels():
-    x, y = LENS.distort(*LENS.normalised(240, 180))
-    assert np.allclose([y * LENS.fy + LENS.cy, x * LENS.fx + LENS.cx], np.mgrid[:180, :240])
+@pytest.mark.parametrize("lens", [LENS, FISHEYE, RATIONAL])
+def test_normalised_coordinates_project_back_to_their_pixels(lens):
+    x, y = lens.distort(*lens.normalised(240, 180))
+    assert np.allclose([y * lens.fy + lens.cy, x * lens.fx + lens.cx], np.mgrid[:180, :240])
 
 
-def test_the_jacobian_is_the_derivative_of_the_distortion():
-    point = np.array(LENS.normalised(240, 180))
+@pytest.mark.parametrize("lens", [LENS, FISHEYE, RATIONAL])
+def test_the_jacobian_is_the_derivative_of_the_distortion(lens):
+    point = np.array(lens.normalised(240, 180))
     for axis, step in enumerate(1e-6 * np.eye(2)[..., None, None]):
-        change = np.subtract(LENS.distort(*point + step), LENS.distort(*point - step))
-        assert np.allclose(LENS.jacobian(*point)[:, axis], change / 2e-6, atol=1e-8)
+        change = np.subtract(lens.distort(*point + step), lens.distort(*point - step))
+        assert np.allclose(lens.jacobian(*point)[:, axis], change / 2e-6, atol=1e-8)
 
 
 def test_a_calibration_that_cannot_fit_the_sensor_is_refused():
@@ -75,4 +145,5 @@ def test_field_of_view_and_facts():
     camera = Calibration.from_field_of_view(90, 240, 180)
     assert (camera.fx, camera.fy, camera.cx, camera.cy) == pytest.approx((120, 120, 119.5, 89.5))
     assert Calibration.from_facts({"width": 240, **LENS.to_facts()}) == LENS
+    assert Calibration.from_facts(FISHEYE.to_facts()) == FISHEYE
     assert Calibration.from_facts({}) is None

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -6,11 +7,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from irispipe_nodes.reproduce import ivm_hardware
 from tests.nodes.ivm.scoring import CAMERA, REAL_TARGETS_DEG_S, clip, error_deg_s, read_rotations
 
 
-def ivm(*arguments, status=0):
-    command = [Path(sys.executable).with_name("irispipe"), "ivm", *arguments]
+def ivm(*arguments, status=0, group=()):
+    command = [Path(sys.executable).with_name("irispipe"), *group, "ivm", *arguments]
     done = subprocess.run(command, capture_output=True, encoding="utf-8")
     assert done.returncode == status, done.stderr
     return " ".join(done.stderr.split())
@@ -33,9 +35,11 @@ def recording():
 @pytest.mark.parametrize("name", REAL_TARGETS_DEG_S)
 def test_rotation_error_on_real_recordings(data, name):
     folder = data / "rotation" / name
-    ivm(folder / "events.txt", "--calibration", folder / "calib.txt", "--out", "out")
-    error = error_deg_s(read_rotations("out/rotation.csv"), np.loadtxt(folder / "truth.txt"))
-    assert error <= REAL_TARGETS_DEG_S[name]
+    options = "--calibration", folder / "calib.txt", "--pictures-every", "0", "--out", "out"
+    ivm(folder / "events.txt", *options)
+    rows = read_rotations("out/rotation.csv")
+    assert error_deg_s(rows, np.loadtxt(folder / "truth.txt")) <= REAL_TARGETS_DEG_S[name]
+    assert rows[28:, 5].mean() >= 0.95
 
 
 def test_results_are_the_same_bytes_for_any_placement_and_packet_size(recording):
@@ -64,3 +68,30 @@ def test_a_calibration_of_another_sensor_is_refused(recording):
     assert "240×180" in message
     assert "Traceback" not in message
     assert not Path("out").exists()
+
+
+def test_the_paper_model_writes_an_axis_and_no_rotation(recording):
+    ivm("events.npy", "--field-of-view", "60", "--model", "paper", "--out", "out")
+    assert {path.name for path in Path("out").glob("*.csv")} == {"axis.csv"}
+    assert np.linalg.norm(read_rotations("out/axis.csv")[:, 2:], axis=1) == pytest.approx(1)
+    assert len(list(Path("out").glob("*/000009.png"))) == 4
+
+
+def test_reproduce_makes_figure_3_and_table_1_from_a_recording(recording):
+    np.savetxt("truth.txt", clip()[1][:, :4] + [1.7e9, 0, 0, 0], "%.6f")
+    arguments = "events.npy", "--calibration", "calib.txt", "--truth", "truth.txt", "--out", "out"
+    ivm(*arguments, "--only", "figure", "--only", "table", group=["reproduce"])
+    report = Path("out/report.md").read_text("utf-8")
+    assert float(re.search(r"RMS error is ([\d.]+)°/s", report)[1]) < 5
+    assert "| All instructions | 222 |" in report
+    assert {"figure3.png", "rotation.png", "table1.csv"} < {p.name for p in Path("out").iterdir()}
+    assert "is not empty" in ivm(*arguments, group=["reproduce"], status=2)
+
+
+def test_the_hardware_sweeps_show_what_coarse_registers_and_a_slow_bus_cost(monkeypatch):
+    points = {"precision": (4, 12), "noise": (0.01, 1), "arbiter": (0.1, 2)}
+    monkeypatch.setattr(ivm_hardware, "SWEEPS", {name: (name, points[name]) for name in points})
+    ivm_hardware.sweeps(Path(), seeds=1)
+    bits, noise, load = (read_rotations(f"{name}.csv")[:, 1] for name in points)
+    assert max(bits[1], noise[0], load[0]) < 2
+    assert min(bits[0], noise[1], load[1]) > 20

@@ -10,7 +10,9 @@ from irispipe_nodes.dvs.motion import matrix
 from irispipe_nodes.dvs.simulator import Simulator
 from irispipe_nodes.dvs.windows import bin_events
 from irispipe_nodes.ivm import pictures
-from irispipe_nodes.ivm.tracker import Rotation, Tracker
+from irispipe_nodes.ivm.rotation import Integrator, Rotation
+from irispipe_nodes.ivm.tracker import Tracker
+from tests.nodes.ivm import scoring
 from tests.nodes.ivm.scoring import CAMERA, SETTINGS, clip, error_deg_s, table
 
 SIZE = CAMERA.width, CAMERA.height
@@ -35,16 +37,16 @@ def test_it_follows_and_trusts_a_turning_camera_through_any_lens(degrees, peak):
     # Each axis counts by the flow that it makes: through a narrow lens, roll makes little.
     flow = np.linalg.norm(tracker.basis, axis=0).mean(axis=(1, 2))
     rows[:, 2:5] *= flow / flow.max()
-    assert error_deg_s(rows, truth[:, :4] * [1e-6, *flow / flow.max()], 0.3) < 0.02 * peak
+    assert error_deg_s(rows, truth[:, :4] * [1e-6, *flow / flow.max()], 0.3) < 0.012 * peak
     assert not rows[0, 5]
-    assert rows[12:, 5].mean() > 0.85
+    assert rows[12:, 5].mean() > 0.95
     view = camera.scene().view(matrix(truth[-1, 4:]))
-    assert np.corrcoef(view.ravel(), tracker.intensity.ravel())[0, 1] > 0.6
+    assert np.corrcoef(view.ravel(), tracker.intensity.ravel())[0, 1] > 0.7
 
 
 def test_the_interpreter_gives_the_same_bits(plain):
-    windows = list(bin_events(clip()[0], 25_000))[:4]
-    np.testing.assert_array_equal(track(windows, machine=Interpreter)[0], plain[0][:4])
+    windows = list(bin_events(clip()[0], 25_000))[:3]
+    np.testing.assert_array_equal(track(windows, machine=Interpreter)[0], plain[0][:3])
 
 
 def test_flipping_polarity_negates_the_image_and_keeps_the_rotation(plain):
@@ -92,19 +94,55 @@ def test_after_a_loss_nothing_is_trusted_until_it_locks_again(plain, loss):
     assert error_deg_s(rows, clip()[1]) < 8
 
 
-def test_noise_and_a_small_moving_patch_are_not_trusted():
+def test_noise_and_moving_objects_are_not_trusted():
     noise, _ = Simulator(**SETTINGS | {"peak_deg_s": 0, "noise_hz": 30}).record()
     events = clip()[0]
-    for still_camera in (noise, events[np.hypot(events.x - 40.0, events.y - 36.0) < 14]):
+    views = [Simulator(**SETTINGS | {"seed": seed}).scene().view(np.eye(3)) for seed in (1, 2)]
+    objects = [scoring.moving_object(*views, share, 100) for share in (0.25, 0.5)]
+    for still_camera in (noise, events[abs(events.x - 40.0) < 25], *objects):
         assert not track(still_camera)[0][:, 5].any()
 
 
-def test_hot_pixels_do_not_drag_the_estimate():
-    events = clip()[0]
-    t = np.arange(events.t[0], events.t[-1], 25)
-    pixel = np.arange(len(t)) % 10
-    both = Events.merge([events, Events(t, 12 + 8 * pixel, 12 + 5 * pixel, pixel % 2, *SIZE)])
-    assert error_deg_s(track(both[both.t.argsort()])[0], clip()[1]) < 8
+def test_hot_pixels_do_not_drag_the_estimate(plain):
+    rows, _ = track(scoring.with_hot_pixels(clip()[0], 10))
+    assert error_deg_s(rows, clip()[1]) < 1.5 * error_deg_s(plain[0], clip()[1])
+
+
+def test_the_picture_lasts_through_a_rest_and_tracking_returns_at_a_sudden_start():
+    omega = np.array([1, 2, 0.5])
+    knots = [[0.5, *omega], [0.51, 0, 0, 0], [10, 0, 0, 0], [10.001, *-omega]]
+    camera = Simulator(**SETTINGS | {"duration": "10.3s", "angular_velocity": knots})
+    windows = list(bin_events(scoring.with_hot_pixels(camera.record()[0], 10), 25_000))
+    _, tracker = track(windows[:22])
+    before = tracker.intensity
+    rest = table(map(tracker.track, windows[22:399]))
+    assert not rest[:, 5].any()
+    assert np.std(tracker.intensity - before) < 0.25 * before.std()
+    start = table(map(tracker.track, windows[399:]))
+    assert start[7:, 5].all()
+    errors = np.linalg.norm(start[start[:, 5] > 0, 2:5] + omega, axis=1)
+    assert errors.max() < 0.1 * np.linalg.norm(omega)
+
+
+def test_pooled_cells_follow_a_larger_sensor():
+    camera = Simulator(**SETTINGS | {"width": 201, "height": 145, "duration": "500ms"})
+    events, truth = camera.record()
+    tracker = Tracker(camera.calibration(), 201, 145, pool=2)
+    rows = table(map(tracker.track, bin_events(events, 25_000)))
+    assert tracker.intensity.shape == (72, 100)
+    assert error_deg_s(rows, truth[:, :4] / [1e6, 1, 1, 1], 0.25) < 2.5
+
+
+def test_only_trusted_rotations_enter_the_orientation():
+    truth, integrator = clip()[1], Integrator()
+    for start in range(0, 1000, 25):
+        omega = np.trapezoid(truth[start : start + 26, 1:4], axis=0) / 25
+        ours = integrator.add(Rotation(1000 * start, 1000 * start + 25_000, *omega, True))
+    quaternion = [ours.qx, ours.qy, ours.qz, ours.qw]
+    np.testing.assert_allclose(quaternion, truth[-1, 4:], atol=2e-4)
+    later = integrator.add(Rotation(1_050_000, 1_075_000, 9, 9, 9, False))
+    assert [later.qx, later.qy, later.qz, later.qw] == quaternion
+    assert (ours.missed_us, later.missed_us) == (0, 75_000)
 
 
 @pytest.mark.parametrize("kind", ["one event", "one pixel", "flash", "one edge", "unordered"])

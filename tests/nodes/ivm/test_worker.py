@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from irispipe import Graph, InputError, Packet
+from irispipe import Graph, InputError, Packet, RunFailed
 from irispipe_nodes.dvs.windows import bin_events
 from irispipe_nodes.ivm.worker import Worker
 from tests.nodes.ivm.scoring import CAMERA, SETTINGS, clip, error_deg_s, read_rotations, table
@@ -57,12 +57,13 @@ def test_without_a_calibration_there_are_pictures_and_no_rotation():
 def test_a_gap_ends_trust_and_the_size_may_come_with_the_first_window():
     worker = Worker()
     worker.context.facts = worker.check({"bins": CAMERA.calibration().to_facts()})
+    worker.context.connected = frozenset({"rotation", "intensity"})
     worker.start()
     trusted = []
     for number, window in enumerate(bin_events(clip()[0], 25_000)):
         if number == 20:
             worker.on_gap("bins")
-        (rotation,) = worker.on_packet(Packet(window, "bins", number, 0, 0, 0, 0))
+        rotation, _ = worker.on_packet(Packet(window, "bins", number, 0, 0, 0, 0))
         trusted.append(rotation.trusted)
     assert trusted[19:22] == [True, False, False]
     assert all(trusted[-8:])
@@ -82,18 +83,38 @@ def test_the_deployments_give_the_same_files():
         out = graph.run(out=name).out
         files = [*out.glob("*.csv"), *out.glob("*/*.png")]
         runs.append({path.relative_to(out): path.read_bytes() for path in files})
-    assert len(runs[0]) == 2 + 3 * 10
+    assert len(runs[0]) == 3 + 3 * 10
     assert runs[0] == runs[1]
     truth = np.loadtxt(out / "truth.csv", delimiter=",", skiprows=1)[:, :4] / [1e6, 1, 1, 1]
     assert error_deg_s(read_rotations(out / "rotation.csv"), truth) < 1.5
 
 
+def test_the_paper_model_gives_an_axis_and_never_a_rotation():
+    with pytest.raises(RunFailed, match="no speed or sign"):
+        pipeline(clip()[0], model="paper", field_of_view=60).run()
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"calibration": __file__, "field_of_view": 60}, "not both"),
+        ({"camera": "cam0"}, "not given"),
+        ({"model": "paper", "pool": 2}, "unpooled"),
+        ({"pool": 5}, "by 1 to 4"),
+    ],
+)
+def test_settings_that_conflict_are_refused(settings, message):
+    with pytest.raises(InputError, match=message):
+        pipeline(**settings).check()
+
+
 def test_the_examples_in_the_docs_run():
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/ivm.md").read_text("utf-8"), re.S)
+    text = "".join((ROOT / "docs" / name).read_text("utf-8") for name in ("ivm.md", "ivm-model.md"))
     names = {}
-    for example in examples:
+    for example in re.findall(r"```python\n(.*?)```", text, re.S):
         exec(example, names)
     assert names["rotation"].trusted
     assert names["rotation"].wy == pytest.approx(1, abs=0.05)
-    assert names["cpa"]["heat"].sum() == pytest.approx(1)
-    assert 0 < names["cpa"]["heat"].max() < 0.1
+    age = names["age"]
+    assert age[:, -2].max() < 0.1
+    assert age[:, 20].mean() == pytest.approx(0.5, abs=0.05)
