@@ -61,6 +61,8 @@ class EventFile(Source):
         facts = self.context.facts or self.check({})
         self._assumed: list[str] = facts["recording"]["assumed"]
         self._recording = recording = self._open(facts["width"], facts["height"])
+        # Leaving a core to the nodes downstream is faster than decoding on all.
+        recording.decoder.threads = max(recording.decoder.threads - 1, 1)
         sides = self.context.connected & SIDES.keys()
         self.results.update(format=recording.decoder.format, width=facts["width"])
         self.results.update(height=facts["height"], **dict.fromkeys(["events", *sorted(sides)], 0))

@@ -14,7 +14,6 @@ from irispipe_nodes.picture import Picture
 from irispipe_nodes.recordings import aedat4_events
 from irispipe_nodes.recordings.binary import (
     LONGEST_HEADER,
-    THREADS,
     batches,
     decompress,
     in_threads,
@@ -92,8 +91,7 @@ class Aedat4Decoder(Decoder):
         gathered = batches(
             self._packets("events"), lambda p: len(p.data), event_bytes * BLOCK_EVENTS
         )
-        # One core is left to whatever takes the events, which measured faster than using all.
-        return in_threads(self._block, gathered, max(THREADS - 1, 1))
+        return in_threads(self._block, gathered, self.threads)
 
     def _block(self, packets: list[_Packet]) -> Block:
         share_done = (packets[-1].at + len(packets[-1].data)) / self.bytes

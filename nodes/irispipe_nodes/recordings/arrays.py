@@ -77,7 +77,7 @@ class ArrayDecoder(TableDecoder):
             for start in range(0, rows, BLOCK_ROWS):
                 columns = read(start, stop := min(start + BLOCK_ROWS, rows))
                 t, x, y, p = (np.ascontiguousarray(columns[at]) for at in self.layout.places)
-                place = partial(_place, start)
+                place = partial(place_of, start)
                 for column in (t, x, y):
                     if column.dtype.kind == "f" and not (finite := np.isfinite(column)).all():
                         row = int(finite.argmin())
@@ -116,5 +116,5 @@ def is_wide(shape: tuple[int, ...]) -> bool:
     return len(shape) == 2 and shape[0] == 4 != shape[1]
 
 
-def _place(start: int, row: int) -> str:
+def place_of(start: int, row: int) -> str:
     return f"row {start + row} (counting from 0)"

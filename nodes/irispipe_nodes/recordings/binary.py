@@ -1,7 +1,6 @@
 """What the binary formats share: headers of text, runs of records, and decompression."""
 
 import bz2
-import os
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -14,12 +13,11 @@ import numpy as np
 import zstandard
 from numpy.typing import DTypeLike, NDArray
 
-from irispipe_nodes.recordings.decoder import BLOCK_EVENTS, LARGEST_PACKET, Decoder
+from irispipe_nodes.recordings.decoder import BLOCK_EVENTS, LARGEST_PACKET, THREADS, Decoder
 
 ItemT = TypeVar("ItemT")
 ResultT = TypeVar("ResultT")
 LONGEST_HEADER = 2**23
-THREADS = min(os.cpu_count() or 1, 4)
 # Data may begin with the header's mark by chance, but then hardly reads as a line of text.
 _LINES = {
     b"%": re.compile(rb"%(?: [^\x00-\x08\n-\x1f]{2,}|[ -~]{4,})\r?\n"),
@@ -119,4 +117,5 @@ def _lz4(data: bytes) -> bytes:
 
 
 def _gather(pieces: Iterator[bytes]) -> bytes:
-    return b"".join(next(batches(pieces, len, 2 * LARGEST_PACKET), []))
+    enough: list[bytes] = next(batches(pieces, len, 2 * LARGEST_PACKET), [])
+    return b"".join(enough)

@@ -90,12 +90,22 @@ def _with_progress(recording: "Recording") -> Iterator["Events"]:
             bar.update(round(1000 * recording.share_done) - bar.pos)
 
 
-def _count_sides(recording: "Recording") -> dict[str, int]:
-    return {
-        "imu_samples": sum(len(part.t_us) for part in recording.imu()),
-        "frames": sum(1 for _ in recording.frames()),
-        "triggers": sum(len(part.t_us) for part in recording.triggers()),
+def _count_sides(recording: "Recording") -> dict[str, int | None]:
+    """A fault beside the events, such as a missing picture, is only a warning here."""
+    from irispipe import InputError
+
+    counts = {
+        "imu_samples": (len(part.t_us) for part in recording.imu()),
+        "frames": (1 for _ in recording.frames()),
+        "triggers": (len(part.t_us) for part in recording.triggers()),
     }
+    found: dict[str, int | None] = dict.fromkeys(counts)
+    for key, parts in counts.items():
+        try:
+            found[key] = sum(parts)
+        except InputError as error:
+            recording.decoder.warnings[key] = str(error)
+    return found
 
 
 def _rows(about: dict[str, Any]) -> Iterator[tuple[str, str]]:

@@ -1,5 +1,6 @@
 """What every format's decoder offers the reader."""
 
+import os
 import struct
 import zlib
 from collections.abc import Iterable, Iterator
@@ -24,6 +25,7 @@ Side = Imu | Picture | Triggers
 """What a recording holds beside its events."""
 SIDES = {"imu": "IMU samples", "frames": "frames", "triggers": "triggers"}
 BLOCK_EVENTS = 2**17
+THREADS = min(os.cpu_count() or 1, 4)
 LARGEST_PACKET = 2**28
 """The most bytes that one packet, chunk or message of a file may have, once decompressed."""
 LATEST_US = 4 * 10**15
@@ -63,6 +65,8 @@ class Decoder:
     def __init__(self, path: Path, hints: Hints) -> None:
         self.path, self.hints = path, hints
         self.bytes = path.stat().st_size
+        self.threads = THREADS
+        """How many may decode at once, where the format allows it."""
         self.size: tuple[int, int] | None = None
         """Width and height, if the file states them."""
         self.sides: set[str] = set()

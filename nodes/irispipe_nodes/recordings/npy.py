@@ -2,7 +2,7 @@
 
 import math
 import tokenize
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
 from pathlib import PurePosixPath
@@ -13,7 +13,13 @@ import numpy as np
 from numpy.lib import format as npy_format
 from numpy.typing import NDArray
 
+from irispipe_nodes.dvs.events import EVENT_DTYPE, LARGEST_SIDE
+from irispipe_nodes.jit import kernel
+from irispipe_nodes.recordings import arrays
 from irispipe_nodes.recordings.arrays import EXPECTED, ArrayDecoder, Table, find_tables, is_wide
+from irispipe_nodes.recordings.binary import in_threads
+from irispipe_nodes.recordings.decoder import LATEST_US, Block, fresh_columns
+from irispipe_nodes.recordings.table import Narrower
 
 _WIDEST_ROW = 2**10
 
@@ -75,7 +81,32 @@ class NpyDecoder(ArrayDecoder):
             if array.by_column:
                 raise self.refuse(f"{problem} It is stored by column, so save it again.")
             self.warnings["cut"] = problem.capitalize()
-        return table._replace(rows=min(present, table.rows))
+        self._array, self._rows = array, min(present, table.rows)
+        return table._replace(rows=self._rows)
+
+    def blocks(self) -> Iterator[Block]:
+        """The usual array, which `convert` writes too, is split in one pass and in threads."""
+        layout, narrower = self.layout, Narrower(self)
+        if (self._array.dtype, layout.places, layout.time_unit) != (
+            EVENT_DTYPE,
+            (0, 1, 2, 3),
+            "us",
+        ):
+            yield from super().blocks()
+            return
+        starts = range(0, self._rows, arrays.BLOCK_ROWS)
+        for start, block, valid in in_threads(self._load, starts, self.threads):
+            place = partial(arrays.place_of, start)
+            yield block if valid else narrower.block(block[:4], place, block.share_done)
+
+    def _load(self, start: int) -> tuple[int, Block, bool]:
+        count = min(arrays.BLOCK_ROWS, self._rows - start)
+        with self.path.open("rb", buffering=0) as file, self.parsing("it"):
+            file.seek(self._array.offset + start * EVENT_DTYPE.itemsize)
+            rows = np.frombuffer(file.read(count * EVENT_DTYPE.itemsize), EVENT_DTYPE, count)
+        columns = fresh_columns(count)
+        valid = _split(rows, *columns)
+        return start, Block(*columns, (start + count) / self._rows), valid
 
 
 class NpzDecoder(ArrayDecoder):
@@ -87,11 +118,25 @@ class NpzDecoder(ArrayDecoder):
         archive = stack.enter_context(ZipFile(self.path))
         names = (name for name in archive.namelist() if PurePosixPath(name).suffix == ".npy")
         found = {name[:-4]: StoredArray(partial(archive.open, name), stack) for name in names}
-        arrays = {name: array for name, array in found.items() if array.usable}
-        tables = find_tables({name: (array.shape, array.dtype) for name, array in arrays.items()})
+        usable = {name: array for name, array in found.items() if array.usable}
+        tables = find_tables({name: (array.shape, array.dtype) for name, array in usable.items()})
         if not tables:
             raise self.refuse(f"none of its arrays {list(found)} holds events. {EXPECTED}")
-        sides = [arrays.get(name) for name in ("width", "height")]
+        sides = [usable.get(name) for name in ("width", "height")]
         if all(side and side.rows == 1 and side.dtype.kind in "iu" for side in sides):
-            self.size = int(arrays["width"][0:1].item()), int(arrays["height"][0:1].item())
-        return self.table_of({name: arrays[name] for name in tables[self.choose(tables)]})
+            self.size = int(usable["width"][0:1].item()), int(usable["height"][0:1].item())
+        return self.table_of({name: usable[name] for name in tables[self.choose(tables)]})
+
+
+@kernel
+def _split(rows: Any, t: Any, x: Any, y: Any, p: Any) -> bool:
+    """Fill the columns, and tell whether every value is in range."""
+    for row in range(len(rows)):
+        event = rows[row]
+        t[row], x[row], y[row], p[row] = event["t"], event["x"], event["y"], event["p"]
+    wrong = False
+    for row in range(len(t)):
+        wrong |= (t[row] >= LATEST_US) | (t[row] <= -LATEST_US)
+    for row in range(len(t)):
+        wrong |= (x[row] >= LARGEST_SIDE) | (y[row] >= LARGEST_SIDE) | (p[row] > 1)
+    return not wrong

@@ -102,31 +102,29 @@ class RosDecoder(Decoder):
 
     def side(self, name: str) -> Iterator[Side | int]:
         topic = self._side_topics.get(name, self._topic)
+        read = {"imu": self._imu, "frames": self._frames, "triggers": self._triggers}[name]
         with self.parsing(f"a message on {topic}"):
-            if name == "triggers":
-                stream = EvtStream("evt3")
-                for batch in self._batches():
-                    yield from stream.triggers(_words(batch))
-                return
-            self.note(
-                f"{name} comes from {topic}"
-                + ", taken to be in the camera's axes" * (name == "imu")
-                + "."
-            )
-            for batch in batches(self._bag.messages(topic), lambda pair: len(pair[0]), 2**15):
-                if name == "imu":
-                    t_us, rows = zip(
-                        *(parse.imu_sample(d, self._bag.cdr) for d, _ in batch), strict=True
-                    )
-                    yield Imu(np.array(t_us), *np.hsplit(np.array(rows), 2))
-                    continue
-                for data, _ in batch:
-                    if picture := parse.picture(data, self._bag.cdr):
-                        yield picture
-                    else:
-                        self.warnings["frames"] = (
-                            "Frames that aren't 8-bit gray or RGB are left out."
-                        )
+            yield from read(topic)
+
+    def _triggers(self, topic: str) -> Iterator[Side | int]:
+        stream = EvtStream("evt3")
+        for batch in self._batches():
+            yield from stream.triggers(_words(batch))
+
+    def _imu(self, topic: str) -> Iterator[Side | int]:
+        self.note(f"IMU samples are from {topic}, and in the camera's axes.")
+        samples = (parse.imu_sample(data, self._bag.cdr) for data, _ in self._bag.messages(topic))
+        for batch in batches(samples, len, 2**11):
+            t_us, rows = zip(*batch, strict=True)
+            yield Imu(np.array(t_us), *np.hsplit(np.array(rows), 2))
+
+    def _frames(self, topic: str) -> Iterator[Side | int]:
+        self.note(f"Frames are from {topic}.")
+        for data, _ in self._bag.messages(topic):
+            if picture := parse.picture(data, self._bag.cdr):
+                yield picture
+            else:
+                self.warnings["frames"] = "Frames that aren't 8-bit gray or RGB are left out."
 
     def _batches(self) -> Iterator[_Messages]:
         event_bytes = 2 if self._encoding == "evt3" else 12

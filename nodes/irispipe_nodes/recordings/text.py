@@ -64,7 +64,9 @@ class TextDecoder(TableDecoder):
 
     def blocks(self) -> Iterator[Block]:
         narrower, first_line, before = Narrower(self), self._head.lines + 1, b""
-        for piece, table, (rows, lines, status, cell) in in_threads(self._parse, self._pieces()):
+        for piece, table, (rows, lines, status, cell) in in_threads(
+            self._parse, self._pieces(), self.threads
+        ):
             text = piece.text
             if not text.endswith((b"\n", b"\r")):
                 if len(text) > HEAD_BYTES:

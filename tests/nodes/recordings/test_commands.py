@@ -88,6 +88,10 @@ def test_info_says_what_a_file_holds_and_what_was_assumed():
     assert "Time steps back" in result.stderr
     assert "Assumed   Times are in s." in irispipe("info", "a.txt").stdout
     assert irispipe("info", "missing.txt").exit_code == 2
+    Path("a.txt").rename("events.txt")
+    Path("images.txt").write_text("0.5 gone.png\n")
+    result = irispipe("info", ".", "--json")
+    assert (json.loads(result.stdout)["frames"], "gone.png" in result.stderr) == (None, True)
 
 
 def test_convert_writes_all_or_nothing_and_replaces_only_when_told():

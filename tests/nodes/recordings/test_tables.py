@@ -177,6 +177,10 @@ def test_bad_arrays_are_refused_and_a_cut_one_is_read():
         table[250, column] = value
         with pytest.raises(InputError, match="row 250"):
             saved(table).read()
+    usual = EVENTS.to_structured()
+    usual["p"][250] = 2
+    with pytest.raises(InputError, match=r"row 250.*polarity is 2"):
+        saved(usual).read()
     for array in (np.zeros((9, 3)), np.zeros(9), np.array([[None] * 4])):
         with pytest.raises(InputError, match="Save an N×4 array"):
             saved(array)
