@@ -3,6 +3,7 @@
 import itertools
 import multiprocessing
 import signal
+import sys
 from collections.abc import Callable, Generator, Iterator
 from concurrent import futures
 from concurrent.futures.process import BrokenProcessPool
@@ -112,6 +113,8 @@ def _dask_executor(address: str) -> Iterator[futures.Executor]:
             "Give the address that `dask scheduler` prints, such as tcp://head:8786."
         ) from None
     with client:
+        if not client.nthreads():
+            print(f"Waiting for workers to join {address}.", file=sys.stderr)
         yield client.get_executor(pure=False)
 
 

@@ -1,6 +1,6 @@
 """A sweep's `report.html`, and the plot of the figures that the user chose."""
 
-from collections import Counter
+from collections import defaultdict
 
 from irispipe.report.page import write_page
 from irispipe.report.style import finish, plotting
@@ -58,6 +58,10 @@ def write_report(
             plots.append(finish(figure, name, _MEANINGS.get(name, ""), SPREAD))
     steady = {n: next(iter(spreads[n].values())).min for n in results if n not in changing}
     columns = names[:6]
+    warnings = defaultdict(list)
+    for point, outcome in rows:
+        for text in outcome.warnings:
+            warnings[text].append(describe_cell(point.cell))
     write_page(
         folder.root / PAGE,
         "irispipe.sweep",
@@ -67,13 +71,14 @@ def write_report(
         plots=plots,
         unplotted=names[MAX_PLOTS:],
         steady=steady,
+        bounded=bool(bounds),
         saturated=any(outcome.under_saturation for _, outcome in rows),
         failures=[
             (describe_cell(point.cell), point.repeat, outcome.error, f"{POINTS}/{point.name}")
             for point, outcome in rows
             if outcome.error
         ][:MAX_ROWS],
-        warnings=Counter(text for _, outcome in rows for text in outcome.warnings).most_common(20),
+        warnings=sorted(warnings.items(), key=lambda warning: -len(warning[1])),
         keys=list(folder.axes),
         columns=columns,
         count=len(rows),

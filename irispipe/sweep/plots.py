@@ -1,5 +1,6 @@
 """Draws a figure against the first varied key, with a line for each value of the others."""
 
+import math
 import textwrap
 
 from matplotlib.axes import Axes
@@ -15,7 +16,9 @@ from irispipe.sweep.spread import Spread, Spreads
 LOG_RATIO = 30
 """An axis is logarithmic if its values span more than this."""
 MAX_LEGEND = 28
-_MARKERS = "os^Dv<>"
+LEGEND_CHARACTERS = 72
+_MARKERS = "os^x+vD"
+"""Hollow, so that lines which coincide all show."""
 
 
 def _is_wide(values: list[float]) -> bool:
@@ -33,10 +36,14 @@ class Painter:
         self._values = folder.values(self._key) if self._key else [""]
         self._series = list(dict.fromkeys(point.cell[1:] for point, _ in folder.rows()))
         self._scale = positions(self._values)
+        self._labels = [_wrap(", ".join(text for _, text in cell), 60) for cell in self._series]
+        widest = max(map(len, self._labels), default=0)
+        self._legend_columns = max(LEGEND_CHARACTERS // (widest + 6), 1)
 
     def legend_height(self) -> float:
         """In inches."""
-        return 0.2 + 0.17 * len(self._series) if 1 < len(self._series) <= MAX_LEGEND else 0
+        rows = math.ceil(len(self._series) / self._legend_columns)
+        return 0.2 + 0.17 * rows if 1 < len(self._series) <= MAX_LEGEND else 0
 
     def draw(self, figure: Figure, names: list[str]) -> None:
         """Draw these figures side by side, over one legend."""
@@ -49,7 +56,9 @@ class Painter:
             shown = sorted(lines)
             figure.legend(
                 [lines[n] for n in shown],
-                [_wrap(", ".join(text for _, text in self._series[n]), 60) for n in shown],
+                [self._labels[n] for n in shown],
+                ncols=self._legend_columns,
+                columnspacing=1,
                 title=_wrap(", ".join(key for key, _ in self._series[0]), 60),
                 loc="outside lower center",
             )
@@ -91,7 +100,7 @@ class Painter:
                     low.append((spread.median - spread.min) * factor)
                     high.append((spread.max - spread.median) * factor)
             style = line_style(index) | ({} if self._scale else {"linestyle": "none"})
-            style |= {"marker": _MARKERS[index % len(_MARKERS)], "markersize": 4, "capsize": 2}
+            style |= {"marker": _MARKERS[index % len(_MARKERS)], "fillstyle": "none", "capsize": 2}
             if x:
                 axes.errorbar(x, middle, [low, high], label=str(index), **style)
         axes.set_xlabel(_wrap(label, 50))

@@ -28,7 +28,7 @@ def measure_spreads(folder: SweepFolder) -> Spreads:
     for point, outcome in folder.rows():
         for figure, value in outcome.figures.items():
             if isinstance(value, int | float):
-                samples[figure][point.cell].append(value)
+                samples[figure][point.cell].append(value + 0)  # True counts as 1.
     return {
         figure: {cell: _spread(values) for cell, values in cells.items()}
         for figure, cells in samples.items()
