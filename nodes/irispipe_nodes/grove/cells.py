@@ -14,7 +14,9 @@ from irispipe_nodes.grove.patterns import Lattice, find_leads, list_rows, receiv
 from irispipe_nodes.iris.sensor import Sensor
 from irispipe_nodes.jit import kernel
 
-_SCHEDULE = Schedule(samples=400_000, step=0.75)
+_SCHEDULE = Schedule(
+    samples=400_000, step=0.75, noises=((0.0, 0.0), (0.01, 0.0), (0.01, 0.0026), (0.01, 0.0))
+)
 _SHAPES = np.array(
     [
         [(0, 0), (0, 1), (1, 0), (1, 1)],

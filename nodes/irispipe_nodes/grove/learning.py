@@ -16,8 +16,6 @@ from irispipe_nodes.jit import kernel
 
 POSES = 64
 """Placings of the model over the image. Pose 0 is the true one; training sees the others."""
-_NOISES = ((0.0, 0.0), (0.01, 0.0), (0.01, 0.0026), (0.01, 0.0))
-"""Equal shares of the exposures get this gain noise, and this dark noise as a share of white."""
 _NOISY_WHITE = 2**20 - 1
 _EXPOSED_PIXELS = 2**29
 """About how many pixels training ranks. Past that, an exposure serves for several samples."""
@@ -47,6 +45,8 @@ class Schedule(NamedTuple):
     samples: int
     step: float
     """By how much the first samples move their own scores, in nats per unit of error."""
+    noises: tuple[tuple[float, float], ...]
+    """Equal shares of the exposures get this gain noise, and dark noise as a share of white."""
 
 
 class Learned(Method):
@@ -64,11 +64,11 @@ class Learned(Method):
         count, (pilot_random, random) = len(examples.truth), np.random.default_rng(seed).spawn(2)
         samples = max(2 * count, int(schedule.samples / scarcity(examples) ** 2))
         samples = self.epochs * count if self.epochs else samples
-        step, flip = schedule.step * min(3, scarcity(examples)), self.flip
+        flip = self.flip
         if flip is None:
-            pilot = _Learner(features, examples, step, pilot_random, [features.tables // 2])
+            pilot = _Learner(features, examples, schedule, pilot_random, [features.tables // 2])
             flip = pilot.is_symmetric(samples // 6)
-        learner = _Learner(features, examples, step, random, list(range(features.tables)))
+        learner = _Learner(features, examples, schedule, random, list(range(features.tables)))
         learner.fit(np.arange(count), samples, flip)
         scores = np.array(list(learner.weights.values()))[..., : learner.classes]
         units = 127 / max(float(np.abs(scores).max()), 1e-6)
@@ -100,11 +100,12 @@ class _Learner:
         self,
         features: Features,
         examples: Examples,
-        step: float,
+        schedule: Schedule,
         random: np.random.Generator,
         tables: list[int],
     ) -> None:
-        self.features, self.examples, self.step, self.random = features, examples, step, random
+        self.features, self.examples, self.random = features, examples, random
+        self.schedule, self.step = schedule, schedule.step * min(3, scarcity(examples))
         self.classes = int(examples.truth.max()) + 1
         self.weights = {k: _aligned(features.rows, whole_lanes(self.classes)) for k in tables}
         self._rates: dict[int, NDArray[np.float32]] = {}
@@ -151,14 +152,14 @@ class _Learner:
     def _summarise(
         self, shown: NDArray[np.int64], mirrored: NDArray[np.bool_], augment: bool
     ) -> NDArray[Any]:
-        """Expose images; to augment, most of them with noise."""
+        """Expose images; to augment, with the schedule's noise."""
         parts, source = [], self.examples.images
-        step = max(1, min(2**17 // source[0].size, len(shown) // len(_NOISES)))
+        step = max(1, min(2**17 // source[0].size, len(shown) // len(self.schedule.noises)))
         for turn, first in enumerate(range(0, len(shown), step)):
             images, white = source[shown[first : first + step]], self.examples.white
             turned = mirrored[first : first + step]
             images[turned] = images[turned, :, ::-1]
-            gain, dark = _NOISES[turn % len(_NOISES)]
+            gain, dark = self.schedule.noises[turn % len(self.schedule.noises)]
             if augment and gain:
                 starts = self.random.integers(0, 2**18, len(images))
                 noisy = _add_noise(
