@@ -197,7 +197,7 @@ def speed(card):
             source = data_folder() / "rotation" / name
             clip = Recording(source / "events.txt").read(), Calibration.read(source / "calib.txt")
             card.row(f"{name}, against real time", _speed(*clip, scratch, *bare), "×", at_least=10)
-        for clip in (Clip(0, 250, (640, 480), seconds=1), Clip(0, 95, (1280, 720), seconds=1)):
+        for clip in (Clip(0, 250, (640, 480), seconds=1), Clip(0, 56, (1280, 720), seconds=1)):
             events, truth = clip.record()
             ratio = _speed(events, clip.lens, scratch)
             error = error_deg_s(scoring.read_rotations(scratch / "out/rotation.csv"), truth)
