@@ -1,8 +1,10 @@
 """Counters over time, in a bounded number of rows."""
 
 from collections.abc import Mapping
-from itertools import pairwise
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from irispipe.measure import board as words
 from irispipe.measure.board import Board
@@ -17,59 +19,65 @@ class Timeline:
 
     def __init__(self, plan: Plan, interval_ns: int) -> None:
         self.interval_ns = interval_ns
-        self._plan = plan
-        self._rows: list[dict[str, Any]] = []
+        self._plan, self._rows = plan, 0
+        places = () if plan.virtual else dict.fromkeys(node.place for node in plan.nodes.values())
+        self._places = list(places)
+        # Filled now, so that memory doesn't creep up as the rows are used.
+        self._times = np.full(MOST_ROWS, 0.0)
+        self._edges = np.full((MOST_ROWS, len(plan.edges), 5), 0.0)
+        self._nodes = np.full((MOST_ROWS, len(plan.nodes), 2), 0.0)
+        self._usage = np.full((MOST_ROWS, len(self._places), 2), 0.0)
 
     def sample(
         self, board: Board, t_ns: int, now_ns: int, processes: Mapping[str, Mapping[str, Any]]
     ) -> None:
         """Add a row for `t_ns` after the start, which the board's clock calls `now_ns`."""
-        if len(self._rows) == MOST_ROWS:
-            del self._rows[1::2]
-            self.interval_ns *= 2
-        edges = []
-        for sender, receiver, times in zip(
-            board.senders, board.receivers, board.edge_times, strict=True
+        if self._rows == MOST_ROWS:
+            self._rows, self.interval_ns = MOST_ROWS // 2, self.interval_ns * 2
+            for table in (self._times, self._edges, self._nodes, self._usage):
+                table[: self._rows] = table[::2]
+        row = self._rows
+        self._rows += 1
+        self._times[row] = t_ns / 1e9
+        for index, (sender, receiver) in enumerate(
+            zip(board.senders, board.receivers, strict=True)
         ):
             gone = receiver[words.DELIVERED], sender[words.DROPPED]
-            edges.append((sender[words.SENT], *gone, *times.totals()))
-        nodes = [(node[words.BUSY_NS], words.blocked_ns(node, now_ns)) for node in board.nodes]
-        usage = {name: (it["cpu_s"], it["memory_bytes"]) for name, it in processes.items()}
-        self._rows.append({"t": t_ns, "edges": edges, "nodes": nodes, "processes": usage})
+            self._edges[row, index] = sender[words.SENT], *gone, *board.edge_times[index].totals()
+        self._nodes[row] = [(it[words.BUSY_NS], words.blocked_ns(it, now_ns)) for it in board.nodes]
+        for index, place in enumerate(self._places):
+            figures = processes.get(place, {})
+            self._usage[row, index] = figures.get("cpu_s", 0), figures.get("memory_bytes", 0)
 
     def describe(self) -> dict[str, Any]:
-        rows, plan = self._rows, self._plan
-        names = dict.fromkeys(name for row in rows for name in row["processes"])
+        edges, nodes, usage = (
+            table[: self._rows].transpose(1, 2, 0)
+            for table in (self._edges, self._nodes, self._usage)
+        )
         return {
             "format_version": FORMAT_VERSION,
-            "t_s": [row["t"] / 1e9 for row in rows],
-            "edges": [_edge([row["edges"][edge.index] for row in rows]) for edge in plan.edges],
+            "t_s": self._times[: self._rows].tolist(),
+            "edges": [_edge(*columns) for columns in edges],
             "nodes": {
-                name: {
-                    key: [row["nodes"][node.index][column] / 1e9 for row in rows]
-                    for column, key in enumerate(("busy_s", "blocked_s"))
-                }
-                for name, node in plan.nodes.items()
+                name: {"busy_s": busy.tolist(), "blocked_s": blocked.tolist()}
+                for name, (busy, blocked) in zip(self._plan.nodes, nodes / 1e9, strict=True)
             },
             "processes": {
-                name: {
-                    key: [row["processes"].get(name, (0, 0))[column] for row in rows]
-                    for column, key in enumerate(("cpu_s", "memory_bytes"))
-                }
-                for name in names
+                place: {"cpu_s": cpu.tolist(), "memory_bytes": memory.astype(np.int64).tolist()}
+                for place, (cpu, memory) in zip(self._places, usage, strict=True)
             },
         }
 
 
-def _edge(rows: list[tuple[int, ...]]) -> dict[str, Any]:
-    totals = [(0, 0), *(row[3:] for row in rows)]
+def _edge(*columns: NDArray[np.float64]) -> dict[str, Any]:
+    sent, delivered, dropped, timed = (column.astype(np.int64) for column in columns[:4])
+    steps = zip(
+        np.diff(timed, prepend=0).tolist(), np.diff(columns[4], prepend=0).tolist(), strict=True
+    )
     return {
-        "sent": [row[0] for row in rows],
-        "delivered": [row[1] for row in rows],
-        "dropped": [row[2] for row in rows],
-        "depth": [max(row[0] - row[1] - row[2], 0) for row in rows],
-        "latency_mean_us": [
-            round((b[1] - a[1]) / (b[0] - a[0]) / 1000, 3) if b[0] > a[0] else None
-            for a, b in pairwise(totals)
-        ],
+        "sent": sent.tolist(),
+        "delivered": delivered.tolist(),
+        "dropped": dropped.tolist(),
+        "depth": np.maximum(sent - delivered - dropped, 0).tolist(),
+        "latency_mean_us": [round(ns / n / 1000, 3) if n > 0 else None for n, ns in steps],
     }

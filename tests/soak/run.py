@@ -103,11 +103,13 @@ def overload(card, options):
         launcher = psutil.Process(command.process.pid)
         for _ in range(19):
             time.sleep(seconds / 20)
-            samples.append(sum(p.memory_info().rss for p in (launcher, *launcher.children())) / 1e6)
+            samples.append([p.memory_info().rss / 1e6 for p in (launcher, *launcher.children())])
         assert command.finish(seconds) == 0, command.stderr
         summary = command.summary
-    detail = f"{samples[2]:.0f} MB in all three processes"
-    growth = max(samples[2:]) - samples[2]
+    detail = ", ".join(
+        f"{a:.1f} to {b:.1f} MB" for a, b in zip(samples[2], samples[-1], strict=True)
+    )
+    growth = max(map(sum, samples[2:])) - sum(samples[2])
     card.row(f"Growth in {options.minutes:g} minutes", growth, " MB", at_most=2, detail=detail)
     lossless = [edge for edge in summary["edges"] if not edge["when_full"].startswith("drop")]
     missing = sum(edge["sent"] - edge["delivered"] for edge in lossless)
