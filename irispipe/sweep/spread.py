@@ -38,7 +38,7 @@ def measure_spreads(folder: SweepFolder) -> Spreads:
 def _spread(values: list[float]) -> Spread:
     sd = statistics.stdev(values) if len(values) > 1 else None
     middle = statistics.median(values)
-    return Spread(len(values), statistics.fmean(values), sd, min(values), middle, max(values))
+    return Spread(len(values), statistics.mean(values), sd, min(values), middle, max(values))
 
 
 def _typed(text: str | None) -> Any:
