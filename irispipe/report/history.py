@@ -8,7 +8,7 @@ import numpy as np
 from irispipe.report.lines import Curve, draw_curves
 from irispipe.report.runs import Run
 from irispipe.report.sheets import Sheets
-from irispipe.report.style import Plot, finish, plotting
+from irispipe.report.style import COLOURS, Plot, finish, plotting
 from irispipe.report.wording import edge_names
 
 
@@ -66,9 +66,16 @@ def history_plots(runs: list[Run], sheets: Sheets) -> tuple[list[Plot], list[str
             (curves,) = by_run.values()
             caption = f"{measure.caption}, by {part}."
         else:
+            if name == "throughput":  # A packet would otherwise count once for each hop.
+                by_run = {
+                    run.label: _arriving(run, by_run[run.label])
+                    for run in runs
+                    if run.label in by_run
+                }
             curves = {label: _combine(curves, measure) for label, curves in by_run.items()}
             how = "summed over all" if measure.adds_up else "the highest of all"
-            caption = f"{measure.caption}, {how} {measure.part}."
+            which = " into last nodes" if name == "throughput" else ""
+            caption = f"{measure.caption}, {how} {measure.part}{which}."
         csv = sheets.save(
             name,
             (
@@ -82,7 +89,8 @@ def history_plots(runs: list[Run], sheets: Sheets) -> tuple[list[Plot], list[str
         if not active:
             flat.append(measure.title.lower())
             continue
-        if len(runs) == 1 and len(active) < len(curves):
+        # While there are colours for all, each part keeps its own from plot to plot.
+        if len(runs) == 1 and len(curves) > max(len(active), len(COLOURS)):
             curves, caption = active, f"{caption} Those at zero throughout are left out."
         with plotting(10, 2.3) as figure:
             # Fixed margins line the time axes up, from one plot to the next.
@@ -136,6 +144,12 @@ def _pick_rows(summary: dict[str, Any], t_s: list[float]) -> list[int]:
         if min(at_s - t_s[rows[-1]], 2 * (t_s[-1] - at_s)) >= least_s:
             rows.append(row)
     return [*rows, len(t_s) - 1]
+
+
+def _arriving(run: Run, curves: dict[str, Curve]) -> dict[str, Curve]:
+    last = {path["to"] for path in run.summary["paths"]}
+    edges = zip(edge_names(run.summary), run.summary["edges"], strict=True)
+    return {name: curves[name] for name, edge in edges if edge["to"] in last}
 
 
 def _combine(curves: dict[str, Curve], measure: Measure) -> Curve:

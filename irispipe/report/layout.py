@@ -31,14 +31,14 @@ def lay_out(
     for name in nodes:
         layers[layer_of[name]].append(name)
     earlier: dict[Slot, list[Slot]] = defaultdict(list)
-    routes: list[list[Slot]] = []
-    for number, (start, end) in enumerate(edges):
+    routes: list[list[Slot]] = [[] for _ in edges]
+    # Edges that fan out tie, so they start in their receivers' order and don't cross.
+    for number, (start, end) in sorted(enumerate(edges), key=lambda it: nodes.index(it[1][1])):
         last: Slot = start
-        routes.append([])
         for layer in range(layer_of[start] + 1, max(layer_of[end], layer_of[start] + 2)):
             layers[layer].append((number, layer))
             earlier[number, layer].append(last)
-            routes[-1].append(last := (number, layer))
+            routes[number].append(last := (number, layer))
         if end != start:
             earlier[end].append(last)
 

@@ -54,7 +54,7 @@ def _figures(row: dict[str, Any]) -> dict[str, Any]:
 
 def flatten(table: Mapping[str, Any]) -> dict[str, Any]:
     """Give the entries of inner tables dotted names."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in table.items():
         if isinstance(value, dict) and value:
             flat |= {f"{key}.{inner}": item for inner, item in flatten(value).items()}

@@ -28,7 +28,11 @@ def format_bytes(count: float | None) -> str:
 
 
 def format_share(share: float | None) -> str:
-    return "-" if share is None else f"{share:.0%}" if share >= 0.0995 else f"{share:.1%}"
+    if share is None:
+        return "-"
+    if 0 < share < 0.0005:  # A few drops must not read as none.
+        return "<0.1%"
+    return f"{share:.0%}" if share >= 0.0995 else f"{share:.1%}"
 
 
 def format_value(value: Any) -> str:

@@ -13,7 +13,7 @@ from PIL import Image
 from irispipe.report import wording
 from irispipe.report.diagram import draw_graph
 from irispipe.report.outputs import encode_picture
-from irispipe.report.page import render
+from irispipe.report.page import render, templates
 from irispipe.runtime.live import Live
 from irispipe.view.reading import Reading, take_reading
 from irispipe.view.server import Pages
@@ -33,6 +33,10 @@ class LivePage:
         self._latest: tuple[Reading, list[list[float | None]]] | None = None
         self._previews: dict[str, dict[str, Any]] = {}
         self._rendered: dict[str, tuple[object, bytes]] = {}
+        # Compiled and loaded now, so that the first request takes less of a core from the run.
+        for name in ("view", "frame", "figures", "diagram", "previews", "parts"):
+            templates("irispipe.view").get_template(f"{name}.html")
+        Image.preinit()
 
     def pages(self) -> Pages:
         return {

@@ -1,6 +1,7 @@
 from itertools import combinations
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -28,6 +29,11 @@ def test_no_two_things_share_a_place_and_edges_run_forwards(pairs):
     for (start, end), route in zip(edges, routes, strict=True):
         assert route[0][0] == places[start][0] + 1
         assert start == end or route[-1][0] == places[end][0] - 1
+
+
+def test_edges_that_fan_out_keep_their_receivers_order():
+    _, routes = lay_out("sab", [("s", "a"), ("s", "b"), ("s", "a")])
+    assert [route[0][1] for route in routes] == pytest.approx([0, 2, 1])
 
 
 def test_a_chain_of_thirty_fits_the_page_and_marks_its_bottleneck():

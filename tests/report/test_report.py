@@ -121,6 +121,8 @@ def test_several_runs_are_compared():
     ]
     drops = [row for row in records("comparison-data/drops.csv") if row["run"] == "b/run"]
     assert area(drops, "packets_per_s") == pytest.approx(dropping["edges"][0]["dropped"])
+    rates = [row for row in records("comparison-data/throughput.csv") if row["run"] == "a/run"]
+    assert area(rates, "packets_per_s") == pytest.approx(400)
     with pytest.raises(InputError, match="exists"):
         write_report("a/run", "b/run")
 
