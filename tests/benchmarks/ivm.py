@@ -201,7 +201,8 @@ def speed(card):
             events, truth = clip.record()
             ratio = _speed(events, clip.lens, scratch)
             error = error_deg_s(scoring.read_rotations(scratch / "out/rotation.csv"), truth)
-            detail = f"{len(events) / 1e6:.0f} M events/s, error {error:.2f}°/s"
+            detail = f"{len(events) / 1e6:.0f} M events/s, error {error:.2f}°/s; "
+            detail += f"{_speed(events, clip.lens, scratch, *bare):.2f}× with no pictures or plot"
             name = "{}×{} at {}°/s, against real time".format(*clip.size, clip.peak_deg_s)
             card.row(name, ratio, "×", at_least=1, detail=detail)
 

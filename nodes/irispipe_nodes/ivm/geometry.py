@@ -12,7 +12,8 @@ from irispipe_nodes.dvs.recording import SENSORS
 
 FloatT = TypeVar("FloatT", np.float32, np.float64)
 SMALLEST_SIDE = 16
-MOST_CELLS = 100_000
+MOST_PIXELS, POOLED_CELLS = 100_000, 60_000
+"""A larger sensor is pooled, and to fewer cells still, since its events take time as well."""
 FURTHEST_CENTRE = 0.18
 """From the sensor's middle, as a share of its size. Real DAVIS240 lenses reach 0.13."""
 DOUBTFUL_CENTRE = 0.1
@@ -38,11 +39,12 @@ def flow_basis(calibration: Calibration, width: int, height: int) -> NDArray[np.
 
 
 def choose_pool(width: int, height: int, pool: int | None) -> int:
-    """Return the pixels each way in a cell. By default, the fewest that leave `MOST_CELLS`."""
+    """Return the pixels each way in a cell. None chooses by the sensor's size."""
     check_size(width, height)
     largest = min(width, height) // SMALLEST_SIDE
     if pool is None:
-        return min(ceil(sqrt(width * height / MOST_CELLS)), largest)
+        pixels = width * height
+        return min(ceil(sqrt(pixels / POOLED_CELLS)), largest) if pixels > MOST_PIXELS else 1
     if not 1 <= pool <= largest:
         raise InputError(f"a {width}×{height} sensor can be pooled by 1 to {largest}, not {pool}")
     return pool

@@ -76,7 +76,7 @@ def test_a_calibration_that_states_its_size_may_be_far_off_centre():
 
 def test_large_sensors_are_pooled_by_default():
     sizes = (346, 260), (640, 480), (1280, 720), (8192, 32)
-    assert [choose_pool(*size, None) for size in sizes] == [1, 2, 4, 2]
+    assert [choose_pool(*size, None) for size in sizes] == [1, 3, 4, 2]
     with pytest.raises(InputError, match="by 1 to 11, not 12"):
         choose_pool(240, 180, 12)
 
