@@ -1,5 +1,6 @@
 """Where points run: in turn, on a process pool, or on a Dask cluster."""
 
+import importlib
 import itertools
 import multiprocessing
 import signal
@@ -99,14 +100,14 @@ class Pool:
 @contextmanager
 def _dask_executor(address: str) -> Iterator[futures.Executor]:
     try:
-        from distributed import Client
+        distributed = importlib.import_module("distributed")
     except ImportError as error:
         raise InputError(
             f"--scheduler needs the distributed library ({error}). "
             'In irispipe\'s folder, run: pip install ".[dask]"'
         ) from None
     try:
-        client = Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
+        client = distributed.Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(
             f"no Dask scheduler answers at {address!r}: {error}. "

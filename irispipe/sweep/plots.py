@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -47,7 +48,7 @@ class Painter:
 
     def draw(self, figure: Figure, names: list[str]) -> None:
         """Draw these figures side by side, over one legend."""
-        lines = {}
+        lines: dict[int, Any] = {}
         for axes, name in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
             self._draw_one(axes, name)
             handles, labels = axes.get_legend_handles_labels()
@@ -99,7 +100,9 @@ class Painter:
                     middle.append(spread.median * factor)
                     low.append((spread.median - spread.min) * factor)
                     high.append((spread.max - spread.median) * factor)
-            style = line_style(index) | ({} if self._scale else {"linestyle": "none"})
+            style = line_style(index)
+            if not self._scale:
+                style["linestyle"] = "none"
             style |= {"marker": _MARKERS[index % len(_MARKERS)], "fillstyle": "none", "capsize": 2}
             if x:
                 axes.errorbar(x, middle, [low, high], label=str(index), **style)

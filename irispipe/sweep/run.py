@@ -44,7 +44,7 @@ class Sweep:
         say: Callable[[str], None],
     ) -> Ending:
         self._check()
-        axes = ({self.search.key: []} if self.search else {}) | self.axes
+        axes: dict[str, list[str]] = ({self.search.key: []} if self.search else {}) | self.axes
         with open_folder(out, self.setup, axes, overwrite) as folder:
             if folder.done:
                 say(f"Resuming: {len(folder.done):,} points are done already.")

@@ -1,6 +1,7 @@
 import re
 import sys
 import threading
+import tomllib
 from pathlib import Path
 
 import msgpack
@@ -117,7 +118,7 @@ def test_an_untimed_stream_stays_untimed_and_says_that_it_cannot_be_paced():
 
 def test_the_manual_records_a_camera_and_replays_it_with_the_same_rotation():
     page = (ROOT / "docs/record-and-replay.md").read_text()
-    first, second, _ = re.findall(r"```toml\n(.*?)```", page, re.DOTALL)
+    first, second, lossy = re.findall(r"```toml\n(.*?)```", page, re.DOTALL)
     Path("live.toml").write_text(first)
     Path("again.toml").write_text(second)
     small = ["camera.duration=300ms", "camera.width=64", "camera.height=48"]
@@ -130,6 +131,14 @@ def test_the_manual_records_a_camera_and_replays_it_with_the_same_rotation():
     assert Path("again/rotation.csv").read_bytes() == rotation
     Graph.load("again.toml").set("camera.speed", "max").run(out="fast")
     assert Path("fast/rotation.csv").read_bytes() == rotation
+
+    overloaded = Graph.load("again.toml")
+    overloaded.deployment.nodes.update(tomllib.loads(lossy)["nodes"])
+    overloaded.set("ivm.service", "1s").run(out="lossy", clock="virtual")
+    graph = replay("lossy/tape.mcap").add("ivm", "ivm.worker", input="replay")
+    graph.add("rotation", "sink.csv", input="ivm.rotation").run(out="same")
+    assert 1 < Path("lossy/rotation.csv").read_bytes().count(b"\n") < 13
+    assert Path("same/rotation.csv").read_bytes() == Path("lossy/rotation.csv").read_bytes()
 
 
 def test_two_outputs_of_a_loop_replay_to_the_same_verdicts():
