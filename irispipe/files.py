@@ -42,14 +42,16 @@ def _fresh_folder(stem: str) -> Path:
 class RunFolder:
     """The results of one node."""
 
-    def __init__(self, root: Path, overwrite: bool) -> None:
-        self.root = root
+    def __init__(self, root: Path, overwrite: bool, life: int = 0) -> None:
+        self.root, self._life = root, life
         self.overwrite = overwrite
         self.claimed: dict[Path, Path] = {}
 
     def claim(self, path: str | Path) -> Path:
         """Return the name under which to write `path` until `finish`."""
         final = self.root / Path(path).expanduser()
+        if self._life:  # A restarted source keeps what its earlier lives wrote.
+            final = final.with_stem(f"{final.stem}.restart{self._life}")
         partial = final.with_name(f"{final.stem}.partial{final.suffix}")
         reserved = final in (self.root / record for record in RECORDS)
         if reserved or self.root.resolve().is_relative_to(final.resolve()):

@@ -82,6 +82,8 @@ def _check_restart(plan: Plan, node: NodePlan, leaves: bool) -> None:
         return
     if any(edge.receiver == node.name for edge in plan.edges):
         raise InputError("only a source with no input can restart")
+    if any(edge.delay_ns and node.index in edge.sources for edge in plan.edges):
+        raise InputError("a feedback loop downstream could not follow its clock back. Remove one.")
     together = [n for n in plan.nodes.values() if (n.host, n.process) == (node.host, node.process)]
     if len(together) > 1 or not leaves:
         raise InputError(

@@ -1,5 +1,6 @@
 """A checked deployment: what runs where, and what each edge carries."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -69,6 +70,8 @@ class EdgePlan:
     busy_poll_ns: int = 0
     carries_progress: bool = True
     """False where nothing downstream would use it."""
+    sources: Sequence[int] = ()
+    """Those whose packets can reach it."""
 
     @property
     def name(self) -> str:

@@ -54,6 +54,8 @@ def wire(deployment: Deployment) -> Plan:
         if node.deadline and (plan.edges_from(node.name) or not plan.edges_into(node.name)):
             with deployment.blame(node.name, "deadline"):
                 raise InputError("a deadline is for a path. Put it on the path's last node.")
+    for edge in plan.edges:
+        edge.sources = plan.nodes[edge.sender].sources
     _spare_progress(plan)
     return plan
 
@@ -71,6 +73,8 @@ def _read_node(deployment: Deployment, name: str) -> NodePlan:
         found = find_class(written, deployment.base) if isinstance(written, str) else written
         if not (isinstance(found, type) and issubclass(found, Node)):
             raise InputError(f"{written!r} is not a subclass of irispipe.Node")
+        if found.__init__ is not Node.__init__:
+            raise InputError("__init__() is never called. Set up the node's state in start().")
         for hook in ("start", "generate", "on_packet", "on_progress", "on_gap", "on_end", "close"):
             function = getattr(found, hook, None)
             if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):

@@ -1,5 +1,6 @@
 """Small nodes for testing the framework, and ways to run them."""
 
+import asyncio
 import ctypes
 import json
 import os
@@ -131,6 +132,8 @@ def misbehave(fault):
     match fault:
         case "raise":
             raise ValueError("no good")
+        case "cancel":
+            raise asyncio.CancelledError
         case "exit":
             sys.exit(3)
         case "kill":
@@ -150,13 +153,16 @@ class Flaky(Clock):
 
     failures: int = 1
     fault: str = "kill"
+    rewinds: bool = False
 
     def generate(self):
         with Path("lives").open("a") as lives:
             life = lives.tell()
             lives.write("x")
+        self.create("life.txt").write_text(str(life))
         for n in range(life * self.count, (life + 1) * self.count):
-            yield Emit(Tick(n, np.full(self.words, n)), t_ns=n * MS)
+            t_ns = (n % self.count if self.rewinds else n) * MS
+            yield Emit(Tick(n, np.full(self.words, n)), t_ns=t_ns)
         if life < self.failures:
             misbehave(self.fault)
 

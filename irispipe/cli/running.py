@@ -95,9 +95,11 @@ def apply_changes(graph: "Graph", changes: tuple[str, ...]) -> None:
 
 @contextmanager
 def interruptible() -> Iterator[None]:
-    """Treat SIGTERM as Ctrl-C."""
+    """Treat SIGTERM and a closed terminal as Ctrl-C."""
     # SIGINT is set too, because a shell starts background commands with it ignored.
-    signals = (signal.SIGINT, signal.SIGTERM)
+    signals = [signal.SIGINT, signal.SIGTERM]
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:  # Not nohup.
+        signals.append(signal.SIGHUP)
     before = [signal.signal(number, signal.default_int_handler) for number in signals]
     try:
         yield

@@ -14,7 +14,7 @@ from irispipe.measure.paths import PathTimes, Route
 LINE = 16
 """Words set aside for each writer, so that two processes never share a cache line."""
 
-BUSY_NS, BLOCKED_NS, BLOCKED_SINCE_NS, BEGAN_NS, ENDED_NS, DONE_PPM, FINISHED = range(7)
+BUSY_NS, BLOCKED_NS, BLOCKED_SINCE_NS, BEGAN_NS, ENDED_NS, DONE_PPM, FINISHED, PACED = range(8)
 """Words of a node."""
 SENT, DROPPED, MERGED, DELIVERED_BYTES, SPAN_US, MOST_WAITING = range(6)
 """Words of an edge's sending end."""

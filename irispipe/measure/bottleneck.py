@@ -10,6 +10,7 @@ SATURATED = 0.9
 DOMINANT = 0.6
 STARVED = 0.25
 HELD_BACK = 0.05
+MANY_PACKETS_HZ = 1000
 
 
 def find_bottleneck(plan: Plan, summary: dict[str, Any]) -> dict[str, Any]:
@@ -22,6 +23,13 @@ def _shares(summary: dict[str, Any], key: str) -> dict[str, float]:
     return {name: min((node[key] or 0) / wall_s, 1) for name, node in nodes.items()}
 
 
+def _late_sources(summary: dict[str, Any]) -> dict[str, float]:
+    """Return the mean lateness, in seconds, of each paced source that fell behind."""
+    first_hops = (path["hops"][0] for path in summary["paths"])
+    lateness = {hop["to"]: (hop["queueing_us"] + hop["compute_us"]) / 1e6 for hop in first_hops}
+    return {name: s for name, s in lateness.items() if s >= HELD_BACK * summary["wall_s"]}
+
+
 def _judge(plan: Plan, summary: dict[str, Any]) -> tuple[str, str | None, str]:
     if not summary["wall_s"]:
         return "none", None, "There is no bottleneck to name, since the run took no time."
@@ -31,7 +39,11 @@ def _judge(plan: Plan, summary: dict[str, Any]) -> tuple[str, str | None, str]:
         if issubclass(node.node_type, Source) and node.node_type.live:
             busy[node.name] = 0  # Its hook's time is spent waiting for the world.
     top = max(busy, key=busy.__getitem__)
-    hungry = top if busy[top] >= DOMINANT else max(starved, key=starved.__getitem__)
+    late = _late_sources(summary)
+    # A source that was blocked is late through no fault of its own or of the CPU.
+    late = {name: seconds for name, seconds in late.items() if blocked[name] < HELD_BACK}
+    suspects = [top, *late] if busy[top] >= DOMINANT else list(starved)
+    hungry = max(suspects, key=starved.__getitem__)
     if starved[hungry] >= STARVED:
         return "cpu", hungry, (
             f"The bottleneck is the CPU: {hungry!r} was ready to run but had no core for "
@@ -39,7 +51,7 @@ def _judge(plan: Plan, summary: dict[str, Any]) -> tuple[str, str | None, str]:
         )  # fmt: skip
     shedding = [edge for edge in summary["edges"] if edge["dropped"] or edge["merged"]]
     held_back = any(not node.paced or blocked[node.name] >= HELD_BACK for node in sources)
-    if not (shedding or held_back or busy[top] >= SATURATED):
+    if not (shedding or held_back or late or busy[top] >= SATURATED):
         return "none", None, (
             f"There is no bottleneck: every node kept up, and the busiest, {top!r}, worked for "
             f"{busy[top]:.0%} of the run."
@@ -62,6 +74,17 @@ def _judge(plan: Plan, summary: dict[str, Any]) -> tuple[str, str | None, str]:
         return "node", edge["to"], (
             f"The bottleneck is {edge['to']!r}, in bursts: it worked for only "
             f"{busy[edge['to']]:.0%} of the run, but {_shed(edge)}."
+        )  # fmt: skip
+    if late:
+        name = max(late, key=late.__getitem__)
+        return "source", name, (
+            f"The bottleneck is the source {name!r}: its packets left {late[name] * 1000:,.0f} ms "
+            f"late on average, though it worked for only {busy[name]:.0%} of the run."
+        )  # fmt: skip
+    if sum(edge["sent"] for edge in summary["edges"]) < MANY_PACKETS_HZ * summary["wall_s"]:
+        return "none", None, (
+            f"No node is the bottleneck: few packets passed, and the busiest node, {top!r}, worked "
+            f"for {busy[top]:.0%} of the run."
         )  # fmt: skip
     return "overhead", None, (
         f"No node is the bottleneck: the busiest, {top!r}, worked for only {busy[top]:.0%} of the "

@@ -5,13 +5,13 @@ Each packet carries a trail of its hops so far, so only packets that reach the e
 
 import struct
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from irispipe.measure.histogram import BUCKETS, Histogram, bucket_of
-from irispipe.packet import SOURCE_HOP, Packet
+from irispipe.packet import SOURCE_HOP, Trail
 
 _BAND_BITS = 3
 _BANDS = BUCKETS >> _BAND_BITS
@@ -21,6 +21,13 @@ _KIND, _TOTAL, _EDGE, _ELAPSED, _TRANSIT, _COMPUTE = range(6)
 _EARLIER_HOP, _LAST_HOP = 1, 2
 _RECENT_BYTES = 1024 * _ROW.size
 _pack_row, _ROW_BYTES = _ROW.pack_into, _ROW.size
+
+
+class Journey(Protocol):
+    origin_ns: int
+    sent_ns: int
+    transit_ns: int
+    trail: Trail
 
 
 class Route(NamedTuple):
@@ -85,7 +92,7 @@ class PathTimes:
         self._used = 0
         self._full = _RECENT_BYTES - (len(route.edges) + 1) * _ROW.size
 
-    def record(self, packet: Packet[Any], edge: int, ended_ns: int, compute_ns: int) -> None:
+    def record(self, packet: Journey, edge: int, ended_ns: int, compute_ns: int) -> None:
         """Note a packet that came over `edge`, and that the last node has finished with."""
         recent, used, total_ns = self._recent, self._used, ended_ns - packet.origin_ns
         for hop in packet.trail:

@@ -37,7 +37,7 @@ def summarise(
         "wall_s": max(ended - min(began), 0) / 1e9 if began else 0.0,
         "nodes": {name: _node(node, board, accounts, now_ns) for name, node in plan.nodes.items()},
         "edges": edges,
-        "paths": [_path(plan, times, edges) for times in board.path_times],
+        "paths": [_path(plan, board, times, edges) for times in board.path_times],
         "processes": {
             name: {key: value for key, value in figures.items() if key != "memory_bytes"}
             for account in accounts.values()
@@ -98,7 +98,9 @@ def _edge(
     }
 
 
-def _path(plan: Plan, times: PathTimes, edges: list[dict[str, Any]]) -> dict[str, Any]:
+def _path(
+    plan: Plan, board: Board, times: PathTimes, edges: list[dict[str, Any]]
+) -> dict[str, Any]:
     route, reading, nodes = times.route, times.read(), list(plan.nodes.values())
     source, latency = nodes[route.source], reading.latency
     along = [edges[index] for index in route.edges]
@@ -113,7 +115,7 @@ def _path(plan: Plan, times: PathTimes, edges: list[dict[str, Any]]) -> dict[str
         "from": source.name,
         "to": nodes[route.last].name,
         "packets": latency.count(),
-        "under_saturation": not source.paced,
+        "under_saturation": not board.nodes[source.index][words.PACED],
         "window_us": next((edge["window_us"] for edge in reversed(along) if edge["window_us"]), 0),
         "latency_us": latency.describe_us(),
         "clock_error_us": round(sum(edge["clock_error_us"] for edge in along), 3),

@@ -5,7 +5,6 @@ It does no I/O and is handed its clock. `Driver.run` is a generator of requests 
 
 import inspect
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from types import GeneratorType
 from typing import Any
@@ -15,6 +14,8 @@ from irispipe.measure.paths import PathTimes
 from irispipe.measure.trace import Tracer
 from irispipe.node import Node, Source
 from irispipe.packet import NO_TIME, SOURCE_HOP, Emit, Gap, Packet, Progress, Trail
+from irispipe.runtime.causes import Cause, OpenPaths
+from irispipe.runtime.choice import choose, is_ahead
 from irispipe.runtime.flow import END, Inlet, Mark
 from irispipe.runtime.outputs import Outputs, span_of
 from irispipe.runtime.requests import OffLoop, Pause, Sleep, Steps
@@ -23,21 +24,11 @@ SLOW_STEP_NS = 100_000
 WARY_STEPS = 16
 """After one slow step, this many more are expected to be slow."""
 NO_SOURCE = -1
+LATE_FEEDBACK = (
+    "Feedback came after a packet that it was due before. Make its delay longer than the time "
+    "between packets or, in a source, yield Progress before each packet."
+)
 _DONE: Any = object()
-
-
-@dataclass(slots=True)
-class Cause:
-    """The input that a hook's outputs descend from, less its payload."""
-
-    t_ns: int
-    origin_ns: int
-    source: int
-    trail: Trail
-    edge: int
-    sent_ns: int
-    transit_ns: int
-    busy_before_ns: int
 
 
 def _steps_of(hook: Callable[..., Any], *arguments: Any) -> Generator[Any, None, None]:
@@ -79,9 +70,13 @@ class Driver:
         self._busy_ns = counters[board.BUSY_NS]
         self._input_ns = NO_TIME
         self._last_cause: dict[Inlet, Cause] = {}
+        self._open_paths = OpenPaths(paths)
+        self._works_on_progress = bool(paths) and type(node).on_progress is not Node.on_progress
+        self._handled_ns = NO_TIME
         self._generates = inspect.isgeneratorfunction(node.on_packet)
         self._pace = node.pace() if isinstance(node, Source) and not self.inlets else None
         live = isinstance(node, Source) and node.live
+        counters[board.PACED] |= live
         self._plain_source = not (self._pace or live or self.feedback or outputs.carry_progress)
         self._zero: tuple[int, int] | None = None
 
@@ -94,6 +89,8 @@ class Driver:
             assert isinstance(self.node, Source)
             self.counters[board.BEGAN_NS] = self.counters[board.BEGAN_NS] or self._began_ns
             yield from self._work(_steps_of(self.node.generate), None)
+        if self._pace and not self._zero and any(end.sent for end in self.outputs.outlets):
+            self.node.warn("It ran unpaced, because its packets have no stream time to pace by.")
         self.counters[board.FINISHED] = 1
         self.send_mark(END, cause)
         yield from self._take_feedback(END)
@@ -106,13 +103,11 @@ class Driver:
         if self.ended_ns:
             self.counters[board.ENDED_NS] = self.ended_ns
 
-    def send_mark(self, t_ns: int, cause: Cause | None, gap: bool = False) -> None:
+    def send_mark(self, t_ns: int, cause: Cause | None, gap: bool = False, life: int = 0) -> None:
         now_ns = self.clock()
-        if cause:
-            trail = self._extend_trail(cause, now_ns)
-            self.outputs.mark(Mark(t_ns, cause.origin_ns, cause.source, gap, now_ns, trail))
-        else:
-            self.outputs.mark(Mark(t_ns, now_ns, self.index, gap, now_ns))
+        origin = (cause.origin_ns, cause.source) if cause else (now_ns, self.index)
+        trail = self._extend_trail(cause, now_ns) if cause else ()
+        self.outputs.mark(Mark(t_ns, *origin, gap, now_ns, trail, 0, life))
 
     def _cause(self, item: Packet[Any] | Mark, inlet: Inlet, busy_ns: int) -> Cause:
         origin = item.origin_ns, item.source, item.trail
@@ -126,13 +121,14 @@ class Driver:
         """Handle input until all of it has ended, and return the cause of the end."""
         live = list(self.inlets)
         while True:
-            inlet = live[0] if len(live) == 1 else self._choose(live)
+            inlet = live[0] if len(live) == 1 else choose(live, self.node.in_time_order)
             if not inlet.queue:
                 yield Pause.PARK
             elif isinstance(mark := inlet.queue[0], Mark):
                 inlet.take()
                 if mark.t_ns == END:
                     live.remove(inlet)
+                    self._open_paths.close(inlet.edge.index)
                 cause = yield from self._take_mark(mark, inlet, live)
                 if not live:
                     yield from self._work(_steps_of(self.node.on_end), cause)
@@ -140,13 +136,6 @@ class Driver:
             else:
                 del mark  # An array in shared memory is given back only when nothing holds it.
                 yield from self._take_packets(inlet, only_one=len(live) > 1)
-
-    def _choose(self, live: list[Inlet]) -> Inlet:
-        """Pick the input furthest behind and, among equals, the one with the oldest item."""
-        if self.node.in_time_order:
-            behind = min((inlet.progress_ns for inlet in live if not inlet.untimed), default=END)
-            live = [inlet for inlet in live if inlet.untimed or inlet.progress_ns == behind]
-        return min(live, key=lambda inlet: inlet.queue[0].origin_ns if inlet.queue else END)
 
     def _take_packets(self, inlet: Inlet, only_one: bool) -> Steps:
         """Handle the packets at the head of a queue. This is the runtime's innermost loop."""
@@ -156,6 +145,7 @@ class Driver:
         while queue and type(packet := queue[0]) is Packet:
             if self.feedback:
                 yield from self._take_feedback(packet.t_ns + 1)
+                self._handled_ns = packet.t_ns
             inlet.take()
             busy_ns = self._busy_ns
             if plain:
@@ -173,7 +163,9 @@ class Driver:
             else:
                 cause = self._last_cause[inlet] = self._cause(packet, inlet, busy_ns)
                 yield from self._work(_steps_of(hook, packet), cause, packet, inlet)
-            if path := self.paths.get(packet.source):
+            if not plain and self._works_on_progress:
+                self._open_paths.open(cause, self.ended_ns, self._busy_ns)
+            elif path := self.paths.get(packet.source):
                 path.record(packet, edge.index, self.ended_ns, self._busy_ns - busy_ns)
             if only_one:
                 return
@@ -187,12 +179,17 @@ class Driver:
         if mark.gap:
             if type(node).on_gap is not Node.on_gap:
                 yield from self._work(_steps_of(node.on_gap, inlet.edge.port), cause)
-            self.send_mark(NO_TIME, cause, gap=True)
+            life = mark.life if not is_ahead(inlet, live) else 0
+            self.send_mark(NO_TIME, cause, gap=True, life=life)
+            self._input_ns = NO_TIME if life else self._input_ns
         t_ns = min((other.progress_ns for other in live if not other.untimed), default=NO_TIME)
         if t_ns > self._input_ns:
             self._input_ns = cause.t_ns = t_ns
             if type(node).on_progress is not Node.on_progress:
+                self.outputs.in_progress_hook = True
                 yield from self._work(_steps_of(node.on_progress, t_ns), cause)
+                self.outputs.in_progress_hook = False
+                self._open_paths.extend(cause, self.ended_ns, self._busy_ns)
             self.send_mark(t_ns, cause)
         if self.clock() > self.flush_at_ns:
             yield Pause.FLUSH
@@ -218,6 +215,8 @@ class Driver:
                 cause = self._cause(head, inlet, self._busy_ns)
                 cause.source, cause.trail = NO_SOURCE, ()
                 if isinstance(head, Packet):
+                    if head.t_ns <= self._handled_ns:
+                        self.node.warn(LATE_FEEDBACK)
                     yield from self._work(_steps_of(self.node.on_packet, head), cause, head, inlet)
                 elif head.gap:
                     yield from self._work(_steps_of(self.node.on_gap, inlet.edge.port), cause)
@@ -296,6 +295,7 @@ class Driver:
                 Mark(t_ns - self.node.hold_ns, origin_ns, self.index, False, now_ns, trail)
             )
         if self.feedback:
+            self._handled_ns = t_ns
             yield from self._take_feedback(outputs.progress_ns + 1)
 
     def _leave_source(self, origin_ns: int, began_ns: int) -> tuple[int, Trail]:
@@ -322,6 +322,7 @@ class Driver:
         """Return when stream time `t_ns` was due, which is in the past if the source is late."""
         assert self._pace
         self._zero = self._zero or (self._began_ns, first_ns)
+        self.counters[board.PACED] = 1
         wall_ns, stream_ns = self._zero
         due_ns = wall_ns + round((t_ns - stream_ns) / self._pace)
         while self.clock() < due_ns and not self.stopping:

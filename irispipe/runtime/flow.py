@@ -18,6 +18,7 @@ from typing import Any, TypeAlias
 from irispipe.measure import board
 from irispipe.measure.histogram import EdgeTimes
 from irispipe.packet import NO_TIME, Packet, Trail
+from irispipe.payload import Payload
 from irispipe.plan import EdgePlan
 
 END = 2**63 - 1
@@ -36,6 +37,8 @@ class Mark:
     sent_ns: int = 0
     trail: Trail = ()
     transit_ns: int = 0
+    life: int = 0
+    """Above zero on the gap that begins a restarted source's stream. Progress starts again here."""
 
 
 Item: TypeAlias = Packet[Any] | Mark
@@ -47,7 +50,8 @@ def _nothing(*_: Any) -> None:
 
 def _append(marks: list[Mark], mark: Mark) -> None:
     """Join `mark` to the last one, keeping the older origin so that no delay is hidden."""
-    if marks and (marks[-1].gap or not mark.gap) and mark.t_ns != END:
+    special = mark.t_ns == END or mark.life or (marks and marks[-1].life)
+    if marks and (marks[-1].gap or not mark.gap) and not special:
         last = marks[-1]
         older = mark if last.t_ns == NO_TIME else last
         marks[-1] = replace(older, t_ns=max(last.t_ns, mark.t_ns), gap=last.gap)
@@ -202,19 +206,24 @@ class Outlet:
             self._trailing = entry.marks
 
     def _merge(self) -> None:
-        """Join the newest packet to the one before, unless that would hide a gap between them."""
+        """Join the newest packets until the queue fits, unless that would hide a gap."""
         waiting = self.waiting
-        if len(waiting) > self.edge.capacity and not any(mark.gap for mark in waiting[-1].marks):
-            newest = waiting.pop()
-            waiting[-1].packets += newest.packets
-            waiting[-1].nbytes += newest.nbytes
-            self._trailing = newest.marks
-            self.counters[board.MERGED] += 1
-        if self._waiting_bytes > self.edge.capacity_bytes:
-            # Joining is put off to save copies, but a sum of bins is smaller than its parts.
-            self._waiting_bytes -= waiting[-1].nbytes
-            waiting[-1].join()
-            self._waiting_bytes += waiting[-1].nbytes
+        while self._overfull():
+            if self._waiting_bytes > self.edge.capacity_bytes and len(waiting[-1].packets) > 1:
+                # Joining is put off to save copies, but a sum of bins is smaller than its parts.
+                self._waiting_bytes -= waiting[-1].nbytes
+                waiting[-1].join()
+                self._waiting_bytes += waiting[-1].nbytes
+            elif len(waiting) > 1 and not any(mark.gap for mark in waiting[-1].marks):
+                newest = waiting.pop()
+                waiting[-1].packets += newest.packets
+                waiting[-1].nbytes += newest.nbytes
+                for mark in self._trailing:
+                    _append(newest.marks, mark)
+                self._trailing = newest.marks
+                self.counters[board.MERGED] += 1
+            else:
+                break
 
 
 class Inlet:
@@ -232,12 +241,15 @@ class Inlet:
         """Progress as of the last item taken."""
         self.promised_ns = NO_TIME
         """Progress as of the last item that arrived."""
+        self.lives: dict[int, int] = {}
+        """The last restart of each source that has come through."""
+        self._tells_time = edge.payload_type.span_ns is not Payload.span_ns
         self._marks = self._delivered = self._most_queued = self._last_ns = 0
 
     @property
     def untimed(self) -> bool:
         """Whether its packets have no stream time, so that there is no point in waiting for it."""
-        return self._last_ns == NO_TIME == self.progress_ns
+        return self._last_ns == NO_TIME == self.progress_ns and not self._tells_time
 
     def arrive(self, item: Item) -> None:
         queue = self.queue
@@ -258,8 +270,11 @@ class Inlet:
             self.counters[board.DELIVERED] = self._delivered = self._delivered + item.parts
             self._last_ns = item.t_ns
         else:
+            assert isinstance(item, Mark)
             self._marks -= 1
-            self.progress_ns = max(self.progress_ns, item.t_ns)
+            self.progress_ns = NO_TIME if item.life else max(self.progress_ns, item.t_ns)
+            if item.life:
+                self.lives[item.source] = item.life
 
 
 class DirectLink:

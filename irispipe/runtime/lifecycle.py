@@ -11,9 +11,10 @@ import numpy as np
 from irispipe.files import RunFolder
 from irispipe.measure.board import Board
 from irispipe.measure.trace import MOST_ROWS, Tracer
-from irispipe.node import settings_model
+from irispipe.node import Node, settings_model
 from irispipe.plan import NodePlan
 from irispipe.runtime.driver import Driver
+from irispipe.runtime.failure import Failure, name_nodes
 from irispipe.runtime.flow import Inlet, Outlet
 from irispipe.runtime.outputs import Outputs
 
@@ -22,13 +23,15 @@ LONGEST_SETTING = 100
 
 @dataclass
 class Setup:
-    """What all nodes of a run have in common."""
+    """What all nodes of a process have in common."""
 
     base: Path
     out: Path
     overwrite: bool = False
     trace: bool = False
     previews: bool = False
+    life: int = 0
+    """How often this process's source has been restarted."""
 
 
 def make_driver(
@@ -43,7 +46,7 @@ def make_driver(
     inlets = [inlet for inlet in inlets if inlet.edge.receiver == plan.name]
     outlets = [outlet for outlet in outlets if outlet.edge.sender == plan.name]
     edges = [inlet.edge for inlet in inlets] + [outlet.edge for outlet in outlets]
-    node = plan.make(edges, setup.base, RunFolder(setup.out, setup.overwrite))
+    node = plan.make(edges, setup.base, RunFolder(setup.out, setup.overwrite, setup.life))
     outputs = Outputs(node, plan.output_types, outlets)
     if setup.previews:
         outputs.latest = {}
@@ -68,6 +71,26 @@ def close_node(driver: Driver, sound: bool) -> None:
         driver.node.close()
     if sound and driver.node.context.folder:
         driver.node.context.folder.finish()
+
+
+def claims_of(node: Node) -> list[str]:
+    return (
+        [str(path.resolve()) for path in node.context.folder.claimed] if node.context.folder else []
+    )
+
+
+class Claims:
+    """Finds two nodes of a run that write one file, which neither can see for itself."""
+
+    def __init__(self) -> None:
+        self._owners: dict[str, str] = {}
+
+    def add(self, node: str, paths: list[str]) -> Failure | None:
+        for path in paths:
+            if (owner := self._owners.setdefault(path, node)) != node:
+                message = f"{name_nodes([owner, node])} both write {path}. Give each its own path."
+                return Failure(message, [owner, node], bad_input=True)
+        return None
 
 
 def report_on(driver: Driver) -> dict[str, Any]:

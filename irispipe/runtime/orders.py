@@ -37,7 +37,6 @@ class Orders:
     shared: dict[int, Shared] = field(default_factory=dict)
     crossings: dict[int, Crossing] = field(default_factory=dict)
     restartable_edges: list[int] = field(default_factory=list)
-    restarted: bool = False
 
     def descriptors(self) -> list[int]:
         handles = [self.counters, *(fd for shared in self.shared.values() for fd in shared)]

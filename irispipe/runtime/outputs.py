@@ -31,6 +31,7 @@ class Outputs:
         self.congested = False
         """Whether a packet has had to wait on some edge. The driver clears it."""
         self.carry_progress = any(outlet.edge.carries_progress for outlet in outlets)
+        self.in_progress_hook = False
         self.latest: dict[str, Payload] | None = None
         """The newest payload of each port, if someone is watching."""
         self._node = node
@@ -60,6 +61,11 @@ class Outputs:
             raise ValueError(f"it yielded {nbytes:,} bytes; the limit is {MAX_PAYLOAD_BYTES:,}")
         if (timed or payload is not item) and (span := span_of(item)):
             t_ns, span_us = span[1], (span[1] - span[0] + 500) // 1000
+        elif self.in_progress_hook and any(outlet.edge.delay_ns for outlet in outlets):
+            raise TypeError(
+                "feedback from on_progress() needs its own stream time, since that hook's times "
+                "differ from run to run. Yield Emit(payload, t_ns=...)."
+            )
         elif t_ns == NO_TIME:
             t_ns = self.progress_ns
         if self.latest is not None:
@@ -91,7 +97,7 @@ class Outputs:
         """Pass on a gap, or progress that is news."""
         if self.progress_ns == END or not (mark.gap or mark.t_ns > self.progress_ns):
             return
-        self.progress_ns = max(self.progress_ns, mark.t_ns)
+        self.progress_ns = NO_TIME if mark.life else max(self.progress_ns, mark.t_ns)
         for outlet in self.outlets:
             if outlet.edge.carries_progress or mark.gap or mark.t_ns == END:
                 outlet.mark(mark)

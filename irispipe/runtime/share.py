@@ -17,7 +17,7 @@ from irispipe.packet import NO_TIME
 from irispipe.plan import NodePlan
 from irispipe.runtime.ends import Ends
 from irispipe.runtime.failure import Failure, failure_of
-from irispipe.runtime.lifecycle import close_node, make_driver, report_on
+from irispipe.runtime.lifecycle import claims_of, close_node, make_driver, report_on
 from irispipe.runtime.orders import Message, Orders
 from irispipe.runtime.previews import preview
 from irispipe.runtime.tasks import NodeTask
@@ -105,25 +105,31 @@ class Share:
             with scope:
                 await self._connected.wait()
                 # A source that is told to stop while it restarts has only its stream to end.
-                if not (self._orders.restarted and driver.stopping):
+                if not (self._orders.setup.life and driver.stopping):
                     started = True
                     await task.call(node.start)
+                self._say({"kind": "claims", "node": node.context.name, "paths": claims_of(node)})
                 self._unstarted -= 1
                 if not self._unstarted:
                     self._say({"kind": "ready"})
                 await self._go.wait()
                 waited_ns = await task.call(system.cpu_wait_ns)
-                if self._orders.restarted:
-                    driver.send_mark(NO_TIME, None, gap=True)
+                if life := self._orders.setup.life:
+                    driver.send_mark(NO_TIME, None, gap=True, life=life)
                 await task.drive()
-        except (Exception, SystemExit) as error:
+        except (trio.Cancelled, GeneratorExit):
+            raise
+        except BaseException as error:
             sound = False
             self._fail(failure_of(error, [node.context.name]))
         try:
             if started:
                 await task.call(partial(close, sound))
-        except (Exception, SystemExit) as error:
+        except (trio.Cancelled, GeneratorExit):
+            raise
+        except BaseException as error:
             self._fail(failure_of(error, [node.context.name]))
+        self._say({"kind": "claims", "node": node.context.name, "paths": claims_of(node)})
         report = report_on(driver) | about
         self._say({"kind": "report", "node": node.context.name, "report": report})
         self._unclosed -= 1

@@ -17,6 +17,7 @@ from irispipe.placement import MAIN, examine
 from irispipe.runtime.failure import Failure
 from irispipe.runtime.hosts import Network, Peer
 from irispipe.runtime.job import Job
+from irispipe.runtime.lifecycle import Claims
 from irispipe.runtime.live import Live
 from irispipe.runtime.members import Member, OwnProcess, Process, Worker
 from irispipe.runtime.orders import Message, Orders
@@ -43,7 +44,7 @@ class Supervisor:
         self._examined = {name: trio.Event() for name in job.plan.nodes}
         self._failures: list[Failure] = []
         self._interrupted = self._launched = False
-        self._restarting = 0
+        self._restarting, self._claims = 0, Claims()
         self._stopping, self._aborting = trio.Event(), trio.Event()
 
     def interrupt(self) -> None:
@@ -199,6 +200,9 @@ class Supervisor:
                 self._examined[node.name].set()
             case "report":
                 self._live.own.nodes[message["node"]].update(message["report"])
+            case "claims":
+                if clash := self._claims.add(message["node"], message["paths"]):
+                    self._fail_here(clash)
             case "preview":
                 self._live.previews[message["name"]] = message["preview"]
             case "failed":
@@ -294,6 +298,7 @@ class Supervisor:
         ):
             await trio.sleep(min(0.05, wait_s))
         if not self._aborting.is_set():
-            self._start(replace(worker.orders, restarted=True))
+            setup = replace(worker.orders.setup, life=worker.orders.setup.life + 1)
+            self._start(replace(worker.orders, setup=setup))
         self._restarting -= 1
         self._hear(None, {"kind": "noted"})

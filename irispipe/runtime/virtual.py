@@ -21,7 +21,7 @@ from irispipe.runtime.driver import Driver
 from irispipe.runtime.failure import Failure, failure_of, name_nodes
 from irispipe.runtime.flow import DirectLink, Inlet, Outlet
 from irispipe.runtime.job import Job
-from irispipe.runtime.lifecycle import close_node, make_driver, report_on
+from irispipe.runtime.lifecycle import Claims, claims_of, close_node, make_driver, report_on
 from irispipe.runtime.live import Live
 from irispipe.runtime.requests import OffLoop, Pause, Sleep
 from irispipe.service import Service
@@ -88,8 +88,10 @@ class VirtualRun:
                 if not self._failures and not self._interrupts:
                     own = [links[edge.index] for edge in plan.edges if edge.receiver == node.name]
                     self._guard(node.name, partial(self._start, node, inlets, outlets, own))
+            self._compare_claims()
             if not self._failures and not self._interrupts:
                 self._simulate()
+                self._compare_claims()
             for processor in self.processors:
                 processor.requests.close()
                 processor.driver.publish()
@@ -98,10 +100,17 @@ class VirtualRun:
                 self._live.own.nodes[processor.name].update(report_on(processor.driver))
         return self._job.conclude(self._live, self._failures, self._interrupts > 0)
 
+    def _compare_claims(self) -> None:
+        claims = Claims()
+        clashes = (claims.add(it.name, claims_of(it.driver.node)) for it in self.processors)
+        self._failures += filter(None, clashes)
+
     def _guard(self, name: str, action: Callable[[], None]) -> None:
         try:
             action()
-        except (Exception, SystemExit) as error:
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
             self._failures.append(failure_of(error, [name]))
 
     def _start(
@@ -187,7 +196,7 @@ class VirtualRun:
                 raise KeyboardInterrupt
 
         main = threading.current_thread() is threading.main_thread()
-        numbers = (signal.SIGINT, signal.SIGTERM) if main else ()
+        numbers = signal.valid_signals() if main else ()
         taken = [n for n in numbers if signal.getsignal(n) is signal.default_int_handler]
         for number in taken:
             signal.signal(number, count)

@@ -132,7 +132,7 @@ class SendingLink(Link):
         else:
             assert isinstance(it, Mark)
             self._batch.append(
-                ("mark", it.t_ns, it.origin_ns, it.source, it.gap, it.sent_ns, it.trail)
+                ("mark", it.t_ns, it.origin_ns, it.source, it.gap, it.sent_ns, it.trail, it.life)
             )
             self._batch_bytes += ITEM_BYTES
         if self._batch_bytes >= BATCH_BYTES:
@@ -187,27 +187,23 @@ class ReceivingLink(Link):
         fetch = self._arena.fetch if self._arena else None
         self._decode = Codec(edge.payload_type, fetch=fetch).decode
         self._clock_offset = clock_offset
-        self._credited = self._by_socket = self._handled = 0
-        self._peer_waits = False
+        self._credited = self._earlier = self._by_socket = self._handled = 0
         self.busy_until_ns = 0
         """When this process last ended a long step. Until then a message was only queueing."""
-        self._most_items = END if edge.delay_ns else 4 * (edge.capacity + MAX_MARKS_IN_FLIGHT)
+        self._most_items = 4 * (edge.capacity + MAX_MARKS_IN_FLIGHT)
         channel.on_hello = self._greet
         if self._lane:
             channel.on_message = self._receive_unless_seen
 
     def _greet(self) -> None:
-        """Welcome a sender once everything from the one before it has been taken."""
-        self._peer_waits = bool(self._inlet.queue)
+        """Welcome a sender. After a restart, its credits count from the end of what is queued."""
+        inlet = self._inlet
+        self._earlier = self._credited = inlet.taken + len(inlet.queue)
+        self._by_socket = self._handled = 0
         if self._lane:
             self._lane.clear()
-        if not self._peer_waits:
-            self._inlet.taken = self._credited = self._by_socket = self._handled = 0
-            edge = self._inlet.edge
-            terms: dict[str, Any] = {"capacity": edge.capacity}
-            if self._arena:
-                terms["arena_floor"] = self._arena.hand_over()
-            self.channel.welcome(**terms)
+        floor = {"arena_floor": self._arena.hand_over()} if self._arena else {}
+        self.channel.welcome(capacity=inlet.edge.capacity, **floor)
 
     async def serve(self, after_input: Callable[[], None]) -> None:
         async with trio.open_nursery() as nursery:
@@ -232,20 +228,16 @@ class ReceivingLink(Link):
             self._receive(message)
 
     def flush(self) -> None:
-        if self._credited == self._inlet.taken:
-            return
-        self._credited = self._inlet.taken
-        if self._peer_waits:
-            self._greet()
-        else:
+        if self._inlet.taken > self._credited:
+            self._credited = self._inlet.taken
             freed = self._arena.take_returned(MAX_ARRAY_ITEMS - 2) if self._arena else ()
-            self.channel.send(self._pack([("credit", self._credited, *freed)]))
-        self.channel.poll()
+            self.channel.send(self._pack([("credit", self._credited - self._earlier, *freed)]))
+            self.channel.poll()
 
     def _read(self, items: Sequence[Any]) -> None:
         inlet, offset, decode = self._inlet, self._clock_offset[0], self._decode
         port, arrive = inlet.edge.port, inlet.arrive
-        if len(inlet.queue) + len(items) > self._most_items:
+        if not self.trusted and len(inlet.queue) + len(items) > self._most_items:
             raise ValueError("the sender did not wait for credit")
         transit_ns = 0
         for item in items if self.trusted else map(_complete, items):
@@ -271,9 +263,18 @@ class ReceivingLink(Link):
                     )
                 )
             elif item[0] == "mark":
-                _, t_ns, origin_ns, source, gap, sent_ns, trail = item
+                _, t_ns, origin_ns, source, gap, sent_ns, trail, life = item
                 arrive(
-                    Mark(t_ns, origin_ns + offset, source, gap, sent_ns + offset, trail, transit_ns)
+                    Mark(
+                        t_ns,
+                        origin_ns + offset,
+                        source,
+                        gap,
+                        sent_ns + offset,
+                        trail,
+                        transit_ns,
+                        life,
+                    )
                 )
             else:
                 transit_ns = max(perf_counter_ns() - max(item[1] + offset, self.busy_until_ns), 0)
@@ -290,4 +291,4 @@ def _complete(item: Sequence[Any]) -> Sequence[Any]:
     numbers = item[1:7] if is_packet else item[1:4]
     if not all(type(number) is int and number <= END for number in numbers):
         raise TypeError(f"expected int64 values, not {numbers!r:.100}")
-    return (*item[:8], ()) if is_packet else (*item[:4], bool(item[4]), 0, ())
+    return (*item[:8], ()) if is_packet else (*item[:4], bool(item[4]), 0, (), 0)

@@ -236,3 +236,68 @@ def test_yielding_an_undeclared_type_names_the_outputs():
 
     with pytest.raises(RunFailed, match=r"yielded Verdict, but its outputs are: out \(Tick\)"):
         chain(Wrong).run(clock="virtual")
+
+
+def test_a_last_nodes_work_on_progress_is_part_of_the_path():
+    class Late(Record):
+        def on_progress(self, t_ns):
+            self.cycles += 5 * MS
+
+    graph = Graph().add("source", Clock, count=20, step_ns=10 * MS, speed=1)
+    (path,) = Simulation(graph.add("sink", Late, input="source", deadline="4ms")).run()["paths"]
+    assert (path["packets"], path["deadline_misses"], path["hops"][1]["compute_us"]) == (
+        20,
+        20,
+        5000,
+    )
+
+
+def test_an_empty_first_packet_does_not_take_an_input_out_of_time_order():
+    class Spans(Tick):
+        def span_ns(self):
+            return (self.n * MS,) * 2 if self.n else None
+
+    class Slow(Source):
+        outputs = {"out": Spans}
+
+        def generate(self):
+            yield Spans(0)
+            self.cycles += 100 * MS
+            yield Spans(1)
+
+    graph = Graph().add("slow", Slow).add("quick", Clock, count=20)
+    simulation = Simulation(graph.add("join", Record, input=["slow", "quick"]))
+    simulation.run()
+    seen = simulation.nodes["join"].seen
+    assert not any(kind == "progress" for kind, _ in seen[: seen.index(("a", 1))])
+
+
+def test_a_source_that_cannot_be_paced_says_so():
+    summary = Simulation(
+        Graph().feed("fed", [Tick(0)], speed=1).add("sink", Record, input="fed")
+    ).run()
+    assert summary["paths"][0]["under_saturation"]
+    assert "ran unpaced" in summary["nodes"]["fed"]["warnings"][0]
+
+
+@pytest.mark.parametrize(("delay", "warnings"), [("500us", 1), ("2ms", 0)])
+def test_feedback_that_cannot_be_on_time_is_warned_of(delay, warnings):
+    class Middle(Record):
+        outputs = {"out": Tick}
+
+        def on_packet(self, packet):
+            return packet.payload if packet.port == "a" else None
+
+    graph = Graph().add("source", Clock, count=10).add("judge", Judge, input="middle")
+    graph.add("middle", Middle, input=["source", {"from": "judge", "delay": delay}])
+    assert len(Simulation(graph).run()["nodes"]["middle"]["warnings"]) == warnings
+
+
+def test_feedback_at_an_unrepeatable_time_is_refused():
+    class Hasty(Judge):
+        def on_progress(self, t_ns):
+            yield Verdict(0)
+
+    graph = Graph().add("source", Steered, input={"from": "judge", "delay": "1ms"})
+    with pytest.raises(RunFailed, match="needs its own stream time"):
+        graph.add("judge", Hasty, input="source").run(clock="virtual")

@@ -45,6 +45,7 @@ def chain(**keys):
     ("fault", "processes", "cause"),
     [
         ("raise", "one", "node 'middle' raised ValueError: no good"),
+        ("cancel", "one", "node 'middle' raised CancelledError"),
         ("exit", "one", "node 'middle' raised SystemExit: 3"),
         ("raise", "each", "node 'middle' raised ValueError: no good"),
         ("kill", "each", "was killed by SIGKILL"),
@@ -109,6 +110,41 @@ def test_a_restarted_source_goes_on_after_a_gap(fault):
     assert counts(summary["edges"][0]) == (150, len(ticks), 0, 150 - len(ticks))
     assert summary["nodes"]["keep"]["results"]["intact"] == summary["edges"][1]["delivered"]
     assert len(summary["nodes"]["source"]["restarts"]) == 2
+
+
+@pytest.mark.parametrize("policy", ["block", "drop-oldest"])
+def test_a_diamond_follows_a_restarted_clock_back(policy):
+    class Join(Node):
+        inputs = {"a": Tick, "b": Tick}
+
+        def start(self):
+            self.progress_ns = -1
+            self.results.update(behind=0, last=0)
+
+        def on_progress(self, t_ns):
+            self.progress_ns = t_ns
+
+        def on_gap(self, port):
+            self.progress_ns = -1
+
+        def on_packet(self, packet):
+            self.results["behind"] += packet.t_ns < self.progress_ns
+            self.results["last"] += packet.payload.n == 149
+
+        def on_end(self):
+            self.results["progress_ns"] = self.progress_ns
+
+    graph = flaky(2, failures=2, fault="raise", rewinds=True)
+    edge = {"from": "source", "capacity": 2, "when_full": policy}
+    graph.add("slow", "load.delay", input=edge, service="1ms")
+    graph.add("join", Join, input=["slow", {"from": "source", "capacity": 60}])
+    result = graph.run(duration="40s")
+    assert result.summary["nodes"]["join"]["results"] == {
+        "behind": 0,
+        "last": 2,
+        "progress_ns": 49 * 10**6,
+    }
+    assert (result.out / "life.restart2.txt").read_text() == "2"
 
 
 def test_restarts_end_at_their_limit():

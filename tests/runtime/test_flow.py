@@ -174,3 +174,18 @@ def test_progress_to_a_stalled_receiver_stays_bounded_and_arrives():
 def test_a_credit_for_what_was_never_sent_is_refused():
     with pytest.raises(ValueError, match="credit of 1"):
         Edge("block", 1).outlet.credit(1)
+
+
+def test_payloads_that_shrink_when_merged_never_block_on_bytes():
+    class Sum(Numbers):
+        @classmethod
+        def merge(cls, parts):
+            return cls(sum(part.values for part in parts))
+
+    edge = Edge("merge", capacity=64, capacity_bytes=250)
+    for n in range(100):
+        edge.outlet.put(Packet(Sum(np.ones(10, int)), "in", n, n, n, 0, 0), 80)
+        assert not edge.outlet.blocked
+    edge.finish()
+    assert sum(packet.payload.values[0] for packet in packets(edge.taken)) == 100
+    assert edge.board.senders[0][board.MERGED] == 100 - len(packets(edge.taken))

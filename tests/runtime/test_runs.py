@@ -21,6 +21,7 @@ from tests.kit import (
     Judge,
     Keep,
     Logged,
+    LoggedClock,
     Numbers,
     Steered,
     Tick,
@@ -216,3 +217,13 @@ def test_a_class_in_the_running_script_moves_if_the_script_is_guarded(guard, exp
     Path("script.py").write_text(SCRIPT.replace("GUARD", guard))
     ran = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True, timeout=60)
     assert expected in ran.stdout + ran.stderr
+
+
+@pytest.mark.parametrize("clock", ["real", "virtual"])
+def test_two_nodes_never_write_one_file(clock):
+    graph = Graph().add("source", LoggedClock, count=3)
+    for name in "ab":
+        graph.add(name, "sink.csv", input="source", path="same.csv")
+    with pytest.raises(RunFailed, match=r"both write .*same\.csv"):
+        graph.run(overwrite=True, clock=clock)
+    assert not logged("source")

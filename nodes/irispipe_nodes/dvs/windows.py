@@ -11,8 +11,7 @@ import numpy as np
 
 from irispipe import InputError, freeze
 from irispipe_nodes.dvs.backlog import Backlog
-from irispipe_nodes.dvs.cutter import NEVER, Cutter
-from irispipe_nodes.dvs.cutter import STALE_US as STALE_US
+from irispipe_nodes.dvs.cutter import NEVER, STALE_US, Cutter
 from irispipe_nodes.dvs.events import Bin, Events
 
 MAX_EMPTY = 2500
@@ -49,8 +48,9 @@ class Windows(Cutter):
         self._empty_run = 0
 
     def advance(self, t_us: int) -> Iterator[Bin]:
-        # Progress can't go back, so after a restart it still tells the old clock's time.
-        return self._close_until(NEVER if self.tally.clock_restarts else t_us)
+        # After a restart, progress far ahead of the events may still be on the old clock.
+        suspect = self.tally.clock_restarts and t_us > self._newest_us + STALE_US
+        return self._close_until(NEVER if suspect else t_us)
 
     def gap(self) -> None:
         if not self._gaps or self._gaps[-1][1] != _FOREVER:
