@@ -1,12 +1,26 @@
 """The `irispipe grove` commands."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
 import click
 
 from irispipe.cli import RunOptions, run_graph, run_options
+
+
+def _parse_size(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+    if text is None:
+        return None
+    if not (found := re.fullmatch(r"([1-9]\d{0,3})[xX×]([1-9]\d{0,3})", text)):
+        raise click.BadParameter("give a width and height from 1 to 9999, such as 32x32")
+    return int(found[1]), int(found[2])
+
+
+size_option = click.option(
+    "--size", metavar="WxH", callback=_parse_size, help="Crop and scale image files to this."
+)
 
 
 @click.group()
@@ -34,6 +48,7 @@ def grove() -> None:
     "the paper's Grove.",
 )
 @click.option("--classes", metavar="A,B", default="", help="Only these, by name or number.")
+@size_option
 @click.option("--seed", type=click.IntRange(min=0), help="For every random draw.  [default: 0]")
 @click.option("--table-kb", type=float, help="cells: the most for its tables.  [default: 1000]")
 @click.option(
@@ -54,7 +69,14 @@ def grove() -> None:
 @click.option("--sampling", metavar="uniform|brief", help="paper: where the tests lie.")
 @click.option("--rule", metavar="vote|bayes", help="paper: how the ferns are combined.")
 @click.option("--overwrite", is_flag=True, help="Replace MODEL if it exists.")
-def train(data: str, out: Path, classes: str, overwrite: bool, **options: Any) -> None:
+def train(
+    data: str,
+    out: Path,
+    classes: str,
+    size: tuple[int, int] | None,
+    overwrite: bool,
+    **options: Any,
+) -> None:
     """Train a model on DATA. Of a source with a training part, it reads that."""
     from irispipe import InputError
     from irispipe_nodes.grove.model import Model
@@ -66,7 +88,7 @@ def train(data: str, out: Path, classes: str, overwrite: bool, **options: Any) -
     if out.exists() and not overwrite:
         raise InputError(f"{out} exists. Choose another name, or --overwrite.")
     given = {name: value for name, value in options.items() if value is not None}
-    model = Model.train(load_dataset(data, "train").select(split_names(classes)), **given)
+    model = Model.train(load_dataset(data, "train", size).select(split_names(classes)), **given)
     model.save(out)
     header, costs = model.header, model.costs
     click.echo(
@@ -81,9 +103,12 @@ def train(data: str, out: Path, classes: str, overwrite: bool, **options: Any) -
 @grove.command("eval")
 @click.argument("model", type=click.Path(path_type=Path))
 @click.argument("data")
+@size_option
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
 @run_options
-def evaluate(model: Path, data: str, as_json: bool, options: RunOptions) -> None:
+def evaluate(
+    model: Path, data: str, size: tuple[int, int] | None, as_json: bool, options: RunOptions
+) -> None:
     """Stream DATA through emitter, arbiter and voter, and score MODEL's verdicts.
 
     Of a source with a test part, it reads that. Images of classes that MODEL was not trained on
@@ -93,7 +118,8 @@ def evaluate(model: Path, data: str, as_json: bool, options: RunOptions) -> None
     from irispipe_nodes.grove.method import Costs
 
     graph = Graph("grove-eval")
-    graph.add("emitter", "iris.emitter", data=data, classes=_shared_classes(model, data))
+    classes = _shared_classes(model, data, size)
+    graph.add("emitter", "iris.emitter", data=data, size=size, classes=classes)
     graph.add("arbiter", "aer.arbiter", input="emitter.firings")
     graph.add("voter", "grove.voter", input="arbiter", model=model)
     graph.add("scorer", "grove.scorer", input=["voter", "emitter.labels"])
@@ -105,17 +131,17 @@ def evaluate(model: Path, data: str, as_json: bool, options: RunOptions) -> None
         click.echo(json.dumps(figures))
         return
     for name, value in figures.items():
-        click.echo(f"{name:<14} {value:.4f}" if isinstance(value, float) else f"{name:<14} {value}")
+        click.echo(f"{name:<24} {value:.4f}" if isinstance(value, float) else f"{name:<24} {value}")
 
 
-def _shared_classes(model_path: Path, source: str) -> list[str]:
+def _shared_classes(model_path: Path, source: str, size: tuple[int, int] | None) -> list[str]:
     """Name the data's classes that the model knows, and say which of either are left out."""
     from irispipe_nodes.grove.model import Model
     from irispipe_nodes.grove.scorer import match_classes
     from irispipe_nodes.iris.dataset import list_names
     from irispipe_nodes.iris.sources import load_dataset
 
-    model, data = Model.load(model_path), load_dataset(source)
+    model, data = Model.load(model_path), load_dataset(source, size=size)
     model.header.check_sensor(*data.size)
     matches = match_classes(model.header.classes, data.classes)
     if unknown := [category for category in data.classes if category.number not in matches]:

@@ -40,6 +40,8 @@ class Header(pydantic.BaseModel):
     """The classifier's class indices point into this list."""
     seed: int
     training_images: int
+    fingerprints: list[str] = []
+    """Of the first training images."""
 
     @property
     def task(self) -> Task:
@@ -51,7 +53,9 @@ class Header(pydantic.BaseModel):
             size = f"{self.width}×{self.height}"
             raise InputError(
                 f"the model is for a {size} sensor, but its input is {width}×{height}. Train one "
-                f"on {width}×{height} images with `irispipe grove train`, or feed it {size}.",
+                f"on {width}×{height} images with `irispipe grove train`, or feed it {size}. "
+                f"Image files are scaled by `--size {self.width}x{self.height}`, or by the "
+                "emitter's `size`.",
                 setting="model",
             )
 
@@ -80,6 +84,7 @@ def plan_training(
         classes=data.classes,
         seed=seed,
         training_images=len(data.labels),
+        fingerprints=data.fingerprints(),
     )
     trainer.check(header.task)
     return header

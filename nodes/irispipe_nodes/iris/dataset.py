@@ -1,5 +1,6 @@
 """Labelled images as a sensor sees them: one level of light per pixel."""
 
+import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
@@ -54,6 +55,10 @@ class Dataset:
     def size(self) -> tuple[int, int]:
         """Width and height."""
         return self.images.shape[2], self.images.shape[1]
+
+    def fingerprints(self) -> list[str]:
+        """Return digests of the first images, by which a test on training data is noticed."""
+        return [hashlib.sha256(image.tobytes()).hexdigest()[:12] for image in self.images[:32]]
 
     def named(self, names: Sequence[str]) -> Self:
         """Give the classes 0, 1, 2… these names."""

@@ -26,7 +26,7 @@ from irispipe_nodes.iris.light import check_same_size, light_of
 from irispipe_nodes.iris.noise import Noise
 from irispipe_nodes.iris.reset import EarlyReset
 from irispipe_nodes.iris.sensor import EXPOSURE_NS, THRESHOLD, Sensor, white_time_ns
-from irispipe_nodes.iris.sources import SHAPES, ClassNames, DataPath, Split, load_dataset
+from irispipe_nodes.iris.sources import SHAPES, ClassNames, DataPath, Size, Split, load_dataset
 from irispipe_nodes.picture import Picture
 
 Times = NDArray[np.int64]
@@ -57,6 +57,7 @@ class Emitter(Source):
         None, f'Labelled images: CIFAR-10, MNIST, an .npz, a folder per class, or "{SHAPES}".'
     )
     split: Split = setting("test", "Which part to show, of data that has both.")
+    size: Size | None = setting(None, "Crop and scale image files to this [width, height].")
     classes: ClassNames = setting([], "Show only these classes, by name or number.")
     count: int | None = setting(None, "Stop after this many images.", gt=0)
     light: float = setting(
@@ -100,10 +101,11 @@ class Emitter(Source):
             raise InputError("the run would last for decades; shorten it", setting="exposure")
         width, height = data.size
         classes = [list(category) for category in data.classes]
-        return {"width": width, "height": height, "classes": classes, **facts}
+        seen = {"classes": classes, "fingerprints": data.fingerprints()}
+        return {"width": width, "height": height, **seen, **facts}
 
     def _check_no_data(self) -> None:
-        for name in ("data", "classes", "count"):
+        for name in ("data", "size", "classes", "count"):
             if getattr(self, name):
                 raise InputError("the input's pictures are the light; remove this", setting=name)
         if "labels" in self.context.connected:
@@ -112,7 +114,7 @@ class Emitter(Source):
     def _load(self) -> Dataset:
         if self.data is None:
             raise InputError(f'it needs light: add data = "{SHAPES}", or pictures as its input')
-        return load_dataset(self.data, self.split).select(self.classes, self.count)
+        return load_dataset(self.data, self.split, self.size).select(self.classes, self.count)
 
     def _sensor(self, white: int) -> Sensor:
         electrons = self.threshold if self.shot_noise else None

@@ -23,7 +23,7 @@ def subfolders(folder: Path) -> list[Path]:
     return sorted(f for f in folder.iterdir() if f.is_dir() and not f.name.startswith((".", "__")))
 
 
-def read_folders(folder: Path, split: str) -> Dataset:
+def read_folders(folder: Path, split: str, size: tuple[int, int] | None) -> Dataset:
     """Read the classes in turn, an image from each, so that the first few are of every class."""
     classes = subfolders(_split_folder(folder, split))
     files = [_image_files(each) for each in classes]
@@ -36,14 +36,15 @@ def read_folders(folder: Path, split: str) -> Dataset:
     if not listed:
         raise InputError("put the images in a folder for each class")
     paths, labels = zip(*listed, strict=True)
-    images = [_read_image(paths[0])]
+    images = [_read_image(paths[0], size)]
     for path in paths[1:]:
-        images.append(image := _read_image(path))
+        images.append(image := _read_image(path, size))
         if _describe(image) != _describe(images[0]):
             raise InputError(
                 f"{path.relative_to(folder)} is {_describe(image)}, but "
                 f"{paths[0].relative_to(folder)} is {_describe(images[0])}. A sensor has one size "
-                "and depth: convert the images to match."
+                "and depth. Give a size to scale them to (--size 32x32, or the emitter's "
+                "size = [32, 32]), and convert any of another depth."
             )
     shape = (*images[0].shape[:2], max(image.shape[2] for image in images))
     stack = np.stack([np.broadcast_to(image, shape) for image in images])
@@ -75,14 +76,18 @@ def _image_files(folder: Path) -> list[Path]:
     return files
 
 
-def _read_image(path: Path) -> NDArray[Any]:
-    """Return height × width × (1 or 3), upright."""
+def _read_image(path: Path, size: tuple[int, int] | None) -> NDArray[Any]:
+    """Return height × width × (1 or 3), upright, and cropped about the centre to fit any `size`."""
     try:
         with Image.open(path) as file:
             image = ImageOps.exif_transpose(file)
             if image.mode[0] not in "IF":
                 image = image.convert("L" if image.mode in ("1", "L", "LA") else "RGBA")
-            return np.atleast_3d(np.asarray(image))[..., :3]
+            if image.mode == "RGBA":
+                image = image.convert("RGB")
+            if size:
+                image = ImageOps.fit(image, size, Image.Resampling.BILINEAR)
+            return np.atleast_3d(np.asarray(image))
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(f"can't read {path} ({error}). Replace or remove it.") from None
 

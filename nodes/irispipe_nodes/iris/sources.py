@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BeforeValidator, ValidatorFunctionWrapHandler, WrapValidator
+from pydantic import BeforeValidator, Field, ValidatorFunctionWrapHandler, WrapValidator
 
 from irispipe import InputError, InputPath
 from irispipe_nodes.iris import cifar, folders, idx, shapes
@@ -36,17 +36,33 @@ def split_names(value: Any) -> list[str]:
 Split = Literal["train", "test"]
 DataPath = Annotated[InputPath, WrapValidator(_allow_shapes)]
 ClassNames = Annotated[list[str], BeforeValidator(split_names)]
+Side = Annotated[int, Field(gt=0, le=16_384)]
+Size = tuple[Side, Side]
 
 
-def load_dataset(source: str | Path, split: Split = "test") -> Dataset:
-    """Read a data set. `split` chooses within a source that has both; a file is read whole."""
+def load_dataset(source: str | Path, split: Split = "test", size: Size | None = None) -> Dataset:
+    """Read a data set. `split` chooses within a source that has both; a file is read whole.
+
+    Image files are cropped and scaled to `size`, a width and height.
+    """
+    data = _read(source, split, size)
+    if size and data.size != tuple(size):
+        raise InputError(
+            f"{source} holds {data.size[0]}×{data.size[1]} images, and only a folder of image "
+            "files can be scaled. Leave the size out.",
+            setting="size",
+        )
+    return data
+
+
+def _read(source: str | Path, split: Split, size: Size | None) -> Dataset:
     path = Path(source)
     try:
         if str(source) == SHAPES:
             count, seed = {"train": (4000, 0), "test": (1000, 1)}[split]
             return Dataset.from_arrays(*shapes.draw_shapes(count, seed)).named(shapes.NAMES)
         if path.is_dir():
-            return _read_folder(path, split)
+            return _read_folder(path, split, size)
         if path.suffix.lower() == ".bin" or re.fullmatch(r"data_batch_\d|test_batch", path.name):
             return cifar.read_cifar([path])
         if idx.is_idx(path):
@@ -61,7 +77,7 @@ def load_dataset(source: str | Path, split: Split = "test") -> Dataset:
         raise InputError(f"{source}: {error}", setting="data") from None
 
 
-def _read_folder(path: Path, split: Split) -> Dataset:
+def _read_folder(path: Path, split: Split, size: Size | None) -> Dataset:
     if batches := cifar_batches(path, split):
         return cifar.read_cifar(batches)
     if images := idx.find_images(path, split):
@@ -70,7 +86,7 @@ def _read_folder(path: Path, split: Split) -> Dataset:
         raise InputError(f"the folder has CIFAR-10 batches, but none of the {split} split")
     if not folders.subfolders(path):
         raise InputError(f"the folder holds no data set. {_FORMATS}")
-    return folders.read_folders(path, split)
+    return folders.read_folders(path, split, size)
 
 
 def cifar_batches(path: Path, split: Split) -> list[Path]:

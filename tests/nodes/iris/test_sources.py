@@ -247,3 +247,17 @@ def test_bad_folders_are_refused():
     Path("b/2.png").write_bytes(Path("a/1.png").read_bytes()[:50])
     with pytest.raises(InputError, match=r"can't read .*2.png"):
         load_dataset(".")
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_image_files_are_cropped_about_the_centre_and_scaled(dtype):
+    wide = np.full((8, 40), 200, dtype)
+    wide[:, :8] = wide[:, -8:] = 0
+    for name, pixels in (("wide", wide), ("small", np.full((3, 2), 200, dtype))):
+        Path("photos", name).mkdir(parents=True)
+        Image.fromarray(pixels).save(f"photos/{name}/0.png")
+    with pytest.raises(InputError, match="--size"):
+        load_dataset("photos")
+    assert np.array_equal(load_dataset("photos", size=(4, 2)).images, np.full((2, 2, 4), 200))
+    with pytest.raises(InputError, match="only a folder of image files"):
+        load_dataset("builtin:shapes", size=(4, 2))
