@@ -113,4 +113,6 @@ def validate(
         message = str(fault["ctx"]["error"])
     else:
         message = f"{fault['msg'].replace('Input should', 'must')}, not {fault['input']!r}"
+    if place not in values and place in model.model_fields and fault["type"] != "missing":
+        message = f"the default in the class {model.__name__} is wrong: {message}"
     raise InputError(message, setting=place)

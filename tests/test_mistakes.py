@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from irispipe import Graph, InputError, Node, Payload
+from irispipe import Duration, Graph, InputError, Node, Payload
 from irispipe.cli.main import main
 from irispipe.settings import parse_duration
 from tests.kit import kit
@@ -140,3 +140,25 @@ def test_what_cannot_move_runs_here_and_gets_a_hint_elsewhere(node_type, keys, h
     assert graph.run().summary["status"] == "ok"
     with pytest.raises(InputError, match=hint):
         graph.run(processes="each")
+
+
+def test_a_bad_default_is_blamed_on_the_class():
+    class Waiter(Node):
+        inputs = {"in": Payload}
+        wait: Duration = 0
+
+    graph = Graph().add("source", "load.source").add("waiter", Waiter, input="source")
+    with pytest.raises(InputError, match="the default in the class Waiter is wrong: expected a"):
+        graph.check()
+
+
+def test_a_node_that_fails_to_start_is_not_buried_under_empty_tables():
+    Path("mine.py").write_text(
+        "from irispipe_nodes.load.nodes import Sink\n"
+        "class Mine(Sink):\n    def start(self):\n        import not_installed\n"
+    )
+    Path("mine.toml").write_text(GOOD.replace("load.sink", "mine.py:Mine"))
+    done = CliRunner().invoke(main, ["run", "mine.toml", "--clock", "virtual"])
+    assert done.exit_code == 1
+    assert done.stderr.startswith("Traceback")
+    assert "node 'sink' raised ModuleNotFoundError" in done.stderr

@@ -92,11 +92,12 @@ def _path_table(summary: dict[str, Any]) -> Table:
 
 def print_summary(summary: dict[str, Any], out: Path) -> None:
     console = open_console()
-    for table in (_node_table(summary), _edge_table(summary), _path_table(summary)):
-        if table.row_count:
-            console.print(table)
-            console.print()
-    console.print(summary["bottleneck"]["sentence"], soft_wrap=True)
+    if summary["status"] == "ok" or any(edge["sent"] for edge in summary["edges"]):
+        for table in (_node_table(summary), _edge_table(summary), _path_table(summary)):
+            if table.row_count:
+                console.print(table)
+                console.print()
+        console.print(summary["bottleneck"]["sentence"], soft_wrap=True)
     for line in wording.warnings(summary):
         console.print(line, style="yellow", soft_wrap=True)
     if error := summary["error"]:
