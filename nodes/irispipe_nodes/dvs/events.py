@@ -85,17 +85,6 @@ Rows = tuple[Events, int, int]
 """A packet, and where a run of its rows starts and stops."""
 
 
-class _Fields(dict[str, Any]):
-    """A bin's fields, among which `events` appears when it is first asked for."""
-
-    __slots__ = ()
-
-    def __missing__(self, name: str) -> Events:
-        if name != "events":
-            raise KeyError(name)
-        return _join_fields(self)
-
-
 def _join_fields(fields: dict[str, Any]) -> Events:
     events = _join(fields["_rows"])
     fields.update(events=events, _rows=[(events, 0, len(events))])  # This lets go of the packets.
@@ -160,16 +149,16 @@ class Bin(Payload):
         repeated: int = 0,
     ) -> Self:
         """Wrap read-only counts, unchecked. The rows become `events` only if those are read."""
-        fields = _Fields(
-            t_start_us=t_start_us,
-            t_end_us=t_end_us,
-            counts=counts,
-            complete=complete,
-            repeated=repeated,
-            planes=None,
-            voxels=None,
-            _rows=rows,
-        )
+        fields = {
+            "t_start_us": t_start_us,
+            "t_end_us": t_end_us,
+            "counts": counts,
+            "complete": complete,
+            "repeated": repeated,
+            "planes": None,
+            "voxels": None,
+            "_rows": rows,
+        }
         return cls.unchecked(fields, counts.nbytes + total * _EVENT_BYTES)
 
     def with_grids(self, planes: bool, voxel_depth: int) -> Self:

@@ -42,10 +42,7 @@ class DvStream:
                 return
             body = self._take(PACKET_HEADER.size, length)
             if stream == self._events:
-                try:
-                    body = decompress(body, self._compression)
-                except RuntimeError as error:  # From lz4.
-                    raise ValueError(error) from None
+                body = decompress(body, self._compression)
                 records = Table.root(body, b"EVTS").array(0, EVENT)
                 yield events_of(records["t"], records["x"], records["y"], records["p"], self.size)
 

@@ -136,7 +136,14 @@ class Mover(Filter):
         facts, move = dict(upstream.get("events", {})), self.build()
         lens = Calibration.from_facts(facts)
         if self.calibration:
+            if "moves" in facts:
+                raise InputError(
+                    "give it to the first filter that moves the events", setting="calibration"
+                )
             lens = Calibration.read(self.calibration)
+        # A later node must know that the sensor's own calibration no longer fits.
+        facts.setdefault("unmoved", facts | (lens.to_facts(lens.size) if lens else {}))
+        facts["moves"] = [*facts.get("moves", []), type(move).__name__.lower()]
         if size := _size(facts):
             if lens and tuple(lens.size or size) != size:
                 raise InputError(

@@ -3,11 +3,13 @@
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
+from numpy.typing import NDArray
 
 from irispipe_nodes.dvs.triggers import Triggers
 from irispipe_nodes.picture import Picture
@@ -29,6 +31,7 @@ from irispipe_nodes.recordings.decoder import (
     nearest,
 )
 from irispipe_nodes.recordings.flatbuffer import Table
+from irispipe_nodes.recordings.lz4_lanes import SLACK
 
 MAGIC = b"#!AER-DAT4.0\r\n"
 PACKET_HEADER = struct.Struct("<ii")
@@ -40,7 +43,8 @@ _CHANNELS = {0: 1, 16: 3, 24: 4}
 
 class _Packet(NamedTuple):
     at: int
-    data: bytes
+    end: int
+    """Where its bytes in the file end."""
     cut: bool
 
 
@@ -89,20 +93,21 @@ class Aedat4Decoder(Decoder):
     def blocks(self) -> Iterator[Block]:
         event_bytes = {"none": 16, "lz4": 6, "zstd": 4}.get(self._compression, 16)
         gathered = batches(
-            self._packets("events"), lambda p: len(p.data), event_bytes * BLOCK_EVENTS
+            self._packets("events"), lambda p: p.end - p.at, event_bytes * BLOCK_EVENTS
         )
         return in_threads(self._block, gathered, self.threads)
 
     def _block(self, packets: list[_Packet]) -> Block:
-        share_done = (packets[-1].at + len(packets[-1].data)) / self.bytes
+        share_done = packets[-1].end / self.bytes
+        data, bounds = self._load(packets)
         plain_lz4 = self._compression == "lz4" and not packets[-1].cut
-        if plain_lz4 and (columns := aedat4_events.from_lz4([packet.data for packet in packets])):
+        if plain_lz4 and (columns := aedat4_events.from_lz4(data, bounds)):
             return Block(*columns, share_done)
         parts, count = [], 0
-        for packet in packets:
+        for packet, (start, end) in zip(packets, bounds, strict=True):
             with self.parsing(f"the packet at byte {packet.at:,}"):
                 with suppress(*[ValueError] * packet.cut):
-                    parts.append(self._table(packet, "events").array(0, "V16", packet.cut))
+                    parts.append(self._table(data[start:end], "events").array(0, "V16", packet.cut))
                     count += len(parts[-1])
                 if 16 * count > 2 * LARGEST_PACKET:
                     raise ValueError("it unpacks to far more than events do")
@@ -112,23 +117,41 @@ class Aedat4Decoder(Decoder):
         convert = {"imu": _imu, "frames": _picture, "triggers": _triggers}[name]
         for packet in self._packets(name):
             if not packet.cut:
+                data, ((start, end),) = self._load([packet])
                 with self.parsing(f"the packet at byte {packet.at:,}"):
-                    found = convert(self._table(packet, name))
+                    found = convert(self._table(data[start:end], name))
                 if found is None:
                     self.warnings["frames"] = "Frames that aren't 8-bit gray or BGR are left out."
                 else:
                     yield found
 
-    def _table(self, packet: _Packet, name: str) -> Table:
-        return Table.root(decompress(packet.data, self._compression), _IDENTIFIERS[name].encode())
+    def _table(self, body: NDArray[np.uint8], name: str) -> Table:
+        plain = decompress(body.tobytes(), self._compression)
+        return Table.root(plain, _IDENTIFIERS[name].encode())
+
+    def _load(self, packets: list[_Packet]) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+        """Read packets into one array, and return it with the start and end of each one's body.
+
+        The thread that decodes does this, so that the bytes are in its own core's cache.
+        """
+        ends = list(accumulate((packet.end - packet.at for packet in packets), initial=SLACK))
+        data, first = np.empty(ends[-1] + SLACK, np.uint8), 0
+        with self.path.open("rb") as file:
+            for after, packet in enumerate(packets, 1):
+                if after == len(packets) or packets[after].at != packet.end:
+                    file.seek(packets[first].at)
+                    if file.readinto(run := data[ends[first] : ends[after]].data) < len(run):
+                        raise self.refuse("it shrank while it was being read.")
+                    first = after
+        return data, np.array([(start + PACKET_HEADER.size, end) for start, end in pairwise(ends)])
 
     def _packets(self, name: str) -> Iterator[_Packet]:
         """Yield one stream's packets. They end at the index, which a crashed recorder omits."""
         at, end = self._offset, self.bytes if self._end < 0 else self._end
-        with self.path.open("rb") as file:
+        with self.path.open("rb", buffering=0) as file:
             while at < end:
                 file.seek(at)
-                header = file.read(PACKET_HEADER.size)
+                header = file.read(min(PACKET_HEADER.size, self.bytes - at))
                 if len(header) < PACKET_HEADER.size or (self._end < 0 and not any(header)):
                     return self.cut_off(at)
                 number, length = PACKET_HEADER.unpack(header)
@@ -136,7 +159,7 @@ class Aedat4Decoder(Decoder):
                     raise self.refuse(f"the packet at byte {at:,} is damaged. Use another copy.")
                 after = at + len(header) + length
                 if number == self._streams[name]:
-                    yield _Packet(at, file.read(min(length, self.bytes - at)), after > self.bytes)
+                    yield _Packet(at, min(after, self.bytes), after > self.bytes)
                 if after > self._end >= 0:
                     raise self.refuse(f"the packet at byte {at:,} is damaged. Use another copy.")
                 if (at := after) > self.bytes:

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from irispipe_nodes.jit import kernel
 from irispipe_nodes.recordings import lz4_lanes
 from irispipe_nodes.recordings.decoder import Columns, fresh_columns
-from irispipe_nodes.recordings.inline import inlined
+from irispipe_nodes.recordings.inline import CLAIMED, claim, inlined
 from irispipe_nodes.recordings.lz4_lanes import AT, FRAME_END, LANE_BYTES, LANES, OUT, number
 
 _EVTS = int.from_bytes(b"EVTS", "little")
@@ -25,13 +26,14 @@ def from_vectors(vectors: Sequence[NDArray[np.void]]) -> Columns:
     return columns
 
 
-def from_lz4(packets: Sequence[bytes]) -> Columns | None:
-    """The fast path, in one call free of the GIL. Returns None if any packet is unusual."""
+def from_lz4(data: NDArray[np.uint8], bounds: Int64s) -> Columns | None:
+    """The fast path, in one call free of the GIL. Returns None if any packet is unusual.
+
+    `bounds` has each packet's start and end in `data`, which has `SLACK` bytes more at both ends.
+    """
     if not hasattr(_scratch, "words"):
         _scratch.words = np.empty(LANES * LANE_BYTES // 8, np.int64)
-    slack = bytes(lz4_lanes.SLACK)
-    data = np.frombuffer(b"".join([slack, *packets, slack]), np.uint8)
-    bounds, words = np.cumsum([len(slack), *map(len, packets)]), _scratch.words
+    words = _scratch.words
     t, x, y, p = fresh_columns(min(len(data) // 3, 2**20))  # A sequence has three bytes or more.
     count = _unpack(data, bounds, words.view(np.uint8), words, t, x, y, p)
     return None if count < 0 else (t[:count], x[:count], y[:count], p[:count])
@@ -49,11 +51,12 @@ def _unpack(
     p: NDArray[np.uint8],
 ) -> int:
     """Return the number of events, or -1. `out` and `words` are the same memory."""
-    lanes, count, packets = np.empty((LANES, 4), np.int64), 0, len(bounds) - 1
+    lanes, count, packets = np.empty((LANES, 4), np.int64), 0, len(bounds)
     for first in range(0, packets, LANES):
         for lane in range(LANES):
-            lanes[lane, AT] = bounds[min(first + lane, packets)]
-            lanes[lane, FRAME_END] = bounds[min(first + lane + 1, packets)]
+            packet = min(first + lane, packets - 1)
+            lanes[lane, FRAME_END] = end = bounds[packet, 1]
+            lanes[lane, AT] = bounds[packet, 0] if first + lane < packets else end
         if not lz4_lanes.unpack(data, out, lanes):
             return -1
         for lane in range(min(LANES, packets - first)):
@@ -94,6 +97,16 @@ def _split(
 ) -> None:
     """An event is two words: the time, and then 16 bits of x, 16 of y and a byte for ON."""
     t, x, y, p = t[start:], x[start:], y[start:], p[start:]
-    for row in range(len(words) // 2):
-        rest = words[2 * row + 1]
-        t[row], x[row], y[row], p[row] = words[2 * row], rest, rest >> 16, rest >> 32 & 255 != 0
+    whole = len(words) // 2 // CLAIMED * CLAIMED
+    for first in range(0, whole, CLAIMED):
+        claim(t, x, y, p, first)
+        for offset in range(CLAIMED):
+            _split_one(words, np.uint64(first + offset), t, x, y, p)
+    for row in range(whole, len(words) // 2):
+        _split_one(words, np.uint64(row), t, x, y, p)
+
+
+@inlined
+def _split_one(words: Int64s, row: np.uint64, t: Any, x: Any, y: Any, p: Any) -> None:
+    t[row], rest = words[row + row], words[row + row + np.uint64(1)]
+    x[row], y[row], p[row] = rest, rest >> 16, rest >> 32 & 255 != 0

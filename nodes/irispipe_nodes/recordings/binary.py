@@ -85,13 +85,19 @@ def in_threads(
 
 
 def decompress(data: bytes, method: str) -> bytes:
-    """Return as much as `data` holds, even if it is cut off. Raises `ValueError` past the limit."""
+    """Return what `data` holds, even if cut off. Damage or too much of it raises `ValueError`."""
     if method == "none":
         return data
     if method == "bz2":
-        plain = bz2.BZ2Decompressor().decompress(data, LARGEST_PACKET + 1)
+        try:
+            plain = bz2.BZ2Decompressor().decompress(data, LARGEST_PACKET + 1)
+        except OSError as error:
+            raise ValueError(error) from None
     elif method == "lz4":
-        plain = _lz4(data)
+        try:
+            plain = _lz4(data)
+        except RuntimeError as error:
+            raise ValueError(error) from None
     elif method == "zstd":
         try:
             reader = zstandard.ZstdDecompressor().stream_reader(data)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from irispipe import freeze
 from irispipe_nodes.dvs.backlog import survey
-from irispipe_nodes.dvs.windows import STALE_US
+from irispipe_nodes.dvs.cutter import STALE_US
 from irispipe_nodes.jit import kernel
 from irispipe_nodes.recordings.decoder import LATEST_US, Block
 

@@ -10,6 +10,7 @@ from irispipe_nodes.dvs.triggers import Trigger, Triggers
 from irispipe_nodes.jit import kernel
 from irispipe_nodes.recordings.clock import follow
 from irispipe_nodes.recordings.decoder import BLOCK_EVENTS, Block, first_rows, fresh_columns
+from irispipe_nodes.recordings.inline import CLAIMED, claim
 
 WORDS = {"evt2": "<u4", "evt2.1": "<u8", "evt3": "<u2"}
 ADDR_Y, ADDR_X, VECT_BASE_X, VECT_12, VECT_8, TIME_LOW = 0x0, 0x2, 0x3, 0x4, 0x5, 0x6
@@ -100,6 +101,8 @@ def _evt2(
     """Decode until the columns or `triggers` are full. Returns words, events and triggers done."""
     high, count, found, used = state[_HIGH], np.uint64(0), 0, min(len(words), len(t))
     for at in range(used):
+        if not at % CLAIMED:
+            claim(t, x, y, p, count)
         word = int(np.int64(words[at]))
         kind, now = word >> 28, high << 6 | word >> 22 & 63
         if kind <= 1:
@@ -159,7 +162,11 @@ def _evt3(
     """As `_evt2`. Only TIME_HIGH wraps. TIME_LOW may step back, and is taken as it is."""
     high, now, row = state[_HIGH], state[_NOW], state[_Y]
     at, count, found, room = np.uint64(0), np.uint64(0), 0, np.uint64(len(t) - 12)
+    claimed = np.uint64(0)
     while at < np.uint64(len(words)) and count < room:
+        if count >= claimed:
+            claim(t, x, y, p, claimed)
+            claimed += np.uint64(CLAIMED)
         word = int(np.int64(words[at]))
         kind, value = word >> 12, word & 2047
         at += _ONE

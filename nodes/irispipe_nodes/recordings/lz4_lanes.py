@@ -8,7 +8,7 @@ anything else is left to the lz4 library, which also words the errors.
 import numpy as np
 from numpy.typing import NDArray
 
-from irispipe_nodes.recordings.inline import inlined, splice
+from irispipe_nodes.recordings.inline import inlined, splice, two_bytes
 
 LANES, LANE_BYTES = 2, 2**22
 SLACK = 64
@@ -19,7 +19,7 @@ AT, END, OUT, FRAME_END = range(4)
 _FAILED = 2**60
 _MAGIC, _LARGEST_BLOCK, _MARGIN = 0x184D2204, 2**16, 18
 _ROOM = LANE_BYTES - 11 * _LARGEST_BLOCK
-"""`_sequence` makes at most 32 bytes of 3, and checks no room. From here, a block of them fits."""
+"""A short sequence makes up to 32 bytes of 3, and checks no room. From here, a block fits."""
 _TOTALS = np.array([99 if 15 in divmod(n, 16) else 4 + sum(divmod(n, 16)) for n in range(256)])
 """The bytes that a sequence makes, by its first byte. 99 stands for a length that goes on."""
 
@@ -63,41 +63,67 @@ def unpack(data: Bytes, out: Bytes, lanes: NDArray[np.int64]) -> bool:
 
 @inlined
 def _blocks(data: Bytes, out: Bytes, lanes: NDArray[np.int64]) -> None:
-    """Unpack each lane's block. `_sequence` needs `_MARGIN` bytes of it to be left."""
-    at0, at1, to0, to1 = lanes[0, AT], lanes[1, AT], lanes[0, OUT], lanes[1, OUT]
-    end0, end1 = lanes[0, END] - _MARGIN, lanes[1, END] - _MARGIN
-    while at0 < end0 and at1 < end1:
-        at0, to0 = _sequence(data, at0, end0, out, to0, 0)
-        at1, to1 = _sequence(data, at1, end1, out, to1, LANE_BYTES)
+    """Unpack each lane's block. A short sequence needs `_MARGIN` bytes of it to be left."""
+    while lanes[0, AT] < lanes[0, END] - _MARGIN and lanes[1, AT] < lanes[1, END] - _MARGIN:
+        lane = _lockstep(data, out, lanes)
+        at, end, to = lanes[lane, AT], lanes[lane, END], lanes[lane, OUT]
+        lanes[lane, AT], lanes[lane, OUT] = _any_sequence(data, at, end, out, to, lane * LANE_BYTES)
     for lane in range(LANES):
-        at, to = (at1, to1) if lane else (at0, to0)
-        end, base = lanes[lane, END], lane * LANE_BYTES
-        while at < end - _MARGIN:
-            at, to = _sequence(data, at, end - _MARGIN, out, to, base)
+        at, end, to, base = lanes[lane, AT], lanes[lane, END], lanes[lane, OUT], lane * LANE_BYTES
         while at < end:
-            at, to = _any_sequence(data, at, end, out, to, base)
+            short = False
+            if at < end - _MARGIN:
+                short, at, to = _short_sequence(data, at, out, to, base)
+            if not short:
+                at, to = _any_sequence(data, at, end, out, to, base)
         lanes[lane, AT], lanes[lane, OUT] = at, to
 
 
 @inlined
-def _sequence(data: Bytes, at: int, near: int, out: Bytes, to: int, base: int) -> tuple[int, int]:
-    """Copy some literal bytes, and then some that were written before.
+def _lockstep(data: Bytes, out: Bytes, lanes: NDArray[np.int64]) -> int:
+    """Take short sequences in turn, and return the lane whose next is not, or is near its end.
+
+    With no other case in this loop, all that it needs stays in registers.
+    """
+    at0, at1, to0, to1 = lanes[0, AT], lanes[1, AT], lanes[0, OUT], lanes[1, OUT]
+    end0, end1 = lanes[0, END] - _MARGIN, lanes[1, END] - _MARGIN
+    while True:
+        lane = 0
+        if at0 >= end0:
+            break
+        short, at0, to0 = _short_sequence(data, at0, out, to0, 0)
+        if not short:
+            break
+        lane = 1
+        if at1 >= end1:
+            break
+        short, at1, to1 = _short_sequence(data, at1, out, to1, LANE_BYTES)
+        if not short:
+            break
+    lanes[0, AT], lanes[1, AT], lanes[0, OUT], lanes[1, OUT] = at0, at1, to0, to1
+    return lane
+
+
+@inlined
+def _short_sequence(data: Bytes, at: int, out: Bytes, to: int, base: int) -> tuple[bool, int, int]:
+    """Copy some literal bytes, and then some that were written before, if they span two events.
 
     Matches between events lie whole events apart. So `out` is read and written in whole, aligned
     events: a load that straddles two recent stores would stall for longer than all the rest.
     """
     token = number(data, at, 1)
     literals, total, place = token >> 4, _TOTALS[np.uint64(token)], to & 15
-    distance, row = number(data, at + 1 + literals, 2), to - place
-    if (
-        place + total <= 32
-        and not distance & 15
-        and np.uint64(distance - 1) < np.uint64(row - base)
-    ):
+    distance, row = two_bytes(data, at + 1 + literals), to - place
+    if distance & 15 or np.uint64(distance - 1) >= np.uint64(row - base):
+        return False, at, to
+    if place + total <= 16:
+        splice(out, row, data, at + 1 - place, distance, place, place + literals)
+    elif place + total <= 32:
         splice(out, row, data, at + 1 - place, distance, place, place + literals)
         splice(out, row + 16, data, at + 17 - place, distance, 0, place + literals - 16)
-        return at + 3 + literals, to + total
-    return _any_sequence(data, at, near + _MARGIN, out, to, base)
+    else:
+        return False, at, to
+    return True, at + 3 + literals, to + total
 
 
 @inlined

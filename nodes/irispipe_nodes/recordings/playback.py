@@ -7,10 +7,10 @@ from itertools import count
 import numpy as np
 
 from irispipe import InputError, Progress, freeze
+from irispipe_nodes.dvs.cutter import STALE_US
 from irispipe_nodes.dvs.events import Events
 from irispipe_nodes.dvs.pacing import paced
 from irispipe_nodes.dvs.recording import Recording
-from irispipe_nodes.dvs.windows import STALE_US
 from irispipe_nodes.recordings.decoder import LATEST_US, Side
 from irispipe_nodes.recordings.tracks import Eras, Times, Track
 

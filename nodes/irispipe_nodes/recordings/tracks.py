@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from irispipe_nodes.dvs.windows import STALE_US
+from irispipe_nodes.dvs.cutter import STALE_US
 from irispipe_nodes.picture import Picture
 from irispipe_nodes.recordings.decoder import Side
 

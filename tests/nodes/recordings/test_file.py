@@ -8,6 +8,7 @@ import pytest
 
 from irispipe import Graph, InputError, Node, Progress, RunFailed
 from irispipe_nodes.dvs.events import Bin, Events
+from irispipe_nodes.dvs.file import EventFile
 from irispipe_nodes.dvs.imu import Imu
 from irispipe_nodes.dvs.recording import Recording
 from irispipe_nodes.recordings import binary, prophesee
@@ -48,6 +49,8 @@ def test_a_file_that_states_its_size_is_not_read_before_the_run(monkeypatch):
     graph.check()
     with pytest.raises(TypeError):
         Recording("a.dat").read()
+    facts = EventFile(path="a.dat").check({})
+    assert (facts["width"], facts["height"]) == (EVENTS.width, EVENTS.height)
 
 
 def test_steps_back_reach_the_right_window_without_a_scan(monkeypatch):

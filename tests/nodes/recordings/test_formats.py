@@ -231,3 +231,9 @@ def test_decompression_stops_at_the_limit(monkeypatch):
         assert binary.decompress(module.compress(bytes(1000)), method) == bytes(1000)
         with pytest.raises(ValueError, match="unpacks to over"):
             binary.decompress(module.compress(bytes(10**6)), method)
+
+
+@pytest.mark.parametrize("method", ["lz4", "zstd", "bz2"])
+def test_every_decompressor_refuses_with_the_same_error(method):
+    with pytest.raises(ValueError, match=r"."):
+        binary.decompress(b"not compressed at all", method)

@@ -6,6 +6,7 @@ import numpy as np
 from irispipe_nodes.recordings import aedat4_events, write_aedat4
 from irispipe_nodes.recordings.binary import decompress
 from irispipe_nodes.recordings.flatbuffer import Table
+from irispipe_nodes.recordings.lz4_lanes import SLACK
 from tests.nodes.dvs.streams import random_events
 
 
@@ -18,6 +19,12 @@ def by_library(packets):
     return aedat4_events.from_vectors([table.array(0, "V16") for table in tables])
 
 
+def by_lanes(packets):
+    data = np.frombuffer(b"".join([bytes(SLACK), *packets, bytes(SLACK)]), np.uint8).copy()
+    ends = np.cumsum([SLACK, *map(len, packets)])
+    return aedat4_events.from_lz4(data, np.column_stack([ends[:-1], ends[1:]]))
+
+
 def same(ours, theirs):
     return all(np.array_equal(a, b) for a, b in zip(ours, theirs, strict=True))
 
@@ -27,10 +34,10 @@ def test_packets_of_any_size_and_redundancy_unpack_alike():
     packets += [*packed(5000, 2**50, 8000), *packed(9000, 999, 2)]
     packets += [lz4.frame.compress(lz4.frame.decompress(data), 9) for data in packets[:2]]
     for count in (1, 2, 5, len(packets)):
-        assert same(aedat4_events.from_lz4(packets[:count]), by_library(packets[:count]))
+        assert same(by_lanes(packets[:count]), by_library(packets[:count]))
     checked = lz4.frame.compress(lz4.frame.decompress(packets[0]), content_checksum=True)
-    assert aedat4_events.from_lz4([checked]) is None
-    assert aedat4_events.from_lz4([lz4.frame.compress(bytes(2**23))]) is None
+    assert by_lanes([checked]) is None
+    assert by_lanes([lz4.frame.compress(bytes(2**23))]) is None
 
 
 def test_a_damaged_packet_is_declined_or_unpacked_as_the_library_does():
@@ -41,7 +48,7 @@ def test_a_damaged_packet_is_declined_or_unpacked_as_the_library_does():
         for place in random.integers(7, len(damaged), random.integers(1, 3)):
             damaged[place] = random.choice([0, 1, 16, 255, trial % 256])
         packets = [whole, bytes(damaged[: random.integers(1, 9 * len(damaged))])]
-        ours = aedat4_events.from_lz4(packets)
+        ours = by_lanes(packets)
         assert ours is None or same(ours, by_library(packets))
         outcomes.add(ours is None)
     assert outcomes == {True, False}
