@@ -2,7 +2,10 @@
 
 Both binners turn the same columns into the same int32 frames of 25 ms. `np.bincount` gets the
 faster of two usual forms, and may assume that events are in order and within the sensor.
-Calls race calls, and nodes race nodes in the same pipeline.
+Calls race calls, and nodes race nodes in the same pipeline, where the time in their hooks counts.
+Each figure is the best of several turns on one core.
+
+Run it with `python -m tests.benchmarks.binner`.
 """
 
 import io

@@ -1,4 +1,12 @@
-"""The real senders at 5 M events/s on loopback, into a feed and the binner. Nothing may be lost."""
+"""The network feeds with their real senders. Nothing may be lost.
+
+dv-processing (a packet each millisecond) and faery (100 events a datagram) each play 15 M uniform
+events at 5.05 M a second over loopback, into a feed, the binner and a sink in one process. The
+delay before receipt is the feed's `driver_delay_us`. UDP's result depends on the buffer that the
+kernel allows, which is shown.
+
+Run it with `python -m tests.benchmarks.feeds`.
+"""
 
 import socket
 import tempfile

@@ -1,8 +1,18 @@
-"""Binning and the filters against dv-processing, eventcv and evutils, on 12 M real events.
+"""Binning and the filters against dv-processing, eventcv and evutils.
 
-Each library starts from the same events in memory, in its own container, and ends with the frames
-or events that its own users get. evutils is under the GPL, so it is raced only if it is installed:
-see `filters-requirements.txt`.
+The input is 12 M real events at 640×480: a short public clip, repeated. Each library starts from
+them in memory, in its own container, and ends with the frames or events that its own users get.
+Filters must keep as many events as the peers do. Contenders take turns on one core, and each one's
+best time counts. A call is the plain function or class, and a node is the time in its hooks in a
+pipeline. The peers run as calls.
+
+Binning makes 25 ms frames, and does not read `Bin.events`. Ours are int32, and those of
+dv-processing and evutils 8-bit. Ours reads every time, to find events that are out of order, where
+the evutils row assumes that none is. Most of eventcv's time goes to cutting windows, so it is also
+shown with them cut beforehand.
+
+`python -m tests.benchmarks.filters [binning|denoising|others]...` runs the chosen sections, or all.
+evutils is under the GPL, so it is raced only if it is installed: see `filters-requirements.txt`.
 """
 
 import importlib.util
@@ -27,7 +37,7 @@ SIZE, WINDOW_US, PACKET = (640, 480), 25_000, 65_536
 
 
 def real_events(count):
-    """Repeat a 50 ms recording."""
+    """Repeat a short recording."""
     path = data_folder() / "recordings/gen3_evt2.raw"
     clip = faery.events_stream_from_file(path, dimensions_fallback=SIZE).to_array()
     t, repeats = clip["t"].astype(np.int64), -(-count // len(clip))

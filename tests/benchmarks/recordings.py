@@ -1,9 +1,19 @@
-"""Reading each format, the pipeline from file to frames, and peak memory, on 12 M real events.
+"""Reading each format, the pipeline from a file to frames, and peak memory.
 
-    python -m tests.benchmarks.recordings [--keep FOLDER] [reading|pipeline|memory|FORMAT]...
+Files hold 12 M real events (public clips, repeated) and are in the page cache. Contenders take
+turns, and each one's best time counts.
 
-A peer counts as correct if its events are ours; each gets the faster of its whole-file and
-streaming calls. evutils and expelliarmus are raced if installed: see recordings-requirements.txt.
+Reading is `packets()`, given the sensor's size, or `read()`, against the fastest peer that gets the
+same events, whole or streamed. AEDAT 4, `.npy` and text decode on up to four threads. `np.load`
+makes no columns and checks nothing.
+
+The pipeline is `dvs.file` → `dvs.denoise` (2 ms) → `dvs.binner` (25 ms), timed as a whole `run()`
+in one process, with its start and its result files. It uses two cores, so other load slows it more
+than it does the peers. Memory is the peak of that pipeline's largest process, or of `convert`'s.
+
+`python -m tests.benchmarks.recordings [--keep FOLDER] [reading|pipeline|memory|FORMAT]...` runs the
+chosen sections, or all. evutils and expelliarmus are raced if they are installed: see
+`recordings-requirements.txt`.
 """
 
 import argparse
