@@ -35,6 +35,8 @@ def read_runs(folders: Sequence[Path]) -> list[Run]:
 
 
 def _read_run(folder: Path, label: str) -> Run:
+    if (folder / "sweep.json").is_file():
+        raise InputError(f"{folder} is a sweep, which writes its own {folder / 'report.html'}.")
     if not (folder / SUMMARY).is_file():
         inner = sorted(str(file.parent) for file in folder.glob(f"*/{SUMMARY}"))
         hint = f"such as {inner[-1]}" if inner else "which a run prints as it ends"

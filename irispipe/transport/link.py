@@ -100,7 +100,7 @@ class SendingLink(Link):
         self._encode = Codec(outlet.edge.payload_type).encode
         self._batch: list[tuple[Any, ...]] = []
         self._batch_bytes = self._messages = self._sent_ns = 0
-        self._must_poll = False
+        self._must_poll = self._asked = False
         outlet.transmit = self._transmit
         channel.on_open = self._open
 
@@ -138,6 +138,14 @@ class SendingLink(Link):
         if self._batch_bytes >= BATCH_BYTES:
             self._send_batch()
 
+    def _send_due(self) -> None:
+        """Send the batch and, if a packet has to wait, a request for credit."""
+        if self._outlet.waiting and self.trusted and not self._asked:
+            self._batch.append(("waiting",))
+            self._asked = True
+        if self._batch:
+            self._send_batch()
+
     def _send_batch(self) -> None:
         message = self._pack(self._batch)
         self._messages += 1
@@ -151,8 +159,7 @@ class SendingLink(Link):
         self._batch_bytes, self._must_poll = 0, True
 
     def flush(self) -> None:
-        if self._batch:
-            self._send_batch()
+        self._send_due()
         if self._must_poll:
             self.channel.poll()
             self._must_poll = False
@@ -164,8 +171,8 @@ class SendingLink(Link):
             if self._arena:
                 self._arena.release(freed)
             self._outlet.credit(taken)
-        if self._batch:  # The credit has let waiting packets go.
-            self._send_batch()
+        self._asked = False
+        self._send_due()  # The credit may have let waiting packets go.
 
     def _is_done(self) -> bool:
         return self._outlet.finished
@@ -188,6 +195,10 @@ class ReceivingLink(Link):
         self._decode = Codec(edge.payload_type, fetch=fetch).decode
         self._clock_offset = clock_offset
         self._credited = self._earlier = self._by_socket = self._handled = 0
+        # Each credit wakes three threads, so a sender that has room gets them only now and then.
+        lossless = edge.when_full == "block"
+        self._credit_batch = max(min(edge.capacity, MAX_MARKS_IN_FLIGHT) // 4, 1) if lossless else 1
+        self._asked = False
         self.busy_until_ns = 0
         """When this process last ended a long step. Until then a message was only queueing."""
         self._most_items = 4 * (edge.capacity + MAX_MARKS_IN_FLIGHT)
@@ -219,7 +230,10 @@ class ReceivingLink(Link):
             self.channel.poll()
         elif message := self._lane.read(self._handled + 1):
             self._handled += 1
+            credited = self._credited
             self._receive(message)
+            if self._credited != credited:
+                self.channel.poll()
 
     def _receive_unless_seen(self, message: bytes) -> None:
         self._by_socket += 1
@@ -228,56 +242,46 @@ class ReceivingLink(Link):
             self._receive(message)
 
     def flush(self) -> None:
-        if self._inlet.taken > self._credited:
-            self._credited = self._inlet.taken
-            freed = self._arena.take_returned(MAX_ARRAY_ITEMS - 2) if self._arena else ()
-            self.channel.send(self._pack([("credit", self._credited - self._earlier, *freed)]))
+        if self._send_credit():
             self.channel.poll()
+
+    def _send_credit(self) -> bool:
+        owed = self._inlet.taken - self._credited
+        urgent = self._asked or not self.trusted or self._inlet.progress_ns == END
+        if owed < (1 if urgent else self._credit_batch):
+            return False
+        self._credited, self._asked = self._inlet.taken, False
+        freed = self._arena.take_returned(MAX_ARRAY_ITEMS - 2) if self._arena else ()
+        self.channel.send(self._pack([("credit", self._credited - self._earlier, *freed)]))
+        return True
 
     def _read(self, items: Sequence[Any]) -> None:
         inlet, offset, decode = self._inlet, self._clock_offset[0], self._decode
         port, arrive = inlet.edge.port, inlet.arrive
         if not self.trusted and len(inlet.queue) + len(items) > self._most_items:
             raise ValueError("the sender did not wait for credit")
-        transit_ns = 0
+        transit = 0
         for item in items if self.trusted else map(_complete, items):
             if inlet.promised_ns == END:
                 raise ValueError("the stream has ended")
             if item[0] == "packet":
-                _, seq, t_ns, origin_ns, sent_ns, source, parts, fields, trail = item
+                _, seq, t_ns, origin, sent, source, parts, fields, trail = item
                 if offset:
-                    origin_ns, sent_ns = origin_ns + offset, sent_ns + offset
+                    origin, sent = origin + offset, sent + offset
                 payload = decode(fields)
                 arrive(
-                    Packet(
-                        payload,
-                        port,
-                        seq,
-                        t_ns,
-                        origin_ns,
-                        sent_ns,
-                        source,
-                        trail,
-                        parts,
-                        transit_ns,
-                    )
+                    Packet(payload, port, seq, t_ns, origin, sent, source, trail, parts, transit)
                 )
             elif item[0] == "mark":
-                _, t_ns, origin_ns, source, gap, sent_ns, trail, life = item
+                _, t_ns, origin, source, gap, sent, trail, life = item
                 arrive(
-                    Mark(
-                        t_ns,
-                        origin_ns + offset,
-                        source,
-                        gap,
-                        sent_ns + offset,
-                        trail,
-                        transit_ns,
-                        life,
-                    )
+                    Mark(t_ns, origin + offset, source, gap, sent + offset, trail, transit, life)
                 )
+            elif item[0] == "waiting":
+                self._asked = True
+                self._send_credit()
             else:
-                transit_ns = max(perf_counter_ns() - max(item[1] + offset, self.busy_until_ns), 0)
+                transit = max(perf_counter_ns() - max(item[1] + offset, self.busy_until_ns), 0)
 
     def _is_done(self) -> bool:
         return self._inlet.promised_ns == END or self.channel.replaceable

@@ -22,6 +22,8 @@ SECTIONS = {
     "deployed": "Latency in real time",
     "scaling": "Ten times the input",
     "instruments": "The instruments",
+    "live": "Watching a run",
+    "record": "Record and replay",
     "recordings": "Recordings",
     "binner": "The binner",
     "filters": "Filters and binning against peers",

@@ -1,4 +1,9 @@
-"""What watching a run costs: `python -m tests.benchmarks.live [idle] [browser]`."""
+"""The CPU of an idle run in a terminal, launcher and workers together; and the throughput of
+`load.source` into `load.sink` with `--view` against without, as the median of four runs. That
+pipeline has no pictures, and no browser draws the page.
+
+    python -m tests.benchmarks.live [idle] [browser]
+"""
 
 import contextlib
 import os

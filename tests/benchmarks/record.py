@@ -1,4 +1,4 @@
-"""Speed and size of recording and replay: python -m tests.benchmarks.record"""
+"""The `disk` recording from memory to a file in the page cache, and back. Best of three."""
 
 import tempfile
 from pathlib import Path

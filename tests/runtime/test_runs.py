@@ -227,3 +227,12 @@ def test_two_nodes_never_write_one_file(clock):
     with pytest.raises(RunFailed, match=r"both write .*same\.csv"):
         graph.run(overwrite=True, clock=clock)
     assert not logged("source")
+
+
+def test_a_large_packet_behind_small_ones_gets_its_credit():
+    sizes = [1, 1, 2000, 1, 2000, 2000, 1] * 20
+    graph = Graph().feed("source", [Numbers(np.zeros(size, int)) for size in sizes])
+    graph.add(
+        "sink", "load.sink", input={"from": "source", "capacity_bytes": 16_000}, process="far"
+    )
+    assert counts(graph.run().summary["edges"][0]) == (140, 140, 0, 0)
