@@ -4,7 +4,6 @@ from pathlib import Path
 
 import click
 
-from irispipe.cli import prepare_folder
 from irispipe_nodes.ivm.commands import (
     FILE,
     calibration_option,
@@ -12,6 +11,7 @@ from irispipe_nodes.ivm.commands import (
     field_of_view_option,
     truth_option,
 )
+from irispipe_nodes.reproduce.folder import check_folder, folder_options, open_folder, publish
 
 PARTS = ("figure", "table", "hardware")
 
@@ -29,13 +29,7 @@ PARTS = ("figure", "table", "hardware")
     metavar="SECONDS",
     help="Figure 3's time since the first event.  [default: a trusted window late in the clip]",
 )
-@click.option(
-    "--out",
-    metavar="DIR",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="Folder for the results.  [default: a fresh one under runs/]",
-)
-@click.option("--overwrite", is_flag=True, help="Replace earlier results in that folder.")
+@folder_options
 @click.option("--seeds", default=5, type=click.IntRange(min=1), show_default=True, help="Scenes.")
 @click.option("--only", multiple=True, type=click.Choice(PARTS), help="Make just this part.")
 def ivm(
@@ -55,7 +49,6 @@ def ivm(
     RECORDING is of a camera that turns. Without one, Figure 3 is of the simulator at 128×128.
     The report goes to the terminal and to report.md, beside its plots and CSV files.
     """
-    from irispipe import InputError
     from irispipe_nodes.reproduce import ivm_figure, ivm_hardware
 
     if not recording and (calibration or camera or truth or field_of_view is not None):
@@ -64,17 +57,16 @@ def ivm(
         raise click.UsageError("Give --calibration or --field-of-view, not both.")
     if truth and not calibration and field_of_view is None:
         raise click.UsageError("--truth needs --calibration or --field-of-view.")
-    if out and out.is_dir() and any(out.iterdir()) and not overwrite:
-        raise InputError(f"{out} is not empty. Choose another folder, or --overwrite.")
+    check_folder(out, overwrite)
     parts, paragraphs = only or PARTS, ["# Interacting visual maps on a cellular processor array"]
     if "figure" in parts:
         click.echo("Working on Figure 3…", err=True)
-        clip = ivm_figure.simulated()
         if recording:
             clip = ivm_figure.recorded(recording, calibration, camera, field_of_view, truth)
+        else:
+            clip = ivm_figure.simulated()
         figure = ivm_figure.FigureThree(clip, at_s)
-    folder = prepare_folder(out, "reproduce-ivm", overwrite)
-    (folder / "report.md").unlink(missing_ok=True)
+    folder = open_folder(out, "ivm", overwrite)
     if "figure" in parts:
         paragraphs += figure.save(folder)
     if "table" in parts:
@@ -82,6 +74,4 @@ def ivm(
     if "hardware" in parts:
         click.echo("Working on precision, noise and the arbiter…", err=True)
         paragraphs += ivm_hardware.sweeps(folder, seeds)
-    (folder / "report.md").write_text("\n\n".join(paragraphs) + "\n", "utf-8")
-    click.echo("\n\n".join(text for text in paragraphs if not text.startswith("![")))
-    click.echo(f"\nThe report is {folder / 'report.md'}", err=True)
+    publish(folder, paragraphs)
