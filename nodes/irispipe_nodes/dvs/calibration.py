@@ -114,7 +114,8 @@ class Calibration:
 
         Raises `InputError` if the calibration can't belong to a sensor of this size.
         """
-        if not (0 <= self.cx < width and 0 <= self.cy < height):
+        stated = tuple(self.size or ()) == (width, height)  # A crop may leave the centre out.
+        if not (stated or (0 <= self.cx < width and 0 <= self.cy < height)):
             raise InputError(
                 f"the calibration's centre ({self.cx:g}, {self.cy:g}) is outside the "
                 f"{width}×{height} sensor. Use this camera's calibration, or correct the size."

@@ -44,6 +44,8 @@ class Maps:
         cpa["region"][1:-1, 1:-1] = 1
         cpa["region"][MARGIN:-MARGIN, MARGIN:-MARGIN] = 2
         self.judge = Judge(cpa)
+        self.runs = 0
+        """How often the program has run."""
 
     @property
     def intensity(self) -> NDArray[np.float32]:

@@ -95,6 +95,7 @@ class FrameTracker(Maps):
             for _ in range(steps):
                 self.judge.clear()
                 cpa.run()
+            self.runs += steps
             theta += cpa["turn"]
             if settled := self._reach(cpa["turn"]) < SETTLED_CELLS:
                 break

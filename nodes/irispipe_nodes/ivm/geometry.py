@@ -28,7 +28,7 @@ def flow_basis(calibration: Calibration, width: int, height: int) -> NDArray[np.
     Raises `InputError` if the calibration plainly belongs to another sensor.
     """
     check_size(width, height)
-    _check_fit(calibration, width, height)
+    check_fit(calibration, width, height)
     x, y = calibration.normalised(width, height)
     pinhole = np.array([[x * y, -1 - x * x, y], [1 + y * y, -x * y, -x]])
     focal = [calibration.fx, calibration.fy]
@@ -64,7 +64,8 @@ def check_size(width: int, height: int) -> None:
         )
 
 
-def _check_fit(calibration: Calibration, width: int, height: int) -> None:
+def check_fit(calibration: Calibration, width: int, height: int) -> None:
+    """Refuse a calibration that plainly belongs to another sensor."""
     cx, cy, fx, fy = calibration.cx, calibration.cy, calibration.fx, calibration.fy
     if calibration.size and tuple(calibration.size) != (width, height):
         raise InputError(

@@ -150,6 +150,8 @@ class PaperModel:
         cpa["B"][:, :-1, :-1] = basis.reshape(6, height, width)
         cpa["M0"], cpa["M0_inverse"] = m0.ravel(), np.linalg.inv(m0).ravel()
         cpa["cells"] = width * height
+        self.runs = 0
+        """How often the program has run."""
         guess = np.random.default_rng(seed).normal(size=3)
         self._first_guess = guess / np.sqrt(guess @ m0 @ guess / (width * height))
         self.restart()
@@ -186,6 +188,7 @@ class PaperModel:
         if window.counts.any():
             for _ in range(ITERATIONS):
                 self.cpa.run()
+            self.runs += ITERATIONS
             if window.complete:
                 axis = self.cpa["R"] / np.linalg.norm(self.cpa["R"])
                 axis *= np.sign(axis[abs(axis).argmax()])

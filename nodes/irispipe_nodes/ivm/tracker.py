@@ -15,6 +15,7 @@ from irispipe_nodes.ivm.metric import METRIC
 from irispipe_nodes.ivm.model import Model
 from irispipe_nodes.ivm.retina import Retina
 from irispipe_nodes.ivm.rotation import Rotation
+from irispipe_nodes.ivm.seams import Seams
 from irispipe_nodes.ivm.trust import CONVINCING
 
 SHORTEST_STEP_US = 10
@@ -50,6 +51,7 @@ class Tracker(Maps):
         self._pixels = width * height
         self._retina = Retina(width, height, self.pool)
         self._retina.load(self.cpa["V"], Events.none(width, height), 0, 0)
+        self._seams = Seams()
         self._end_us: int | None = None
         self.restart()
 
@@ -63,9 +65,9 @@ class Tracker(Maps):
         self._expected_events = self._last_step_us = 0.0
 
     def track(self, window: Bin) -> Rotation:
-        """Take the next window, and return the rotation during it."""
+        """Take the next window, and return the rotation during what is new of it."""
         self._retina.check(window.events)
-        start_us, end_us, cpa = window.t_start_us, window.t_end_us, self.cpa
+        (events, start_us, end_us), cpa = self._seams.fresh(window), self.cpa
         if start_us != self._end_us:
             self.restart()
         self._end_us = end_us if window.complete else None
@@ -75,8 +77,8 @@ class Tracker(Maps):
         guide = self.gyro.guide(start_us, end_us)
         if guide and not self.judge.turning:
             cpa["omega"] = guide(0)
-        if len(window.events) and end_us > start_us:
-            self._follow(window.events, start_us, end_us - start_us, guide)
+        if len(events) and end_us > start_us:
+            self._follow(events, start_us, end_us - start_us, guide)
         else:
             cpa["omega"] = cpa["owed"] = self._expected_events = 0
         self.frames.show(end_us)
@@ -120,6 +122,7 @@ class Tracker(Maps):
             step[0] = step_us / 1e6
             step[1] = max(step_us, min(wanted_us, self._last_step_us) / 2) / 1e6
             self.cpa.run()
+            self.runs += 1
             self.frames.count_step()
             self.frames.show(start_us + ceil(min(now + step_us / 2, length_us)))
             self._expected_events = GROWTH * (stop - start) * wanted_us / step_us

@@ -16,11 +16,12 @@ from irispipe import (
     freeze,
     setting,
 )
+from irispipe_nodes.cpa.resources import assess
 from irispipe_nodes.dvs.calibration import Calibration
 from irispipe_nodes.dvs.events import Bin
 from irispipe_nodes.dvs.imu import Imu
 from irispipe_nodes.ivm.frame_tracker import FrameTracker
-from irispipe_nodes.ivm.geometry import choose_pool, flow_basis
+from irispipe_nodes.ivm.geometry import check_fit, choose_pool, flow_basis
 from irispipe_nodes.ivm.metric import METRIC, ROTATION
 from irispipe_nodes.ivm.model import Model
 from irispipe_nodes.ivm.paper import Axis, PaperModel
@@ -30,6 +31,7 @@ from irispipe_nodes.ivm.tracker import Tracker
 from irispipe_nodes.picture import Picture
 
 ASSUMED_FIELD_OF_VIEW = 60
+SHORT_STEP_US = 10_000
 
 
 class Worker(Node):
@@ -38,6 +40,7 @@ class Worker(Node):
     Each window gives a rotation, to be used only if `trusted`, and the pictures that are connected.
     `gyro` and `frames` are fused with the events, and `frames` alone will do without them.
     Without a calibration there is no rotation, and the pictures assume a 60° field of view.
+    In virtual time, each instruction of the array takes a cycle of `service.clock`.
     """
 
     inputs = {
@@ -74,6 +77,8 @@ class Worker(Node):
     def check(self, upstream: Mapping[str, Facts]) -> Facts:
         self._check_choices(set(upstream))
         facts = dict(upstream.get("bins", upstream.get("frames", {})))
+        if "moves" in facts:
+            self._check_moves(facts, "frames" in upstream)
         if self.calibration:
             try:
                 lens = Calibration.read(self.calibration, self.camera)
@@ -100,6 +105,20 @@ class Worker(Node):
         if self.model == "paper" and (ports != {"bins"} or self.pool):
             raise InputError("the paper's model takes events alone, unpooled", setting="model")
 
+    def _check_moves(self, facts: Facts, with_frames: bool) -> None:
+        """Refuse whatever may describe the sensor as it was before a crop, flip or downsample."""
+        first, sensor = f"dvs.{facts['moves'][0]}", facts["unmoved"]
+        if self.calibration or (self.field_of_view and "crop" in facts["moves"]):
+            raise InputError(
+                f"the events were moved by {first}, so the sensor's own lens no longer fits them. "
+                f"Give a calibration file to {first} instead, which adjusts it and passes it on.",
+                setting="calibration" if self.calibration else "field_of_view",
+            )
+        if with_frames:
+            raise InputError(f"the events were moved by {first}, but the frames were not")
+        if not self.field_of_view and (lens := Calibration.from_facts(sensor)):
+            check_fit(lens, sensor["width"], sensor["height"])
+
     def _lens(self, facts: Facts, width: int, height: int) -> Calibration:
         if not self.field_of_view and (lens := Calibration.from_facts(facts)):
             return lens
@@ -117,6 +136,11 @@ class Worker(Node):
             self.warn(
                 "No rotation is given, because turning pixels into angles needs the camera's "
                 f"calibration. The pictures assume a {ASSUMED_FIELD_OF_VIEW}° field of view."
+            )
+        if self.model == "metric" and facts.get("step_us", SHORT_STEP_US) < SHORT_STEP_US:
+            self.warn(
+                f"Each rotation is over only {facts['step_us'] / 1000:g} ms, the binner's step, so "
+                "it is noisy, and slow motion may not be trusted. IVM is made for about 25 ms."
             )
         self.results.update(windows=0, **({"trusted": 0} if self.model == "metric" else {}))
         self._frames_alone, self._fusing = set(ports) == {"frames"}, len(ports) > 1
@@ -142,6 +166,7 @@ class Worker(Node):
             painting = self.context.connected & {"intensity", "gradient"}
             model = METRIC if painting or "frames" in self.context.upstream else ROTATION
             self.maps = Tracker(lens, width, height, pool=self.pool, model=self.network or model)
+        self._cycles_per_run, self._runs = assess(self.maps.cpa.program).cycles, 0
 
     def on_packet(self, packet: Packet[Bin | Imu | Picture]) -> Yields:
         payload = packet.payload
@@ -181,6 +206,8 @@ class Worker(Node):
     def _report(self, estimate: Rotation | Axis) -> Yields:
         pictures_due = self.results["windows"] % self.pictures_every == 0
         self.results["windows"] += 1
+        self.cycles += (self.maps.runs - self._runs) * self._cycles_per_run
+        self._runs = self.maps.runs
         if self._calibrated:
             yield estimate
             if isinstance(estimate, Rotation):

@@ -3,11 +3,12 @@ import sys
 
 from irispipe_nodes.cpa.cache import compile_stages
 
-SCRIPT = """
+SOURCE = "def f(a):\n    return add(a, a)\nSTAGES = [f]"
+SCRIPT = f"""
 import pathlib, platformdirs
 platformdirs.user_cache_path = lambda _: pathlib.Path("cache").absolute()
 from irispipe_nodes.cpa.cache import compile_stages
-(stage,) = compile_stages("def f(a):\\n    return add(a, a)\\nSTAGES = [f]", "f8(f8)")
+(stage,) = compile_stages({SOURCE!r}, "f8(f8)")
 print(stage(2.0), len(stage.stats.cache_hits))
 """
 
@@ -20,7 +21,8 @@ def run_at_once(count):
 
 def test_processes_fill_the_cache_together_and_a_later_one_loads_it(cache_folder):
     assert [value for value, _ in run_at_once(2)] == ["4.0", "4.0"]
-    run_at_once(1)  # If the two raced, one may have replaced the file that the other compiled.
+    # If the two raced, one may have replaced the file that the other compiled.
+    compile_stages(SOURCE, "f8(f8)")
     assert run_at_once(1) == [["4.0", "1"]]
     assert len([path for path in cache_folder.iterdir() if path.is_file()]) == 1
 

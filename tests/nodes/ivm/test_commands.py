@@ -1,20 +1,22 @@
+import json
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from PIL import Image
 
+from irispipe.cli.main import main
 from irispipe_nodes.reproduce import ivm_hardware
 from tests.nodes.ivm.scoring import CAMERA, REAL_TARGETS_DEG_S, clip, error_deg_s, read_rotations
 
+HEADER = b"t_start_us,t_end_us,wx,wy,wz,trusted\n"
+
 
 def ivm(*arguments, status=0, group=()):
-    command = [Path(sys.executable).with_name("irispipe"), *group, "ivm", *arguments]
-    done = subprocess.run(command, capture_output=True, encoding="utf-8")
-    assert done.returncode == status, done.stderr
+    done = CliRunner().invoke(main, [*group, "ivm", *map(str, arguments)], catch_exceptions=False)
+    assert done.exit_code == status, done.stderr
     return " ".join(done.stderr.split())
 
 
@@ -40,16 +42,20 @@ def test_rotation_error_on_real_recordings(data, name):
     rows = read_rotations("out/rotation.csv")
     assert error_deg_s(rows, np.loadtxt(folder / "truth.txt")) <= REAL_TARGETS_DEG_S[name]
     assert rows[28:, 5].mean() >= 0.95
+    # The folder also has a truth, and may have a gyro. Neither is used unless it is asked for.
+    nodes = json.loads(Path("out/summary.json").read_text("utf-8"))["nodes"]
+    assert nodes["ivm"]["results"].keys() == {"windows", "trusted"}
+    assert "plot" not in nodes
+    assert Path("out/rotation.csv").read_bytes().startswith(HEADER)
 
 
 def test_results_are_the_same_bytes_for_any_placement_and_packet_size(recording):
     common = "events.npy", "--calibration", "calib.txt"
     ivm(*common, "--out", "one", "--processes", "one")
-    ivm(*common, "--out", "each", "--processes", "each", "--set", "camera.packet_size=997")
-    assert files("one") == files("each")
+    ivm(*common, "--out", "two", "--set", "binner.process=b", "--set", "camera.packet_size=997")
+    assert files("one") == files("two")
     assert {"events/000009.png", "intensity/000009.png", "flow/000009.png"} < files("one").keys()
-    header, first, *_, last = Path("one/rotation.csv").read_text().splitlines()
-    assert header == "t_start_us,t_end_us,wx,wy,wz,trusted"
+    _, first, *_, last = Path("one/rotation.csv").read_text().splitlines()
     assert first.startswith(f"{recording['t'][0]},{recording['t'][0] + 25_000},")
     assert last.split(",")[1::4] == [str(recording["t"][-1] + 1), "1"]
 

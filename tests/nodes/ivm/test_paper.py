@@ -11,14 +11,17 @@ from irispipe_nodes.dvs.events import Bin, Events
 from irispipe_nodes.dvs.simulator import Simulator
 from irispipe_nodes.dvs.windows import bin_events
 from irispipe_nodes.ivm import paper
+from tests.nodes.ivm.scoring import CAMERA
 
-SIZE = 64, 48
+SIZE = WIDTH, HEIGHT = CAMERA.width, CAMERA.height  # Each size compiles afresh.
 LENS = Calibration.from_field_of_view(60, *SIZE)
 
 
 @cache
 def windows(omega=(1, -0.3, 0.3), seed=0):
-    camera = Simulator(width=64, height=48, duration="300ms", angular_velocity=omega, seed=seed)
+    camera = Simulator(
+        width=WIDTH, height=HEIGHT, duration="300ms", angular_velocity=omega, seed=seed
+    )
     return list(bin_events(camera.record()[0], 25_000))
 
 
@@ -29,7 +32,7 @@ def axes(model, bins):
 def test_it_is_the_papers_network_with_a_larger_intensity_map(monkeypatch):
     monkeypatch.setattr(paper, "ITERATIONS", 8)
     model, window = paper.PaperModel(LENS, *SIZE), windows()[3]
-    basis, flow, image = model.basis, model.flow.astype(float), np.zeros((49, 65))
+    basis, flow, image = model.basis, model.flow.astype(float), np.zeros((HEIGHT + 1, WIDTH + 1))
     change = np.pad(window.counts, 1, "edge")
     change = change[:-2] + 2 * change[1:-1] + change[2:]
     change = (change[:, :-2] + 2 * change[:, 1:-1] + change[:, 2:]) / 16
@@ -89,7 +92,7 @@ def test_the_interpreter_gives_the_same_bits():
 
 
 def test_another_sensors_events_are_refused():
-    with pytest.raises(InputError, match="32×32 sensor came to a model of 64×48"):
+    with pytest.raises(InputError, match="32×32 sensor came to a model of 100×72"):
         paper.PaperModel(LENS, *SIZE).track(Bin.of(Events.none(32, 32), 0, 1))
 
 

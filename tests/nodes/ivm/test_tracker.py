@@ -8,9 +8,10 @@ from irispipe_nodes.cpa.interpreter import Interpreter
 from irispipe_nodes.dvs.events import Events
 from irispipe_nodes.dvs.motion import matrix
 from irispipe_nodes.dvs.simulator import Simulator
-from irispipe_nodes.dvs.windows import bin_events
+from irispipe_nodes.dvs.windows import Windows, bin_events
 from irispipe_nodes.ivm import pictures
 from irispipe_nodes.ivm.rotation import Integrator, Rotation
+from irispipe_nodes.ivm.seams import Seams
 from irispipe_nodes.ivm.tracker import Tracker
 from tests.nodes.ivm import scoring
 from tests.nodes.ivm.scoring import CAMERA, SETTINGS, clip, error_deg_s, table
@@ -94,13 +95,21 @@ def test_after_a_loss_nothing_is_trusted_until_it_locks_again(plain, loss):
     assert error_deg_s(rows, clip()[1]) < 8
 
 
-def test_noise_and_moving_objects_are_not_trusted():
+def test_a_missing_sliding_window_loses_no_event():
+    windows = list(bin_events(clip()[0], Windows(25_000, step_us=5000)))
+    seams = Seams()
+    parts = [seams.fresh(window)[0] for window in windows[:50] + windows[52:]]
+    np.testing.assert_array_equal(Events.merge(parts).t, clip()[0].t)
+
+
+@pytest.mark.parametrize("window_us", [2000, 25_000])
+def test_noise_and_moving_objects_are_not_trusted(window_us):
     noise, _ = Simulator(**SETTINGS | {"peak_deg_s": 0, "noise_hz": 30}).record()
     events = clip()[0]
     views = [Simulator(**SETTINGS | {"seed": seed}).scene().view(np.eye(3)) for seed in (1, 2)]
     objects = [scoring.moving_object(*views, share, 100) for share in (0.25, 0.5)]
     for still_camera in (noise, events[abs(events.x - 40.0) < 25], *objects):
-        assert not track(still_camera)[0][:, 5].any()
+        assert not track(still_camera, window_us)[0][:, 5].any()
 
 
 def test_hot_pixels_do_not_drag_the_estimate(plain):

@@ -6,23 +6,42 @@ import numpy as np
 import pytest
 
 from irispipe import Graph, InputError, Packet, RunFailed
+from irispipe_nodes.cpa.resources import assess
 from irispipe_nodes.dvs.windows import bin_events
+from irispipe_nodes.ivm import paper
+from irispipe_nodes.ivm.metric import ROTATION
+from irispipe_nodes.ivm.tracker import Tracker
 from irispipe_nodes.ivm.worker import Worker
 from tests.nodes.ivm.scoring import CAMERA, SETTINGS, clip, error_deg_s, read_rotations, table
 
 ROOT = Path(__file__).parents[3]
 
 
-def pipeline(source=None, **settings):
+def pipeline(source=None, binner=(), moves=(), **settings):
     graph = Graph("ivm")
     if source is None:
         graph.add("camera", "dvs.simulator", **SETTINGS)
     else:
         graph.feed("camera", source)
-    graph.add("binner", "dvs.binner", input="camera")
+    last = "camera"
+    for name, keys in dict(moves).items():
+        graph.add(name, f"dvs.{name}", input=last, **keys)
+        last = name
+    graph.add("binner", "dvs.binner", input=last, **dict(binner))
     graph.add("ivm", "ivm.worker", input="binner", **settings)
-    graph.collect("ivm")
+    graph.collect("ivm.axis" if settings.get("model") == "paper" else "ivm")
     return graph
+
+
+@pytest.fixture
+def calibration():
+    lens = CAMERA.calibration()
+    Path("calib.txt").write_text(f"{lens.fx!r} {lens.fy!r} {lens.cx} {lens.cy}")
+    return "calib.txt"
+
+
+def rotations(graph):
+    return table(graph.run().outputs["ivm"])
 
 
 def test_it_takes_the_calibration_of_the_simulator():
@@ -32,12 +51,11 @@ def test_it_takes_the_calibration_of_the_simulator():
     assert result.summary["nodes"]["ivm"]["results"] == {"windows": 40, "trusted": rows[:, 5].sum()}
 
 
-def test_random_packets_give_the_same_rotations():
-    lens, events = CAMERA.calibration(), clip()[0]
-    Path("calib.txt").write_text(f"{lens.fx!r} {lens.fy!r} {lens.cx} {lens.cy}")
+def test_random_packets_give_the_same_rotations(calibration):
+    events = clip()[0]
     cuts = [0, *np.sort(np.random.default_rng(0).integers(0, len(events), 200)), len(events)]
     packets = [events[start:stop] for start, stop in pairwise(cuts)]
-    whole, cut = (pipeline(s, calibration="calib.txt").run() for s in (events, packets))
+    whole, cut = (pipeline(s, calibration=calibration).run() for s in (events, packets))
     np.testing.assert_array_equal(table(cut.outputs["ivm"]), table(whole.outputs["ivm"]))
 
 
@@ -75,11 +93,96 @@ def test_a_calibration_of_another_sensor_is_refused_before_the_run():
         pipeline(calibration="vga.txt").check()
 
 
+@pytest.mark.parametrize(
+    "binner",
+    [
+        {"window": "50ms", "step": "25ms"},
+        {"count": 8000},
+        {"count": 16_000, "count_step": 8000},
+    ],
+)
+def test_sliding_windows_and_windows_by_count_take_each_moment_once(binner):
+    rows = rotations(pipeline(clip()[0], binner, field_of_view=60))
+    np.testing.assert_array_equal(rows[1:, 0], rows[:-1, 1])
+    assert rows[rows[:, 0] > 400_000, 5].mean() > 0.95
+    assert error_deg_s(rows[:-1], clip()[1]) < 2
+
+
+def test_a_short_step_is_warned_of():
+    graph = pipeline(clip()[0][:20_000], {"step": "2ms"}, field_of_view=60)
+    assert "over only 2 ms" in str(graph.run().summary)
+
+
+def test_planes_and_voxels_change_nothing():
+    plain, dressed = (
+        rotations(pipeline(clip()[0][:50_000], binner, field_of_view=60))
+        for binner in ({}, {"planes": True, "voxels": 3})
+    )
+    np.testing.assert_array_equal(plain, dressed)
+
+
+CROP = {"x": 0, "y": 0, "width": 40, "height": 30}
+MOVES = {"crop": CROP, "flip": {"horizontal": True}, "downsample": {}}
+
+
+@pytest.mark.parametrize("name", MOVES)
+def test_a_calibration_goes_to_the_filter_that_moves_events_and_not_after_it(name, calibration):
+    with pytest.raises(InputError, match=f"Give a calibration file to dvs.{name}"):
+        pipeline(clip()[0], moves={name: MOVES[name]}, calibration=calibration).check()
+    moves = {name: MOVES[name] | {"calibration": calibration}}
+    pipeline(clip()[0], moves=moves).check()
+    Path(calibration).write_text("90 90 80 60")
+    with pytest.raises(InputError, match="about 160×120, but this one is 100×72"):
+        pipeline(clip()[0], moves=moves).check()
+
+
+def test_nothing_else_of_the_whole_sensor_is_taken_after_a_crop(calibration):
+    with pytest.raises(InputError, match=r"moved by dvs\.crop"):
+        pipeline(moves={"crop": CROP}, field_of_view=60).check()
+    late = {"crop": CROP, "downsample": {"factor": 1, "calibration": calibration}}
+    with pytest.raises(InputError, match="the first filter"):
+        pipeline(moves=late).check()
+    with pytest.raises(InputError, match="the frames were not"):
+        Worker().check({"bins": {"moves": ["flip"], "unmoved": {}}, "frames": {}})
+
+
+def test_a_crop_beside_the_centre_of_a_turned_and_shrunken_sensor_gives_the_rotation():
+    moves = {
+        "flip": {"horizontal": True, "vertical": True},
+        "downsample": {},
+        "crop": {"x": 0, "y": 4, "width": 100, "height": 72},
+    }
+    graph, omega = pipeline(moves=moves), np.array([0.5, 1, 0.3])
+    wide = {"width": 420, "height": 160, "field_of_view": 90, "duration": "500ms"}
+    for key, value in (wide | {"angular_velocity": omega.tolist()}).items():
+        graph.set(f"camera.{key}", value)
+    rows = rotations(graph)[-6:-1]
+    assert rows[:, 5].all()
+    np.testing.assert_allclose(rows[:, 2:5].mean(axis=0), omega * [-1, -1, 1], atol=0.03)
+
+
+@pytest.mark.parametrize("model", ["metric", "paper"])
+def test_in_virtual_time_each_instruction_takes_a_cycle(model):
+    events, steps = clip()[0][:50_000], []
+    windows = list(bin_events(events, 25_000))
+    if model == "paper":
+        cycles = len(windows) * paper.ITERATIONS * assess(paper.program()).instructions
+    else:
+        tracker = Tracker(CAMERA.calibration(), CAMERA.width, CAMERA.height, model=ROTATION)
+        run = tracker.cpa.run
+        tracker.cpa.run = lambda: steps.append(run())
+        table(map(tracker.track, windows))
+        cycles = len(steps) * assess(ROTATION.program()).instructions
+    graph = pipeline(events, model=model, field_of_view=60, service={"clock": "10MHz"})
+    assert graph.run(clock="virtual").summary["wall_s"] == pytest.approx(cycles / 10e6, rel=1e-3)
+
+
 def test_the_deployments_give_the_same_files():
     runs = []
     for name in ("ivm", "ivm-processes"):
         graph = Graph.load(ROOT / "deployments" / f"{name}.toml")
-        graph.set("camera.duration", "1s")
+        for key, value in (SETTINGS | {"speed": 4.0}).items():
+            graph.set(f"camera.{key}", value)
         out = graph.run(out=name).out
         files = [*out.glob("*.csv"), *out.glob("*/*.png")]
         runs.append({path.relative_to(out): path.read_bytes() for path in files})
@@ -90,8 +193,10 @@ def test_the_deployments_give_the_same_files():
 
 
 def test_the_paper_model_gives_an_axis_and_never_a_rotation():
+    graph = pipeline(clip()[0], model="paper", field_of_view=60)
+    graph.collect("ivm.rotation")
     with pytest.raises(RunFailed, match="no speed or sign"):
-        pipeline(clip()[0], model="paper", field_of_view=60).run()
+        graph.run()
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,38 @@
+"""Makes windows of any kind follow one another, so that each event and each moment counts once."""
+
+from irispipe_nodes.dvs.cutter import STALE_US
+from irispipe_nodes.dvs.events import Bin, Events
+
+
+class Seams:
+    """Sliding windows overlap, and windows by count leave the time between two events out."""
+
+    def __init__(self) -> None:
+        self._stated_end_us: int | None = None
+        self._end_us = 0
+
+    def fresh(self, window: Bin) -> tuple[Events, int, int]:
+        """Return a window's new events, and when their time starts and ends.
+
+        It starts where the last one ended, unless a window is missing or the clock restarted.
+        """
+        events, start_us, end_us = window.events, window.t_start_us, window.t_end_us
+        if self._follows(window):
+            start_us, end_us = self._end_us, max(end_us, self._end_us + 1)
+            if window.repeated:
+                # `repeated` may speak of a window that was dropped on its way here.
+                unseen = events.t >= self._stated_end_us
+                missed = unseen[: window.repeated].any()
+                unseen[window.repeated :] = True
+                events = events[unseen if missed else slice(window.repeated, None)]
+        self._stated_end_us, self._end_us = window.t_end_us, end_us
+        return events, start_us, end_us
+
+    def _follows(self, window: Bin) -> bool:
+        if self._stated_end_us is None:
+            return False
+        hole_us = window.t_start_us - self._stated_end_us
+        if 2 * hole_us >= window.t_end_us - window.t_start_us:
+            return False
+        onward = window.t_end_us >= self._stated_end_us and hole_us > -STALE_US
+        return onward or window.repeated > 0
