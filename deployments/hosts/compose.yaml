@@ -14,24 +14,24 @@ x-irispipe: &irispipe
       RUN pip install --no-cache-dir /src
       ENTRYPOINT ["irispipe"]
   init: true
-  working_dir: /work
+  working_dir: /deployment
 
 services:
   rig:
     <<: *irispipe
     command: ["run", "two-hosts.toml", "--host", "rig"]
     volumes:
-      - ./two-hosts.toml:/work/two-hosts.toml:ro
-      - ./keys/rig.key:/work/keys/rig.key:ro
-      - ./keys/lab.key:/work/keys/lab.key:ro
-      - ./keys/rig.key_secret:/work/keys/rig.key_secret:ro
-      - ./runs/rig:/work/runs
+      - ./two-hosts.toml:/deployment/two-hosts.toml:ro
+      - ./keys/rig.key:/deployment/keys/rig.key:ro
+      - ./keys/lab.key:/deployment/keys/lab.key:ro
+      - ./keys/rig.key_secret:/deployment/keys/rig.key_secret:ro
+      - ./runs/rig:/deployment/runs
   lab:
     <<: *irispipe
     command: ["run", "two-hosts.toml", "--host", "lab"]
     volumes:
-      - ./two-hosts.toml:/work/two-hosts.toml:ro
-      - ./keys/rig.key:/work/keys/rig.key:ro
-      - ./keys/lab.key:/work/keys/lab.key:ro
-      - ./keys/lab.key_secret:/work/keys/lab.key_secret:ro
-      - ./runs/lab:/work/runs
+      - ./two-hosts.toml:/deployment/two-hosts.toml:ro
+      - ./keys/rig.key:/deployment/keys/rig.key:ro
+      - ./keys/lab.key:/deployment/keys/lab.key:ro
+      - ./keys/lab.key_secret:/deployment/keys/lab.key_secret:ro
+      - ./runs/lab:/deployment/runs
