@@ -17,6 +17,7 @@ import platformdirs
 from irispipe.cli.running import apply_changes
 from irispipe.errors import InputError
 from irispipe.graph import Graph
+from irispipe.measure.bottleneck import STARVED
 from irispipe.node import settings_model
 from irispipe.result import RunFailed
 from irispipe.sweep.figures import Figures, node_results, runtime_figures
@@ -50,6 +51,8 @@ class Outcome:
     bottleneck: str | None = None
     under_saturation: bool | None = None
     machine: str | None = None
+    starved: bool = False
+    """Whether a node spent much of the run waiting for a core."""
 
     @property
     def figures(self) -> Figures:
@@ -96,6 +99,7 @@ def run_point(setup: Setup, point: Point, folder: Path) -> Outcome:
             return Outcome(str(error))
         except Exception as error:
             return Outcome(f"{type(error).__name__}: {error}")
+    starved_s = max(node["starved_s"] or 0 for node in summary["nodes"].values())
     return Outcome(
         None,
         runtime_figures(summary),
@@ -104,6 +108,7 @@ def run_point(setup: Setup, point: Point, folder: Path) -> Outcome:
         summary["bottleneck"]["node"] or summary["bottleneck"]["kind"],
         any(path["under_saturation"] for path in summary["paths"]),
         socket.gethostname(),
+        starved_s > STARVED * summary["wall_s"],
     )
 
 

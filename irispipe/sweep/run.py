@@ -126,6 +126,11 @@ class Sweep:
             line = f"with {describe_cell(cell)}, {answer.sentence}" if cell else answer.sentence
             verdict.append(line[0].upper() + line[1:])
         verdict.append(f"{len(folder.done) - failed:,} points finished, and {failed:,} failed.")
+        if starved := sum(outcome.starved for outcome in folder.done.values()):
+            verdict.append(
+                f"In {starved:,} of them a node waited long for a core, so their timing may show "
+                "this machine's load and not the pipeline's limit."
+            )
         if interrupted:
             verdict.append(
                 "The sweep was interrupted. The same command, with this --out, resumes it."

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from irispipe.errors import InputError, suggest
+from irispipe.report.units import format_us
 from irispipe.sweep.figures import time_unit, unit_ns
 from irispipe.sweep.point import Outcome
 from irispipe.sweep.space import Cell, Point, as_duration, as_number, positions
@@ -43,7 +44,9 @@ class Bound:
         if not isinstance(value := figures[self.figure], int | float):
             return f"{self.figure} has no number"
         held = value <= self.limit if self.upper else value >= self.limit
-        return None if held else f"{self.figure} is {value:.6g}"
+        unit = unit_ns(self.figure)
+        shown = format_us(value * unit / 1000) if unit else f"{value:.6g}"
+        return None if held else f"{self.figure} is {shown}"
 
 
 @dataclass

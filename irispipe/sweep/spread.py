@@ -54,7 +54,7 @@ def _values(cell: Cell) -> list[Any]:
 def write_tables(folder: SweepFolder, spreads: Spreads, answers: dict[Cell, Answer]) -> None:
     keys, rows = list(folder.axes), folder.rows()
     figures = list(dict.fromkeys(name for _, outcome in rows for name in outcome.figures))
-    notes = ("bottleneck", "under_saturation", "machine", "error")
+    notes = ("bottleneck", "under_saturation", "starved", "machine", "error")
     table: list[list[Any]] = [[*keys, "repeat", "status", *figures, *notes, "warnings", "folder"]]
     for point, outcome in rows:
         row = [*_values(point.cell), point.repeat, "failed" if outcome.error else "ok"]

@@ -8,6 +8,7 @@ from pathlib import Path
 import filelock
 import pytest
 
+from irispipe import Graph
 from irispipe.sweep import executors, page
 from tests.sweep.running import ROOT, sweep, table
 
@@ -235,3 +236,21 @@ def test_a_wrong_figure_is_named_and_costs_no_points(no_pool):
     assert "Resuming" in virtual("--search probe.x=1..2 --at-most probe.square=4")
     assert "'wall_s'" in virtual("--vary probe.x=1,2 --plot wall", status=2)
     assert column("status") == ["ok", "ok"]
+
+
+def test_points_that_lacked_a_core_are_pointed_out(no_pool, monkeypatch):
+    run = Graph.run
+
+    def starve_the_fast_one(graph, **options):
+        result = run(graph, **options)
+        source = result.summary["nodes"]["source"]
+        if source["settings"]["rate_hz"] == 400:
+            source["starved_s"] = result.summary["wall_s"] / 2
+        return result
+
+    monkeypatch.setattr(Graph, "run", starve_the_fast_one)
+    search = "--search source.rate_hz=300..400 --at-most latency_p99_us=1ms"
+    said = sweep(f"queue.toml --clock virtual --set source.count=1 {search} --out out")
+    assert "In 1 of them a node waited long for a core" in said
+    assert re.search(r"at 400 latency_p99_us is 5(\.\d+)? ms", said)
+    assert [row["starved"].lower() in ("1", "true") for row in table()] == [False, True]
