@@ -5,7 +5,7 @@ faster of two usual forms, and may assume that events are in order and within th
 Calls race calls, and nodes race nodes in the same pipeline, where the time in their hooks counts.
 Each figure is the best of several turns on one core.
 
-Run it with `python -m tests.benchmarks.binner`.
+Run it with `python -m tests.benchmarks.binner`. It takes about 10 s.
 """
 
 import io

@@ -5,7 +5,7 @@ events at 5.05 M a second over loopback, into a feed, the binner and a sink in o
 delay before receipt is the feed's `driver_delay_us`. UDP's result depends on the buffer that the
 kernel allows, which is shown.
 
-Run it with `python -m tests.benchmarks.feeds`.
+Run it with `python -m tests.benchmarks.feeds`. It takes about 15 s.
 """
 
 import socket

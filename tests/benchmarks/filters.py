@@ -13,6 +13,7 @@ shown with them cut beforehand.
 
 `python -m tests.benchmarks.filters [binning|denoising|others]...` runs the chosen sections, or all.
 evutils is under the GPL, so it is raced only if it is installed: see `filters-requirements.txt`.
+It takes about 12 s.
 """
 
 import importlib.util

@@ -142,7 +142,7 @@ class Mover(Filter):
                 )
             lens = Calibration.read(self.calibration)
         # A later node must know that the sensor's own calibration no longer fits.
-        facts.setdefault("unmoved", facts | (lens.to_facts(lens.size) if lens else {}))
+        facts.setdefault("unmoved", {**facts, **(lens.to_facts(lens.size) if lens else {})})
         facts["moves"] = [*facts.get("moves", []), type(move).__name__.lower()]
         if size := _size(facts):
             if lens and tuple(lens.size or size) != size:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from irispipe import freeze
 from irispipe_nodes.dvs.events import EVENT_DTYPE, Events
-from irispipe_nodes.dvs.prefetch import prefetch, prefetch_to_write
+from irispipe_nodes.dvs.prefetch import prefetch
 from irispipe_nodes.filters.vectors import copy_eight
 from irispipe_nodes.jit import kernel
 
@@ -41,7 +41,6 @@ def _compact(keep: NDArray[np.uint8], source: Any, target: Any) -> int:
         first = np.uint64(8 * group)
         prefetch(t.ctypes.data + 8 * (8 * group + _AHEAD))
         prefetch(p.ctypes.data + 8 * group + 2 * _AHEAD)
-        prefetch_to_write(kept_t.ctypes.data + 8 * (np.int64(at) + _AHEAD))
         if groups[group] == np.uint64(_EIGHT_TRUE):
             copy_eight(kept_t, at, t, first)
             copy_eight(kept_x, at, x, first)

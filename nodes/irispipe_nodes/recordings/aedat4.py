@@ -148,7 +148,7 @@ class Aedat4Decoder(Decoder):
     def _packets(self, name: str) -> Iterator[_Packet]:
         """Yield one stream's packets. They end at the index, which a crashed recorder omits."""
         at, end = self._offset, self.bytes if self._end < 0 else self._end
-        with self.path.open("rb", buffering=0) as file:
+        with self.path.open("rb") as file:
             while at < end:
                 file.seek(at)
                 header = file.read(min(PACKET_HEADER.size, self.bytes - at))
