@@ -1,12 +1,22 @@
 """Runs the examples of the pages about the framework. Other pages are run beside their nodes."""
 
+import json
 import re
+import shlex
 from pathlib import Path
 
+import numpy as np
 import pytest
+from click.testing import CliRunner
+from PIL import Image
 
 from irispipe import Graph
+from irispipe.cli.main import main
+from irispipe_nodes.dvs.simulator import Simulator
+from irispipe_nodes.iris.sources import SHAPES, load_dataset
+from irispipe_nodes.recordings.writers import write
 from tests import reference
+from tests.sweep.conftest import no_pool  # noqa: F401
 
 ROOT = Path(__file__).parents[1]
 PAGES = ["README.md", *(f"docs/{name}.md" for name in ("deployments", "python", "writing-nodes"))]
@@ -32,6 +42,78 @@ def test_the_examples_run(page):
 
 def test_the_virtual_time_example_runs():
     run_examples("docs/virtual-time.md", clock="virtual")
+
+
+def save_files(text):
+    """Save the blocks that start with a file name, and return the shell's commands."""
+    for block, name in re.findall(r"```\w+\n(# (\w+\.\w+)\n.*?)```", text, re.DOTALL):
+        Path(name).write_text(block)
+    script = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).replace("\\\n", "")
+    return [shlex.split(line)[1:] for line in script.splitlines()]
+
+
+def follow(text):
+    """Run the commands, with graphs in virtual time so that their figures are exact."""
+    for words in save_files(text):
+        clock = ["--clock", "virtual"] if {"run", "eval"} & {*words} else []
+        done = CliRunner().invoke(main, words + clock)
+        assert done.exit_code == 0, done.output
+
+
+def how_to(heading):
+    sections = (ROOT / "docs/how-to.md").read_text().split("\n## ")
+    return next(text for text in sections if text.startswith(heading))
+
+
+def summary(folder):
+    return json.loads(Path(folder, "summary.json").read_text())
+
+
+def test_the_tutorial_gives_what_it_says():
+    # In virtual time a node's cost is its `service`.
+    follow((ROOT / "docs/tutorial.md").read_text().replace("finder.work=", "finder.service="))
+    assert len(list(Path("first/pictures").glob("*.png"))) == 20
+    assert Path("block/centres.csv").read_bytes() == Path("easy/centres.csv").read_bytes()
+    block, drop = summary("block"), summary("drop")
+    assert 8 <= sum(edge["dropped"] for edge in drop["edges"]) <= 12
+    assert drop["paths"][0]["latency_us"]["max"] < block["paths"][0]["latency_us"]["max"] / 2
+    assert block["bottleneck"]["node"] == drop["bottleneck"]["node"] == "finder"
+    assert Path("comparison.html").exists()
+
+
+@pytest.mark.usefixtures("no_pool")
+def test_the_pretrained_model_is_swept_with_a_stand_in_for_its_libraries():
+    [sweep] = save_files(how_to("Wrap"))
+    with Path("resnet.py").open("a") as file:
+        file.write("\n    start = lambda self: None\n    classify = lambda self, pixels: 'cat'\n")
+    small = ["camera.duration=400ms", "camera.width=32", "camera.height=24", "model.service=30ms"]
+    options = ["--clock=virtual", "--jobs=1", "--tolerance=1", *(f"--set={s}" for s in small)]
+    done = CliRunner().invoke(main, sweep + options)
+    assert done.exit_code == 0, done.output
+    assert "The lowest binner.window that holds is" in done.output
+
+
+def test_a_recording_becomes_a_video_and_a_report():
+    events, _ = Simulator(width=64, height=48, duration="100ms").record()
+    write("walk.aedat4", [events], (64, 48))
+    follow(how_to("Turn"))
+    assert summary("walk")["nodes"]["video"]["results"]["pictures"] == 4
+    assert Path("walk/video.mp4").stat().st_size
+    assert Path("walk/report.html").exists()
+
+
+def test_a_folder_of_images_is_trained_on_and_deployed():
+    shapes = load_dataset(SHAPES).select(["disk", "cross"], 60)
+    for index, (levels, label) in enumerate(zip(shapes.images, shapes.labels, strict=True)):
+        folder = Path("photos", "train" if index < 40 else "test", f"class{label}")
+        folder.mkdir(parents=True, exist_ok=True)
+        image = Image.fromarray((levels / shapes.white * 255).astype(np.uint8))
+        image.resize((40 + index, 48)).save(folder / f"{index}.jpg")
+    follow(how_to("Train").replace("--out photos.grove", "--out photos.grove --epochs 2 --no-flip"))
+    [evaluated] = Path("runs").iterdir()
+    scorer = summary("deployed")["nodes"]["scorer"]
+    assert scorer["results"] == summary(evaluated)["nodes"]["scorer"]["results"]
+    assert (scorer["results"]["frames"], scorer["warnings"]) == (20, [])
 
 
 @pytest.mark.parametrize(
