@@ -85,7 +85,7 @@ def scattered(width, height, count=4_000_000):
     return Events(np.sort(random.integers(0, count // 19, count)), x, y, p, width, height)
 
 
-def arbiters(card, cifar, folder):
+def arbiters(card, cifar, folder, policies=POLICIES):
     """The figure is events over the wall time of a whole run; real time is 20 M a second."""
     streams = {
         "512×512 frames": Sensor(765, 13_500_000).expose(mosaics(cifar, 16)),
@@ -93,7 +93,7 @@ def arbiters(card, cifar, folder):
         "1280×720 DVS": scattered(1280, 720),
     }
     for name, stream in streams.items():
-        for policy in POLICIES:
+        for policy in policies:
             graph = Graph("bus").feed("sensor", stream.split(65_536))
             queue = None if policy == "collide" else "pixel"
             graph.add("arbiter", "aer.arbiter", input="sensor", policy=policy, queue=queue)
@@ -102,6 +102,10 @@ def arbiters(card, cifar, folder):
                 rate = len(stream) / min(run.summary["wall_s"] for run in runs) / 1e6
                 card.row(f"{name}, {policy}, {label}", rate, " M events/s", at_least=20)
                 graph.set("arbiter.queue", None)
+
+
+def scan(card, cifar, folder):
+    arbiters(card, cifar, folder, ["scan"])
 
 
 def reset(card, cifar, folder):
@@ -117,9 +121,9 @@ def reset(card, cifar, folder):
 
 
 def main(*names):
-    sections, card = {f.__name__: f for f in (small, large, arbiters, reset)}, Scorecard()
+    sections, card = {f.__name__: f for f in (small, large, arbiters, scan, reset)}, Scorecard()
     with tempfile.TemporaryDirectory() as scratch:
-        for name in names or sections:
+        for name in names or ("small", "large", "arbiters", "reset"):
             sections[name](card, data_folder() / "cifar-10-batches-bin", Path(scratch))
     card.finish()
 

@@ -14,6 +14,10 @@ from irispipe_nodes.dvs.events import Events
 from irispipe_nodes.iris.firings import Firings
 
 _LARGEST_PACKET = 2**20
+_SECOND_BUS = (
+    "its firings have crossed a bus that can lose them, and a second can't keep that count. "
+    "Model the bus and its receiver in one arbiter."
+)
 
 
 def _read_queue(value: Any) -> Any:
@@ -26,7 +30,8 @@ class Arbiter(Node):
     """An address-event bus for IRIS firings or DVS events and, given a clock, its receiver.
 
     Each event leaves stamped with the time at which it has crossed the bus, or at which the
-    receiver could give a verdict on it. What the modelled hardware loses is counted.
+    receiver could give a verdict on it. What the modelled hardware loses is counted, and a verdict
+    on a frame that has lost addresses is marked incomplete.
     """
 
     inputs = {"events": Firings | Events}
@@ -63,6 +68,10 @@ class Arbiter(Node):
         facts = upstream.get("events", {})
         if not self._is_simple():
             Link(self._design(), facts.get("width", 1), facts.get("height", 1))
+        if facts.get("lossy_bus") and (facts.get("early_reset") or not self._is_simple()):
+            raise InputError(_SECOND_BUS)
+        if self.context.types.get("events") is Firings and self._design().can_lose:
+            return {**facts, "lossy_bus": True}
         return facts
 
     def _is_simple(self) -> bool:
@@ -99,6 +108,8 @@ class Arbiter(Node):
                 f"to {events.width}×{events.height}"
             )
         if isinstance(events, Firings):
+            if events.lost is not None:
+                raise InputError(_SECOND_BUS)
             yield from self._send(self._link.offer(events.t_ns, events.address, events.frame))
         elif len(events):
             if events.x.max() >= events.width or events.y.max() >= events.height:
@@ -112,14 +123,15 @@ class Arbiter(Node):
         self._first = events[np.empty(0, np.intp)]
         resets = isinstance(events, Firings) and events.resets
         if resets or not self._is_simple():
-            self._link = Link(self._design(), events.width, events.height, resets)
+            frames = isinstance(events, Firings)
+            self._link = Link(self._design(), events.width, events.height, resets, frames)
 
     def _send(self, delivered: Delivered) -> Yields:
-        (t_ns, address, tag), first = delivered, self._first
+        (t_ns, address, tag, lost), first = delivered, self._first
         if not len(t_ns):
             return
         if isinstance(first, Firings):
-            firings = Firings(t_ns, address, tag, first.width, first.height, first.resets)
+            firings = Firings(t_ns, address, tag, first.width, first.height, first.resets, lost)
             yield from firings.split(_LARGEST_PACKET)
         elif first is not None:
             y = address // first.width
@@ -135,18 +147,16 @@ class Arbiter(Node):
         self.warn("events were lost before the bus, so its load and waiting times read low")
         return self.on_end()  # What came before the gap must leave before it.
 
-    def on_end(self) -> Yields | None:
-        return self._send(self._link.drain()) if self._link else None
+    def on_end(self) -> Yields:
+        for part in self._link.drain() if self._link else ():
+            yield from self._send(part)
 
     def close(self) -> None:
         if not hasattr(self, "_outside"):
             return
         self.results.update((self._link or self._bus).report())
         if dropped := self.results["dropped"]:
-            self.warn(
-                f"the modelled bus lost {dropped:,} of {self.results['events']:,} events. As in "
-                "hardware, the nodes after it don't know which."
-            )
+            self.warn(f"the modelled bus lost {dropped:,} of {self.results['events']:,} events")
         if self._outside:
             self.results["outside"] = self._outside
             self.warn(f"{self._outside:,} events lay outside the sensor and were left out")

@@ -4,23 +4,16 @@ It is a tree of 64-bit words, four deep: a bit stands for an address, or for a w
 not 0. The words lie in one array, top level first.
 """
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from irispipe_nodes.jit import lean_kernel
+
 Words = NDArray[np.int64]
-FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 MOST_KEYS = 64**4 - 1
 _UPPER, _LOWER, _LEAVES = 1, 1 + 64, 1 + 64 + 64**2
-
-
-def lean_kernel(function: FunctionT) -> FunctionT:
-    """A kernel that can't allocate, so that calling it costs no counting of references."""
-    options = {"nogil": True, "cache": True, "error_model": "numpy"}
-    return cast(FunctionT, numba.njit(function, _nrt=False, forceinline=True, **options))
 
 
 def no_flags(keys: int) -> Words:
@@ -71,6 +64,11 @@ def remove_if(flags: Words, key: int, condition: bool) -> None:
     flags[lower] = word = flags[lower] & ~(np.int64(word == 0) << (key >> 6 & 63))
     flags[upper] = word = flags[upper] & ~(np.int64(word == 0) << (key >> 12 & 63))
     flags[0] &= ~(np.int64(word == 0) << (key >> 18))
+
+
+def leaves(flags: Words) -> Words:
+    """Return the words that have a bit for each address."""
+    return flags[_LEAVES:]
 
 
 @lean_kernel

@@ -5,14 +5,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from irispipe_nodes.aer.flags import Words, at, lean_kernel, next_from
+from irispipe_nodes.aer.flags import Words, at, next_from
 from irispipe_nodes.aer.requests import AHEAD, Indices, count_waiting_before, fetch, pop, push
+from irispipe_nodes.jit import lean_kernel
 
 FCFS, PRIORITY, ROUND_ROBIN, ROWS, SCAN, COLLIDE = range(6)
 UNLIMITED = 2**62
-NONE = -1
-DEPARTURE = np.dtype([("slot", "i8"), ("grant", "i8"), ("stamp", "i8")])
-"""An event's end. `grant` is `NONE` if it never had the bus, and `stamp` if it was lost."""
+NONE, LOST, WITHDRAWN = -1, -2, -3
+DEPARTURE = np.dtype([("grant", "i8"), ("stamp", "i8"), ("slot", "u4"), ("tag", "u4")], align=True)
+"""An event's end. `grant` is `NONE` if it never had the bus, and `stamp` may be `LOST` or
+`WITHDRAWN`."""
 _CROWD = 100_000
 """With more events waiting than this, their lists no longer fit in a cache."""
 RULES = np.dtype(
@@ -71,8 +73,8 @@ def arbitrate(
     """
     rule, bus, left = rules[0], state[0], 0
     policy, service, pixels = rule["policy"], rule["service"], rule["pixels"]
-    # Without an arbiter, a transfer is safe only once it is over. A scanner has a test of its own.
-    doubt = service - 1 if policy == COLLIDE else -UNLIMITED if policy == SCAN else 0
+    # Without an arbiter, a transfer is safe only once it is over.
+    doubt = service - 1 if policy == COLLIDE else 0
     for event in range(len(arrivals) + 1):
         bus["known"] = now = max(bus["known"], arrivals[event] if event < len(arrivals) else until)
         while bus["waiting"] and bus["free"] + doubt < now:
@@ -132,21 +134,19 @@ def arbitrate(
             for _ in range(bus["waiting"]):
                 lost = pop(links, ends, flags, next_from(flags, 0))
                 held[slots[lost]["address"]] = False
-                left = _depart(departures, left, lost, NONE, NONE)
+                left = _depart(departures, left, lost, NONE, LOST if clash else WITHDRAWN)
             bus["waiting"] = 0
         if policy != SCAN:
             bus["free"] = max(bus["free"], now)
-        else:  # The scanner has passed only pixels that had nothing to send.
-            steps = (max(now - bus["free"], 0) + service - 1) // service
+        elif bus["free"] < now:  # The scanner has passed only pixels that had nothing to send.
+            steps = (now - bus["free"] + service - 1) // service
             bus["free"] += steps * service
-            bus["cursor"] += steps
-            if bus["cursor"] >= pixels:
-                bus["cursor"] %= pixels
+            bus["cursor"] = (bus["cursor"] + steps) % pixels
         # One of the events that find the bus free goes at once, and takes no place in the queue.
         queued = bus["waiting"] + ((policy == SCAN) | (bus["free"] > now))
         if clash or queued > rule["queue"] or (rule["per_pixel"] and held[at(address)]):
             bus["queue_full"] += not clash
-            left = _depart(departures, left, slot, NONE, NONE)
+            left = _depart(departures, left, slot, NONE, LOST)
             continue
         if rule["per_pixel"]:
             held[at(address)] = True
@@ -165,7 +165,7 @@ def _depart(departures: NDArray[Any], count: int, slot: int, grant: int, stamp: 
 
 @lean_kernel
 def _receive(rules: NDArray[Any], state: NDArray[Any], fifo: Words, frame: int) -> int:
-    """Take the address that has just crossed. Return when a verdict on it could be out, or `NONE`.
+    """Take the address that has just crossed. Return when a verdict on it could be out, or `LOST`.
 
     `fifo` holds the time at which the receiver takes each address out.
     """
@@ -174,7 +174,7 @@ def _receive(rules: NDArray[Any], state: NDArray[Any], fifo: Words, frame: int) 
         bus["fifo_first"] += 1
     if bus["fifo_end"] - bus["fifo_first"] >= rule["fifo"]:
         bus["fifo_full"] += 1
-        return NONE
+        return LOST
     if frame > bus["done_frame"]:
         bus["done"] += rule["verdict"] * (bus["done_frame"] >= 0)
         bus["done_frame"] = frame
@@ -211,12 +211,13 @@ def account(
     """
     bus, sent = state[0], 0
     for index in range(len(departures)):
-        soon = departures[at(min(index + 2 * AHEAD, len(departures) - 1))]["slot"]
+        soon = np.int64(departures[at(min(index + 4 * AHEAD, len(departures) - 1))]["slot"])
         fetch(slots, soon)
         fetch(gone, soon >> 6)
-        fetch(gone_counts, len(gone) + (soon >> 6))
+        fetch(gone_counts, soon >> 6)
         departure = departures[index]
-        slot, request = departure["slot"], slots[at(departure["slot"])]
+        slot, request = np.int64(departure["slot"]), slots[departure["slot"]]
+        departure["tag"] = request["tag"]
         overtaken = count_waiting_before(gone, gone_counts, slot) if reorders else 0
         gone[at(slot >> 6)] |= 1 << (slot & 63)
         if departure["grant"] != NONE:
@@ -224,7 +225,7 @@ def account(
             bus["inversions"] += overtaken
             bus["wait_sum"] += departure["grant"] - request["arrival"]
             bus["wait_max"] = max(bus["wait_max"], departure["grant"] - request["arrival"])
-        if departure["stamp"] != NONE:
+        if departure["stamp"] >= 0:
             stamps[at(sent)], addresses[at(sent)] = departure["stamp"], request["address"]
             tags[at(sent)] = request["tag"]
             sent += 1

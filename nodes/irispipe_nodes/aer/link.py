@@ -11,6 +11,7 @@ from irispipe import InputError, freeze
 from irispipe_nodes.aer.bus import service_time_ns
 from irispipe_nodes.aer.flags import MOST_KEYS
 from irispipe_nodes.aer.grants import DEPARTURE, RULES, STATE, UNLIMITED, account, arbitrate
+from irispipe_nodes.aer.losses import Losses
 from irispipe_nodes.aer.requests import Requests
 
 Policy = Literal["fcfs", "priority", "round-robin", "rows", "scan", "collide"]
@@ -18,6 +19,7 @@ POLICIES: tuple[Policy, ...] = get_args(Policy)
 LOSSES = ("queue_full", "collided", "fifo_full")
 _LAST_TICK = 2**61
 _FINEST_TICK = 2048
+_PART = 2**16
 _NOTHING = freeze(np.empty(0, np.uint32))
 
 
@@ -42,22 +44,31 @@ class Design:
     row_words: int = 1
     receiver: Receiver | None = None
 
+    @property
+    def can_lose(self) -> bool:
+        drops = self.receiver and self.receiver.fifo and self.receiver.when_fifo_full == "drop"
+        return bool(drops) or self.queue is not None or self.policy == "collide"
+
 
 class Delivered(NamedTuple):
     t_ns: NDArray[np.int64]
     address: NDArray[np.uint32]
     tag: NDArray[np.uint32]
+    lost: NDArray[np.uint32] | None
+    """As in `Firings`. None if the tags are not frames, or the link can't lose anything."""
 
 
 class Link:
     """Carries one stream. The output is the same however it is cut, and whenever time advances.
 
-    An event is an address with a tag: its frame or its polarity. With `resets`, a higher tag
-    withdraws all that wait. The clock is whole ticks of about a picosecond, chosen so that the
-    time of a transfer is exact at any round rate.
+    An event is an address with a tag: its frame or, without `frames`, its polarity. With `resets`,
+    a higher tag withdraws all that wait. The clock is whole ticks of about a picosecond, chosen so
+    that the time of a transfer is exact at any round rate.
     """
 
-    def __init__(self, design: Design, width: int, height: int, resets: bool = False) -> None:
+    def __init__(
+        self, design: Design, width: int, height: int, resets: bool = False, frames: bool = True
+    ) -> None:
         if min(width, height) < 1 or width * height > MOST_KEYS:
             raise InputError(f"this bus takes 1 to {MOST_KEYS:,} pixels, not {width}×{height}")
         self.design, self.events = design, 0
@@ -88,6 +99,7 @@ class Link:
         self._departures = np.empty(0, DEPARTURE)
         self._held = np.zeros(self._pixels, np.bool_)
         self._fifo = np.empty(0, np.int64)
+        self._losses = Losses() if frames and design.can_lose else None
         self._zero_ns = 0
 
     def _set(self, **rules: int) -> None:
@@ -105,7 +117,7 @@ class Link:
         if not t_ns.shape == address.shape == tag.shape or address.max(initial=0) >= self._pixels:
             raise ValueError("events must be columns of one length, with addresses on the sensor")
         if not len(t_ns):
-            return self._run(np.empty(0, np.int64), _NOTHING, _NOTHING, 0)
+            return self._run_until(0)
         if not self.events:
             self._zero_ns = int(t_ns[0])
         since_ns = t_ns - self._zero_ns
@@ -117,15 +129,22 @@ class Link:
     def advance(self, t_ns: int) -> Delivered:
         """Learn that no event before `t_ns` will follow."""
         until = min((t_ns - self._zero_ns) * self._ticks_per_ns, _LAST_TICK) if self.events else 0
-        return self._run(np.empty(0, np.int64), _NOTHING, _NOTHING, max(until, 0))
+        return self._run_until(max(until, 0))
 
-    def drain(self) -> Delivered:
-        """Serve every event that waits, as if no more would come."""
-        known = self._bus["known"]
-        delivered = self._run(np.empty(0, np.int64), _NOTHING, _NOTHING, _LAST_TICK)
+    def drain(self) -> list[Delivered]:
+        """Serve every event that waits, as if no more would come, in parts that fit a cache."""
+        known, before, parts = self._bus["known"], UNLIMITED, []
+        while _PART < self.waiting < before:
+            before = self.waiting
+            until = int(self._bus["free"]) + _PART * self._service
+            parts.append(self._run_until(min(until, _LAST_TICK)))
+        parts.append(self._run_until(_LAST_TICK))
         self._bus["known"] = known
         self._check_time(_LAST_TICK * self.waiting)
-        return delivered
+        return parts
+
+    def _run_until(self, tick: int) -> Delivered:
+        return self._run(np.empty(0, np.int64), _NOTHING, _NOTHING, tick)
 
     def _check_time(self, ticks: int) -> None:
         if ticks >= _LAST_TICK:
@@ -162,7 +181,10 @@ class Link:
         t_ns = out[0][:sent]
         t_ns //= self._ticks_per_ns
         t_ns += self._zero_ns
-        return Delivered(freeze(t_ns), freeze(out[1][:sent]), freeze(out[2][:sent]))
+        lost = None
+        if self._losses:
+            lost = self._losses.count(self._departures[:left], requests.slots[: requests.used])
+        return Delivered(freeze(t_ns), freeze(out[1][:sent]), freeze(out[2][:sent]), lost)
 
     def report(self) -> dict[str, Any]:
         """Return the figures so far. Those that need more events than there were are None."""

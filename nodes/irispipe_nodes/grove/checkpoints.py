@@ -1,5 +1,6 @@
 """A trained model of cells, which judges a frame at a few checkpoints until it is sure enough."""
 
+from bisect import bisect_right
 from typing import Any, Self
 
 import numpy as np
@@ -25,6 +26,10 @@ class Checkpoints:
         """Checkpoints × rows × classes."""
         self.exits = np.ascontiguousarray(exits)
         """By checkpoint: the addresses before it, and the lead over the runner-up that decides."""
+        self._times, blocks = self.exits[:, 0].tolist(), lattice.height * lattice.width
+        self._per_frame, self._per_address = 2 * blocks, 7 if blocks == task.pixels else 14
+        per_cell = _CYCLES_PER_CELL + 2 * task.classes
+        self._per_checkpoint = 8 * blocks + lattice.cells * per_cell + 5 * task.classes
 
     @classmethod
     def load(cls, task: Task, arrays: Arrays) -> Self:
@@ -52,15 +57,16 @@ class Checkpoints:
 
     @property
     def costs(self) -> Costs:
-        lattice, classes, tally = self.lattice, self.task.classes, self.tally()
-        blocks = lattice.height * lattice.width
-        per_address = 7 if blocks == self.task.pixels else 14
-        per_checkpoint = 8 * blocks + lattice.cells * (_CYCLES_PER_CELL + 2 * classes) + 5 * classes
+        tally = self.tally()
         return Costs(
             sum(array.nbytes for array in tally.constants),
             sum(array.nbytes for array in tally.variables),
-            2 * blocks + per_address * int(self.exits[-1, 0]) + per_checkpoint * len(self.exits),
+            self.cycles(self._times[-1]),
         )
+
+    def cycles(self, addresses: int) -> int:
+        judging = self._per_checkpoint * bisect_right(self._times, addresses)
+        return self._per_frame * (addresses > 0) + self._per_address * addresses + judging
 
     def tally(self) -> "CellTally":
         return CellTally(self)

@@ -1,5 +1,6 @@
 """Ferns that are evaluated as their pixels arrive (Section 4): Groves and forests alike."""
 
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -58,7 +59,7 @@ class Ferns:
     def to_arrays(self) -> Arrays:
         return {"pairs": self.pairs.astype(np.uint32), "outputs": self.outputs}
 
-    @property
+    @cached_property
     def costs(self) -> Costs:
         (ferns, tests, _), classes = self.pairs.shape, self.task.classes
         # Eq. 9, which takes a fern's output to be a single vote of ±1.
@@ -71,6 +72,10 @@ class Ferns:
             cycles += 4 * classes * ferns  # Finding the leader, and testing each rival.
         tables = (self.table, self.links, self.outputs, self.swings)
         return Costs(sum(table.nbytes for table in tables), self.tally().memory.nbytes, cycles)
+
+    def cycles(self, addresses: int) -> int:
+        """Each address has the mean cost, as in the arbiter's model of a receiver."""
+        return self.costs.worst_cycles * addresses // self.task.pixels
 
     def tally(self) -> "FernTally":
         return FernTally(self)

@@ -9,6 +9,8 @@ import pydantic
 from numpy.typing import NDArray
 
 UNDECIDED = -1
+CYCLES_TO_SKIP = 2
+"""Eq. 8's cost of an address that nothing needs: to fetch it and look it up."""
 Arrays: TypeAlias = Mapping[str, NDArray[Any]]
 
 
@@ -64,6 +66,9 @@ class Classifier(Protocol):
     @property
     def costs(self) -> Costs:
         """Its memory and time."""
+
+    def cycles(self, addresses: int) -> int:
+        """Return the cost of reading a frame's first addresses, by the rules of `worst_cycles`."""
 
     def tally(self) -> Tally:
         """Return fresh working memory."""

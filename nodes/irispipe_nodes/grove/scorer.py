@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from irispipe import Facts, InputError, Node, Packet, Yields
-from irispipe_nodes.grove.verdicts import Scores, Verdicts
+from irispipe_nodes.grove.verdicts import NO_LABEL, Scores, Verdicts
 from irispipe_nodes.iris.dataset import Category, list_names
 from irispipe_nodes.iris.firings import Labels
 
@@ -30,7 +30,8 @@ def match_classes(known: list[Category], shown: list[Category]) -> dict[int, int
 class Scorer(Node):
     """Joins verdicts with the emitter's labels, and reports accuracy and the share of pixels read.
 
-    A frame whose verdict is incomplete, or never comes, counts as wrong.
+    A frame whose verdict is incomplete, or never comes, counts as wrong. To study loss on the
+    bus, `accuracy_with_incomplete` credits a right label however much of its frame was lost.
     """
 
     inputs = {"verdicts": Verdicts, "labels": Labels}
@@ -43,10 +44,19 @@ class Scorer(Node):
 
     def start(self) -> None:
         self._matches = _match(self.context.upstream)
+        trained, shown = (
+            set(self.context.upstream[port].get("fingerprints", ())) for port in self.inputs
+        )
+        if trained & shown:
+            self.warn(
+                "the model was trained on images of this data, so the accuracy is too high. Test "
+                "on other images: a folder may hold `train` and `test` folders."
+            )
         self._waiting: deque[Verdicts] = deque()
         self._truth: dict[int, int] = {}
         self._newest_label = -1
         self._frames = self._complete = self._correct = self._read = self._unlabelled = 0
+        self._right = 0
 
     def on_packet(self, packet: Packet[Verdicts | Labels]) -> Yields:
         rows = packet.payload
@@ -70,7 +80,9 @@ class Scorer(Node):
         wanted = truth if self._matches is None else [self._matches.get(t) for t in truth]
         if None in wanted:
             self.warn("some frames are of classes that the model doesn't know; they count as wrong")
-        correct = verdicts.complete & (verdicts.label == np.array(wanted))
+        right = (verdicts.label == np.array(wanted)) & (verdicts.label != NO_LABEL)
+        correct = verdicts.complete & right
+        self._right += int(np.count_nonzero(right))
         self._complete += int(np.count_nonzero(verdicts.complete))
         self._correct += int(np.count_nonzero(correct))
         self._read += int(verdicts.addresses_read @ verdicts.complete)
@@ -85,13 +97,16 @@ class Scorer(Node):
         incomplete = self._frames - self._complete
         self.results.update(
             accuracy=self._correct / self._frames if self._frames else None,
+            accuracy_with_incomplete=self._right / self._frames if self._frames else None,
             pixels_read=self._read / offered if offered else None,
             frames=self._frames,
             correct=self._correct,
             incomplete=incomplete,
         )
         if incomplete:
-            self.warn(f"{incomplete:,} frames have no complete verdict, and count as wrong")
+            self.warn(
+                f"{incomplete:,} frames have no complete verdict, and count as wrong in `accuracy`"
+            )
         if self._unlabelled:
             self.warn(f"{self._unlabelled:,} verdicts have no label, and are left out")
 

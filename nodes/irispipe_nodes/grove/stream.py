@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from irispipe import InputError, freeze
-from irispipe_nodes.grove.method import UNDECIDED
+from irispipe_nodes.grove.method import CYCLES_TO_SKIP, UNDECIDED
 from irispipe_nodes.grove.model import Model
 from irispipe_nodes.grove.verdicts import NO_LABEL, Verdicts
 from irispipe_nodes.iris.firings import Firings
@@ -27,9 +27,15 @@ class FrameReader:
         self._frame = -1
         self._open = False
         self._intact = True
-        self._addresses_read = 0
-        self._newest_ns = 0
-        self._rows: list[tuple[int, int, int, int, bool]] = []
+        self._addresses_read = self._bus_lost = self._newest_ns = 0
+        self._unread = self._settled_cycles = 0
+        self._rows: list[tuple[int, int, int, int, bool, int]] = []
+
+    @property
+    def cycles(self) -> int:
+        """What all addresses so far would have cost a sequential processor."""
+        open_cycles = self.model.classifier.cycles(self._addresses_read) if self._open else 0
+        return self._settled_cycles + open_cycles + CYCLES_TO_SKIP * self._unread
 
     def read(self, firings: Firings) -> Verdicts | None:
         """Return the verdicts that these firings settle, if any."""
@@ -37,6 +43,7 @@ class FrameReader:
         if not len(firings):
             return None
         frames = firings.frame
+        self._unread += len(frames)
         changes = (frames[1:] != frames[:-1]).nonzero()[0] + 1
         for start, stop in pairwise([0, *changes.tolist(), len(frames)]):
             frame = frames.item(start)
@@ -44,14 +51,18 @@ class FrameReader:
                 self.stale += stop - start
                 continue
             if frame > self._frame:
-                self._begin(frame, firings.t_ns.item(start))
+                self._begin(frame, firings.t_ns.item(start), firings.lost is not None)
             self.after_gap = False
             if self._open:
                 count, winner = self._tally.read(firings.address[start:stop])
                 self._addresses_read += count
+                self._unread -= count
+                if firings.lost is not None:
+                    self._bus_lost = firings.lost.item(start + count - 1)
                 if winner != UNDECIDED:
                     label = self.model.header.classes[winner].number
-                    self._settle(firings.t_ns.item(start + count - 1), label, self._intact)
+                    complete = self._intact and not self._bus_lost
+                    self._settle(firings.t_ns.item(start + count - 1), label, complete)
         self._newest_ns = firings.t_ns.item(-1)
         return self._take()
 
@@ -65,29 +76,32 @@ class FrameReader:
             self._settle(self._newest_ns, NO_LABEL, complete=False)
         return self._take()
 
-    def _begin(self, frame: int, t_ns: int) -> None:
+    def _begin(self, frame: int, t_ns: int, lossy: bool) -> None:
         if self._open:
             self._settle(t_ns, NO_LABEL, complete=False)
-        # A stream may begin at any frame, unless its beginning is known to be lost.
-        if self._frame >= 0 or self.after_gap:
+        # A stream may begin at any frame, unless its beginning may have been lost.
+        if self._frame >= 0 or self.after_gap or lossy:
             missing = range(self._frame + 1, frame)
             if len(missing) > MAX_MISSING_FRAMES:
                 raise InputError(
                     f"frame {frame} follows {len(missing):,} missing frames, and the limit is "
                     f"{MAX_MISSING_FRAMES:,}. Number the frames 0, 1, 2 and so on."
                 )
-            self._rows += [(t_ns, lost, NO_LABEL, 0, False) for lost in missing]
+            self._rows += [(t_ns, lost, NO_LABEL, 0, False, 0) for lost in missing]
         self._frame, self._open, self._intact = frame, True, not self.after_gap
-        self._addresses_read = 0
+        self._addresses_read = self._bus_lost = 0
         self._tally.reset()
 
     def _settle(self, t_ns: int, label: int, complete: bool) -> None:
-        self._rows.append((t_ns, self._frame, label, self._addresses_read, complete))
+        self._rows.append(
+            (t_ns, self._frame, label, self._addresses_read, complete, self._bus_lost)
+        )
+        self._settled_cycles += self.model.classifier.cycles(self._addresses_read)
         self._open = False
 
     def _take(self) -> Verdicts | None:
         if not self._rows:
             return None
-        t_ns, frame, label, read, complete = freeze(np.array(self._rows, np.int64).T.copy())
+        t_ns, frame, label, read, complete, lost = freeze(np.array(self._rows, np.int64).T.copy())
         self._rows = []
-        return Verdicts(t_ns, frame.astype(np.uint32), label, read, complete.astype(bool))
+        return Verdicts(t_ns, frame.astype(np.uint32), label, read, complete.astype(bool), lost)

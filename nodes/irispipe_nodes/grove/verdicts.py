@@ -18,6 +18,8 @@ class Verdicts(Columns):
     """How many of the frame's addresses had been received, used or not."""
     complete: NDArray[np.bool_]
     """False if the frame ended undecided, or may have lost addresses before its verdict."""
+    bus_lost: NDArray[np.int64]
+    """How many the modelled bus had lost by the last address read. Any makes it incomplete."""
 
 
 class Scores(Verdicts):

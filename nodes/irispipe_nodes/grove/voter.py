@@ -10,7 +10,7 @@ from irispipe_nodes.grove.model import Model, plan_training
 from irispipe_nodes.grove.stream import FrameReader
 from irispipe_nodes.grove.verdicts import Verdicts
 from irispipe_nodes.iris.firings import Firings
-from irispipe_nodes.iris.sources import ClassNames, DataPath, load_dataset
+from irispipe_nodes.iris.sources import ClassNames, DataPath, Size, load_dataset
 
 T = TypeVar("T")
 
@@ -19,12 +19,13 @@ class Recipe(pydantic.BaseModel, extra="allow"):
     """How to train a model: the arguments of `irispipe grove train`."""
 
     data: DataPath
+    size: Size | None = None
     classes: ClassNames = []
 
     def follow(self, step: Callable[..., T]) -> T:
         """Call `plan_training` or `Model.train` with these arguments."""
         try:
-            data = load_dataset(self.data, "train").select(self.classes)
+            data = load_dataset(self.data, "train", self.size).select(self.classes)
             return step(data, **self.model_extra or {})
         except InputError as error:
             raise InputError(str(error), setting="model") from None
@@ -39,8 +40,9 @@ ModelSource = Annotated[
 class Voter(Node):
     """Classifies each frame from the order of its firings, and says so as soon as it is decided.
 
-    Every frame gets one verdict. It is marked incomplete if addresses were lost before it, but
-    not if the frame is cut short after it, as by early reset.
+    Every frame gets one verdict. It is marked incomplete if addresses were lost before it, on
+    an edge or on the modelled bus, but not if the frame is cut short after it, as by early reset.
+    It counts its cycles, so in virtual time `service = { clock = "48MHz" }` is its processor.
     """
 
     inputs = {"firings": Firings}
@@ -60,16 +62,19 @@ class Voter(Node):
         if "width" in sensor and "height" in sensor:
             header.check_sensor(sensor["width"], sensor["height"])
         classes = [list(category) for category in header.classes]
-        return {"width": header.width, "height": header.height, "classes": classes}
+        trained = {"classes": classes, "fingerprints": header.fingerprints}
+        return {"width": header.width, "height": header.height, **trained}
 
     def start(self) -> None:
         source = self.model
         model = source.follow(Model.train) if isinstance(source, Recipe) else Model.load(source)
         self._reader = FrameReader(model)
-        self.results.update(frames=0, incomplete=0, **model.costs._asdict())
+        self.results.update(frames=0, incomplete=0, cycles=0, **model.costs._asdict())
 
     def on_packet(self, packet: Packet[Firings]) -> Yields:
-        return self._send(self._reader.read(packet.payload))
+        verdicts = self._reader.read(packet.payload)
+        self.cycles = self.results["cycles"] = self._reader.cycles
+        return self._send(verdicts)
 
     def on_gap(self, port: str) -> None:
         self._reader.note_gap()

@@ -21,7 +21,7 @@ class Columns(Payload):
         return {
             field.name: getattr(self, field.name)
             for field in self.payload_fields
-            if field.kind is np.ndarray
+            if field.kind is np.ndarray and getattr(self, field.name) is not None
         }
 
     def validate(self) -> None:

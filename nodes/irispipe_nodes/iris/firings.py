@@ -17,6 +17,8 @@ class Firings(Columns):
     height: int
     resets: bool = False
     """True under early reset: a new frame withdraws the addresses that still wait for the bus."""
+    lost: NDArray[np.uint32] | None = None
+    """After a bus that can lose addresses: how many of this one's frame it had lost by then."""
 
     def validate(self) -> None:
         super().validate()

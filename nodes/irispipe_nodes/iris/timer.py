@@ -6,16 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from irispipe import Node, Packet, Yields
-from irispipe_nodes.grove.verdicts import Verdicts
+from irispipe_nodes.grove.verdicts import NO_LABEL, Verdicts
 from irispipe_nodes.iris.columns import Columns
 from irispipe_nodes.iris.firings import Exposures
 
 
 class Timings(Columns):
-    """One row per complete verdict, made at `t_ns`."""
+    """One row per verdict that names a class, made at `t_ns`."""
 
     frame: NDArray[np.uint32]
     to_verdict_ns: NDArray[np.int64]
+    complete: NDArray[np.bool_]
 
 
 class Timer(Node):
@@ -30,9 +31,10 @@ class Timer(Node):
 
     def start(self) -> None:
         self._starts: dict[int, int] = {}
-        self._waiting: deque[tuple[int, int, bool]] = deque()
+        self._waiting: deque[tuple[int, int, int, bool]] = deque()
         self._newest, self._total_ns = -1, 0
-        self.results.update(frames=0, untimed=0, to_verdict_mean_ns=None, to_verdict_max_ns=None)
+        self.results.update(frames=0, incomplete=0, untimed=0)
+        self.results.update(to_verdict_mean_ns=None, to_verdict_max_ns=None)
 
     def on_packet(self, packet: Packet[Verdicts | Exposures]) -> Yields:
         rows, frames = packet.payload, packet.payload.frame.tolist()
@@ -40,21 +42,25 @@ class Timer(Node):
             self._starts.update(zip(frames, rows.start_ns.tolist(), strict=True))
             self._newest = max([self._newest, *frames])
         else:
-            self._waiting.extend(zip(rows.t_ns.tolist(), frames, rows.complete, strict=True))
+            columns = rows.t_ns.tolist(), frames, rows.label.tolist(), rows.complete.tolist()
+            self._waiting.extend(zip(*columns, strict=True))
         return self._join(self._newest)
 
     def on_end(self) -> Yields:
         yield from self._join(2**32)
         if untimed := self.results["untimed"]:
-            self.warn(f"{untimed:,} frames have no complete verdict or no exposure, and no time")
+            self.warn(f"{untimed:,} frames are undecided or have no exposure, and have no time")
+        if incomplete := self.results["incomplete"]:
+            self.warn(f"{incomplete:,} of the times are of frames that had lost addresses")
 
     def _join(self, last: int) -> Yields:
         rows, results = [], self.results
         while self._waiting and self._waiting[0][1] <= last:
-            t_ns, frame, complete = self._waiting.popleft()
+            t_ns, frame, label, complete = self._waiting.popleft()
             start_ns = self._starts.pop(frame, None)
-            if complete and start_ns is not None:
-                rows.append((t_ns, frame, t_ns - start_ns))
+            if label != NO_LABEL and start_ns is not None:
+                rows.append((t_ns, frame, t_ns - start_ns, complete))
+                results["incomplete"] += not complete
             else:
                 results["untimed"] += 1
         if rows:

@@ -11,7 +11,7 @@ from irispipe_nodes.grove.method import Task
 from irispipe_nodes.grove.model import Model
 from irispipe_nodes.grove.paper import Paper
 from irispipe_nodes.grove.stream import FrameReader
-from irispipe_nodes.grove.verdicts import Verdicts
+from irispipe_nodes.grove.verdicts import NO_LABEL, Verdicts
 from irispipe_nodes.iris.dataset import Dataset
 from irispipe_nodes.iris.firings import Firings
 from irispipe_nodes.iris.noise import Noise
@@ -29,22 +29,24 @@ GROVES = ((32, Paper(ferns=40, tests=8)), (512, Paper(ferns=100, tests=10)))
 def _carry(firings: Firings, design: Design) -> tuple[Firings, dict[str, Any]]:
     link = Link(design, firings.width, firings.height)
     parts = [link.offer(part.t_ns, part.address, part.frame) for part in firings.split(2**16)]
-    t_ns, address, frame = map(np.concatenate, zip(*parts, link.drain(), strict=True))
-    return Firings(t_ns, address, frame, firings.width, firings.height), link.report()
+    size = firings.width, firings.height
+    crossed = [Firings(*part[:3], *size, lost=part.lost) for part in parts + link.drain()]
+    return Firings.merge(crossed), link.report()
 
 
 def _score(model: Model, firings: Firings, test: Dataset) -> dict[str, Any]:
-    """A frame with no verdict counts as wrong, and has no time."""
+    """Score every label, as the hardware would give it. A frame with none is wrong and untimed."""
     reader = FrameReader(model)
     found = [verdicts for verdicts in (reader.read(firings), reader.end()) if verdicts]
-    if not any(verdicts.complete.any() for verdicts in found):
-        return {"accuracy": 0.0, "undecided": 1.0, "to_verdict_us": None}
+    if not any((verdicts.label != NO_LABEL).any() for verdicts in found):
+        return {"accuracy": 0.0, "undecided": 1.0, "after_loss": 0.0, "to_verdict_us": None}
     verdicts = Verdicts.merge(found)
-    verdicts = verdicts[verdicts.complete]
+    verdicts = verdicts[verdicts.label != NO_LABEL]
     starts_ns = verdicts.frame.astype(np.int64) * EXPOSURE_NS
     return {
         "accuracy": int((verdicts.label == test.labels[verdicts.frame]).sum()) / len(test.labels),
         "undecided": 1 - len(verdicts) / len(test.labels),
+        "after_loss": int((~verdicts.complete).sum()) / len(test.labels),
         "to_verdict_us": float(np.median(verdicts.t_ns - starts_ns)) / 1000,
     }
 

@@ -187,7 +187,8 @@ class Report:
         yield (
             f"The first {min(hardware.FRAMES, len(self.gray.test.labels)):,} test images, with "
             "shot noise and one seed. The models are trained without a bus. A frame that gets no "
-            "verdict counts as wrong and has no time. The tables are at 20 M events/s and light 1."
+            "verdict counts as wrong and has no time. A verdict after lost addresses is scored "
+            "like any other. The tables are at 20 M events/s and light 1."
         )
         for name in models:
             yield self._show(f"bus-{name}", plots.against_bus(where(rows, model=name)))
@@ -195,9 +196,15 @@ class Report:
             for policy in POLICIES:
                 (row,) = where(rows, model=name, policy=policy, rate_hz=hardware.RATE_HZ, light=1)
                 time = "none" if row["to_verdict_us"] is None else f"{row['to_verdict_us']:.0f} µs"
-                shares = (f"{row[key]:.1%}" for key in ("undecided", "loss"))
+                shares = (f"{row[key]:.1%}" for key in ("undecided", "after_loss", "loss"))
                 lines.append([policy, f"{row['accuracy']:.3f}", time, *shares])
-            headings = ("Accuracy", "Median time to verdict", "No verdict", "Addresses lost")
+            headings = (
+                "Accuracy",
+                "Median time to verdict",
+                "No verdict",
+                "Verdict after loss",
+                "Addresses lost",
+            )
             yield _table((f"Policy, method {name}", *headings), lines)
 
     def clock(self) -> Iterator[str]:

@@ -4,16 +4,21 @@ from collections import Counter
 
 
 def simulate(events, design, width, pixels, resets):
-    """Take (t_ns, address, tag) rows, and return those delivered and some counts."""
+    """Take (t_ns, address, tag) rows, and return those delivered, with `lost`, and some counts."""
     service, policy, receiver = round(1e9 / design.rate_hz), design.policy, design.receiver
     if policy == "collide":
         times = [event[0] for event in events]
-        clear = [e for e in events if sum(abs(t - e[0]) < service for t in times) == 1]
-        return [(t + service, *rest) for t, *rest in clear], {"collided": len(events) - len(clear)}
+        out, lost = [], Counter()
+        for t, address, tag in events:
+            if sum(abs(other - t) < service for other in times) == 1:
+                out.append((t + service, address, tag, lost[tag]))
+            else:
+                lost[tag] += 1
+        return out, {"collided": lost.total()}
     coming, waiting, burst, out, counts = list(enumerate(events)), [], [], [], Counter()
     now = free = events[0][0]
     cursor = newest_tag = done = 0
-    fifo, done_tag = [], None
+    fifo, done_tag, lost = [], None, Counter()
 
     def after(start):
         return min(waiting, key=lambda entry: ((entry[1][1] - start) % pixels, entry[0]))
@@ -30,6 +35,7 @@ def simulate(events, design, width, pixels, resets):
                 idle = free <= now and policy != "scan"
                 full = design.queue is not None and len(waiting) >= design.queue + idle
             counts["queue_full"] += full
+            lost[tag] += full
             waiting += [] if full else [entry]
         chosen = None
         if free <= now and policy == "scan":
@@ -55,6 +61,7 @@ def simulate(events, design, width, pixels, resets):
                 fifo = [begin for begin in fifo if begin > stamp]
                 if len(fifo) == receiver.fifo:
                     counts["fifo_full"] += 1
+                    lost[chosen[1][2]] += 1
                     continue
                 if done_tag is None or chosen[1][2] > done_tag:
                     done += receiver.cycles_per_verdict * (done_tag is not None)
@@ -65,6 +72,6 @@ def simulate(events, design, width, pixels, resets):
                     free = max(free, fifo[0] - service)
                 done = max(done, stamp) + receiver.cycles_per_address
                 stamp = done + receiver.cycles_per_verdict
-            out.append((stamp, *chosen[1][1:]))
+            out.append((stamp, *chosen[1][1:], lost[chosen[1][2]]))
         now += 1
-    return out, counts
+    return out if design.can_lose else [row[:3] for row in out], counts

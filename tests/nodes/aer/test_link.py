@@ -26,7 +26,8 @@ def carry(link, events, pieces=1, seed=0):
         parts.append(link.offer(*(column[start:stop] for column in events)))
         if stop and random.random() < 0.5:
             parts.append(link.advance(int(random.integers(t_ns[stop - 1], t_ns[stop] + 1))))
-    return [np.concatenate(column) for column in zip(*parts, link.drain(), strict=True)]
+    columns = zip(*parts, *link.drain(), strict=True)
+    return [np.concatenate(column) for column in columns if column[0] is not None]
 
 
 def figures(load, count=400_000, size=(16, 16), **design):

@@ -63,3 +63,19 @@ def test_train_replaces_a_file_only_when_asked_and_never_its_data():
         invoke("eval", "model", SHAPES)
     with pytest.raises(InputError, match="not a model file"):
         invoke("eval", "data.npz", "model")
+
+
+def test_a_test_on_the_training_images_is_warned_of():
+    shapes = load_dataset(SHAPES)
+    for name, rows in (("seen", slice(50)), ("unseen", slice(50, 100))):
+        np.savez(name, images=shapes.images[rows], labels=shapes.labels[rows])
+    invoke("train", "seen.npz", "--out", "model", "--method", "paper", "--classes", "1,2")
+    for name, warnings in (("seen", 1), ("unseen", 0)):
+        invoke("eval", "model", f"{name}.npz", "--out", name, "--processes", "one")
+        scorer = json.loads(Path(name, "summary.json").read_text())["nodes"]["scorer"]
+        assert sum("was trained on" in text for text in scorer["warnings"]) == warnings
+
+
+@pytest.mark.parametrize("size", ["32", "0x8", "8x8x3", "99999x2"])
+def test_a_size_is_a_width_and_a_height(size):
+    assert "such as 32x32" in invoke("train", SHAPES, "--out", "model", "--size", size).output

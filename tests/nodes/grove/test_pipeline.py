@@ -8,7 +8,7 @@ import pytest
 from irispipe import Graph, InputError
 from irispipe_nodes.grove.model import Model
 from irispipe_nodes.grove.scorer import Scorer
-from irispipe_nodes.grove.verdicts import Scores, Verdicts
+from irispipe_nodes.grove.verdicts import NO_LABEL, Scores, Verdicts
 from irispipe_nodes.iris.firings import Labels
 from irispipe_nodes.iris.sensor import Sensor
 from irispipe_nodes.iris.sources import SHAPES, load_dataset
@@ -63,6 +63,64 @@ def test_a_lossy_edge_never_gives_a_wrong_verdict_marked_complete():
         assert np.array_equal(*(getattr(rows[lossy.complete], name) for rows in (lossy, whole)))
 
 
+@pytest.mark.parametrize(
+    "bus", [{"queue": 150}, {"clock_hz": 2e7, "fifo": 250, "when_fifo_full": "drop"}]
+)
+def test_a_verdict_after_loss_on_the_bus_keeps_its_label_but_is_not_complete(bus):
+    def run(**changes):
+        graph = deployment(emitter_count=60, voter_model=PAPER, **changes)
+        graph.add("timer", "iris.timer", input=["voter", "emitter.exposures"])
+        result = graph.collect("scorer").run()
+        return Scores.merge(result.outputs["scorer"]), outcome(result)
+
+    bus = {f"arbiter_{name}": value for name, value in bus.items()}
+    (whole, _), (lossy, (table, results)) = run(), run(**bus)
+    assert run(**bus, emitter_packet_size=211)[1] == (table, results)
+    hurt, decided = lossy.bus_lost > 0, lossy.label != NO_LABEL
+    assert np.array_equal(lossy.complete, decided & ~hurt)
+    assert lossy.complete.any()
+    assert results["timer"]["incomplete"] == (decided & hurt).sum() > 0
+    assert lossy.bus_lost.sum() <= results["arbiter"]["dropped"]
+    for name in ("label", "addresses_read"):
+        assert np.array_equal(*(getattr(rows[lossy.complete], name) for rows in (lossy, whole)))
+    scorer = results["scorer"]
+    assert (
+        scorer["accuracy"]
+        < scorer["accuracy_with_incomplete"]
+        == np.mean(lossy.label == lossy.truth)
+    )
+
+
+def test_a_second_bus_is_refused_if_it_would_hide_the_first_one_s_losses():
+    graph = deployment(arbiter_queue=8).add("next", "aer.arbiter", input="arbiter", policy="scan")
+    with pytest.raises(InputError, match="in one arbiter"):
+        graph.check()
+
+
+@pytest.mark.parametrize("options", [{"method": "paper"}, {"method": "cells", "epochs": 1}])
+def test_the_voter_takes_the_time_of_its_cycles_on_a_virtual_microcontroller(options):
+    data = load_dataset(SHAPES).select(count=20)
+    model = Model.train(data, **options)
+    model.save("model")
+    read = model.classify(data)[1]
+    if options["method"] == "paper":
+        wanted = (read * (4288 + 640) // 1024).sum()  # Eq. 9, and the exit test of four classes.
+    else:
+        exits = model.classifier.exits[:, 0]
+        judging = (model.costs.worst_cycles - 2 * 1024 - 7 * exits[-1]) / len(exits)
+        wanted = (2 * 1024 + 7 * read + judging * (exits <= read[:, None]).sum(axis=1)).sum()
+    wanted += 2 * (1024 - read).sum()
+    for size in (100, 5000):
+        graph = Graph("microcontroller")
+        graph.add("emitter", "iris.emitter", data=SHAPES, count=20, packet_size=size)
+        graph.add(
+            "voter", "grove.voter", input="emitter", model="model", service={"clock": "48MHz"}
+        )
+        summary = graph.run(clock="virtual").summary
+        assert summary["nodes"]["voter"]["results"]["cycles"] == wanted
+        assert summary["wall_s"] == pytest.approx(wanted / 48e6, rel=1e-3)
+
+
 def test_a_frame_cut_off_by_the_end_is_incomplete():
     data = load_dataset(SHAPES)
     graph = Graph("cut")
@@ -76,7 +134,7 @@ def test_a_frame_cut_off_by_the_end_is_incomplete():
 
 def test_the_scorer_joins_by_frame_and_counts_what_is_missing_as_wrong():
     graph = Graph("scores")
-    verdicts = Verdicts([0] * 4, [0, 1, 2, 3], [5, 5, 6, 6], [9] * 4, [True, False, True, True])
+    verdicts = Verdicts([0] * 4, [0, 1, 2, 3], [5, 5, 6, 6], [9] * 4, [1, 0, 1, 1], [0] * 4)
     graph.feed("verdicts", verdicts.split(3))
     graph.feed("labels", Labels([0] * 4, [0, 1, 3, 4], [5, 5, 5, 6]).split(1))
     graph.add("scorer", Scorer, input=["verdicts", "labels"])
@@ -86,6 +144,7 @@ def test_the_scorer_joins_by_frame_and_counts_what_is_missing_as_wrong():
     assert (scores.frame.tolist(), scores.correct.tolist()) == ([0, 1, 3], [True, False, False])
     figures = result.summary["nodes"]["scorer"]["results"]
     assert (figures["accuracy"], figures["frames"], figures["incomplete"]) == (0.25, 4, 2)
+    assert figures["accuracy_with_incomplete"] == 0.5
 
 
 def test_a_model_for_another_sensor_is_refused_before_the_run():

@@ -15,10 +15,21 @@ COUNT, DELAY_NS = 12, 10_000
 
 
 @pytest.fixture(scope="module")
-def model(tmp_path_factory):
-    path = tmp_path_factory.mktemp("reset") / "model"
-    Model.train(load_dataset(SHAPES, "train"), "paper").save(path)
-    return path
+def models(tmp_path_factory):
+    folder, data = tmp_path_factory.mktemp("reset"), load_dataset(SHAPES, "train").select(count=400)
+    Model.train(data, "paper").save(folder / "paper")
+    Model.train(data, "cells", epochs=2).save(folder / "cells")
+    return folder
+
+
+@pytest.fixture
+def method():
+    return "cells"
+
+
+@pytest.fixture
+def model(models, method):
+    return models / method
 
 
 @pytest.fixture
@@ -40,6 +51,7 @@ def run(model):
     return run
 
 
+@pytest.mark.parametrize("method", ["cells", "paper"])
 def test_each_verdict_ends_its_exposure_and_changes_no_verdict(run):
     firings, exposures, scores, figures, _ = run()
     assert np.array_equal(exposures.t_ns, scores.t_ns + DELAY_NS)
@@ -53,7 +65,9 @@ def test_each_verdict_ends_its_exposure_and_changes_no_verdict(run):
     assert sensor["frames_per_s"] == 1e9 * COUNT / exposures.t_ns[-1] > 1000
     assert sensor["frames_per_s_without_reset"] == 100
     assert sensor["pixels_saved"] == 1 - len(firings) / without["emitter"]["addresses"] > 0
-    assert figures["timer"]["to_verdict_mean_ns"] == sensor["exposure_mean_ns"] - DELAY_NS
+    assert figures["timer"]["to_verdict_mean_ns"] == pytest.approx(
+        sensor["exposure_mean_ns"] - DELAY_NS, rel=1e-12
+    )
 
 
 def test_the_bytes_are_the_same_for_any_placement_packet_size_and_speed(run):
@@ -65,6 +79,7 @@ def test_the_bytes_are_the_same_for_any_placement_packet_size_and_speed(run):
     assert run(**noisy, **apart, emitter_packet_size=150)[3:] == wanted
 
 
+@pytest.mark.parametrize("method", ["cells", "paper"])
 def test_a_backlog_on_a_slow_bus_never_reaches_the_next_vote(run):
     _, exposures, scores, figures, _ = run(arbiter_rate_hz=2e6)
     assert np.array_equal(scores.addresses_read, run()[2].addresses_read)
