@@ -106,7 +106,7 @@ def _divide(due_us: Times, start: int, end_us: int, lag_us: int) -> tuple[int, i
 
     The third value says whether this packet shows that no later one has any that are.
     """
-    low = start + np.searchsorted(due_us[start:], end_us - lag_us)
+    low = start + int(np.searchsorted(due_us[start:], end_us - lag_us))
     while low < len(due_us) and due_us[low] < end_us:
         low += 1
     high = low

@@ -203,4 +203,4 @@ class Bin(Payload):
 # This is set after the class is made, or it would be taken for the field's default.
 _joined = cached_property(lambda window: _join_fields(vars(window)))
 _joined.__set_name__(Bin, "events")
-Bin.events = _joined  # type: ignore[assignment, misc]
+Bin.events = _joined  # type: ignore[assignment]
