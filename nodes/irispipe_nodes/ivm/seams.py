@@ -17,7 +17,7 @@ class Seams:
         It starts where the last one ended, unless a window is missing or the clock restarted.
         """
         events, start_us, end_us = window.events, window.t_start_us, window.t_end_us
-        if self._follows(window):
+        if self._stated_end_us is not None and _follows(window, self._stated_end_us):
             start_us, end_us = self._end_us, max(end_us, self._end_us + 1)
             if window.repeated:
                 # `repeated` may speak of a window that was dropped on its way here.
@@ -28,11 +28,9 @@ class Seams:
         self._stated_end_us, self._end_us = window.t_end_us, end_us
         return events, start_us, end_us
 
-    def _follows(self, window: Bin) -> bool:
-        if self._stated_end_us is None:
-            return False
-        hole_us = window.t_start_us - self._stated_end_us
-        if 2 * hole_us >= window.t_end_us - window.t_start_us:
-            return False
-        onward = window.t_end_us >= self._stated_end_us and hole_us > -STALE_US
-        return onward or window.repeated > 0
+
+def _follows(window: Bin, end_us: int) -> bool:
+    hole_us = window.t_start_us - end_us
+    if 2 * hole_us >= window.t_end_us - window.t_start_us:
+        return False
+    return window.repeated > 0 or (window.t_end_us >= end_us and hole_us > -STALE_US)

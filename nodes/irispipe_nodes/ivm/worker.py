@@ -78,7 +78,7 @@ class Worker(Node):
         self._check_choices(set(upstream))
         facts = dict(upstream.get("bins", upstream.get("frames", {})))
         if "moves" in facts:
-            self._check_moves(facts, "frames" in upstream)
+            self._check_moves(facts, upstream.get("frames", facts))
         if self.calibration:
             try:
                 lens = Calibration.read(self.calibration, self.camera)
@@ -105,7 +105,7 @@ class Worker(Node):
         if self.model == "paper" and (ports != {"bins"} or self.pool):
             raise InputError("the paper's model takes events alone, unpooled", setting="model")
 
-    def _check_moves(self, facts: Facts, with_frames: bool) -> None:
+    def _check_moves(self, facts: Facts, frames: Facts) -> None:
         """Refuse whatever may describe the sensor as it was before a crop, flip or downsample."""
         first, sensor = f"dvs.{facts['moves'][0]}", facts["unmoved"]
         if self.calibration or (self.field_of_view and "crop" in facts["moves"]):
@@ -114,7 +114,7 @@ class Worker(Node):
                 f"Give a calibration file to {first} instead, which adjusts it and passes it on.",
                 setting="calibration" if self.calibration else "field_of_view",
             )
-        if with_frames:
+        if frames.get("moves") != facts["moves"]:
             raise InputError(f"the events were moved by {first}, but the frames were not")
         if not self.field_of_view and (lens := Calibration.from_facts(sensor)):
             check_fit(lens, sensor["width"], sensor["height"])
