@@ -1,4 +1,12 @@
-"""IVM's fused step against numpy. Arguments such as 640x480 choose the sizes."""
+"""One step of IVM, compiled, against numpy, as the best of nine alternating rounds.
+
+Name sizes to run just those: python -m tests.benchmarks.cpa 640x480
+
+The step is the whole metric model with its picture, unpooled. The baseline is the same step written
+for speed in float32 numpy, with BLAS sums (`tests/benchmarks/cpa_numpy.py`); a test fails if the
+two disagree. The target applies to the default number of threads. At 1280×720 the registers outgrow
+the cache, and one thread is limited by memory.
+"""
 
 import sys
 import time

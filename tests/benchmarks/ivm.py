@@ -1,6 +1,27 @@
 """IVM's error, cost, picture and trust, against its targets and contrast maximisation.
 
-Name sections to run just those: python -m tests.benchmarks.ivm real picture
+Name sections to run just those: python -m tests.benchmarks.ivm real picture. It needs the `bench`
+extra, and keeps 7 GB of simulated recordings in `irispipe-ivm-scenes` in the temporary folder.
+
+Rotation error is the RMS over the three axes and all windows after the first 0.7 s, trusted or not.
+Simulated figures are means over five scenes, 240×180 unless stated, with the simulator's default
+noise. The scenes are mosaics of photographs that come with scikit-image and scikit-learn, none of
+which was used to choose the model's constants. SSIM is against the true log image, after matching
+mean and variance.
+
+The baseline is contrast maximisation in numba (`tests/benchmarks/ivm_contrast.py`), with an
+analytic gradient and a warm start from the truth. It gets the best of eight windows at each speed,
+and of ten on a real clip. They are centred, so it sees past the window's end and IVM does not; the
+last three windows are left out of comparisons. CPU is for the rotation alone, in seconds for each
+second of data.
+
+`disk` (3.2 s) and `shapes` (1.4 s) are DAVIS240C recordings, and both helped to choose the
+constants. The truth is itself off by about 1°/s on `disk` (a gyro; Rueckauer and Delbruck, 2016)
+and 4°/s on `shapes` (motion capture; Mueggler et al., 2017).
+
+Speed against real time is a clip's length over `wall_s` of `irispipe ivm`, from `.npy`, as the
+median of three runs. The real clips run without pictures. The two large ones are of one scene, last
+one second and run with default settings.
 """
 
 import json
@@ -60,6 +81,10 @@ def contrast(lens, events, truth, spans, **window):
     return error_deg_s(rows, truth, 0), cpu_s / len(spans) * 40
 
 
+def _name(span_ms=None, count=None, polarity=True):
+    return (f"{count:,} events" if count else f"{span_ms} ms") + ("" if polarity else " unsigned")
+
+
 def race(card, peak):
     spans_ms, counts = WINDOWS[peak]
     choices = [{"span_ms": ms} for ms in spans_ms] + [{"count": count} for count in counts]
@@ -74,9 +99,7 @@ def race(card, peak):
         theirs.append([contrast(clip.lens, events, truth, spans, **w) for w in choices])
     (error, cpu, trusted), means = np.mean(ours, axis=0), np.mean(theirs, axis=0)
     best = means[:, 0].argmin()
-    tried = "; ".join(
-        f"{w}: {e:.2f}°/s, {c:.2f} s/s" for w, (e, c) in zip(choices, means, strict=True)
-    )
+    tried = "; ".join(f"{_name(**w)}: {e:.2f}°/s" for w, (e, _) in zip(choices, means, strict=True))
     at = f"at {peak}°/s"
     share, target = 100 * error / peak, ERROR_TARGETS[peak]
     card.row(f"Error {at}", share, "% of peak", at_most=target, detail=f"{error:.2f}°/s")
@@ -176,18 +199,23 @@ def trust(card):
     card.row("Then from a sudden start to trust", max(delays), " ms", at_most=200, detail=detail)
 
 
-def _speed(events, lens, scratch, *options):
-    """Return how much faster than real time `irispipe ivm` runs, as the median of three."""
+def _save(events, lens, scratch):
+    """Write the clip that `_speed` reads, and return its length in seconds."""
     np.save(scratch / "events.npy", events.to_structured())
     numbers = (lens.fx, lens.fy, lens.cx, lens.cy, lens.k1, lens.k2, lens.p1, lens.p2, lens.k3)
     (scratch / "calib.txt").write_text(" ".join(map(str, numbers)))
+    return (events.t[-1] - events.t[0]) / 1e6
+
+
+def _speed(seconds, scratch, *options):
+    """Return how much faster than real time `irispipe ivm` runs, as the median of three."""
     command = [Path(sys.executable).with_name("irispipe"), "ivm", scratch / "events.npy", *options]
     command += ["--calibration", scratch / "calib.txt", "--out", scratch / "out", "--overwrite"]
     walls = []
     for _ in range(3):
         subprocess.run(command, check=True, capture_output=True)
         walls.append(json.loads((scratch / "out/summary.json").read_text())["wall_s"])
-    return (events.t[-1] - events.t[0]) / 1e6 / np.median(walls)
+    return seconds / np.median(walls)
 
 
 def speed(card):
@@ -196,13 +224,15 @@ def speed(card):
         for name in scoring.REAL_TARGETS_DEG_S:
             source = data_folder() / "rotation" / name
             clip = Recording(source / "events.txt").read(), Calibration.read(source / "calib.txt")
-            card.row(f"{name}, against real time", _speed(*clip, scratch, *bare), "×", at_least=10)
+            ratio = _speed(_save(*clip, scratch), scratch, *bare)
+            card.row(f"{name}, against real time", ratio, "×", at_least=10)
         for clip in (Clip(0, 250, (640, 480), seconds=1), Clip(0, 56, (1280, 720), seconds=1)):
             events, truth = clip.record()
-            ratio = _speed(events, clip.lens, scratch)
+            seconds = _save(events, clip.lens, scratch)
+            ratio = _speed(seconds, scratch)
             error = error_deg_s(scoring.read_rotations(scratch / "out/rotation.csv"), truth)
             detail = f"{len(events) / 1e6:.0f} M events/s, error {error:.2f}°/s; "
-            detail += f"{_speed(events, clip.lens, scratch, *bare):.2f}× with no pictures or plot"
+            detail += f"{_speed(seconds, scratch, *bare):.2f}× with no pictures or plot"
             name = "{}×{} at {}°/s, against real time".format(*clip.size, clip.peak_deg_s)
             card.row(name, ratio, "×", at_least=1, detail=detail)
 
