@@ -1,4 +1,18 @@
-"""The classifiers against their targets: accuracy on streamed test images, training and speed."""
+"""The classifiers against their targets: accuracy on streamed test images, training and speed.
+
+The data are CIFAR-10 (Krizhevsky, Nair and Hinton, 2009) in gray, and MNIST's test set (LeCun,
+Cortes and Burges), split 8,000 to train and 2,000 to test. Test images are streamed through
+emitter, arbiter and voter. Our methods' settings were chosen on splits of the training images, and
+their rows are for seed 0; 10,000 images give a standard error of .005. The paper's rows are means
+of five seeds. A verdict's cost is for one CIFAR-10 frame on one thread.
+
+LightGBM has 2,500 trees of 16 leaves, counted at a packed 5 bytes a leaf. It sees each pixel's rank
+and its differences from two neighbours, in four copies of each image with flips, shifts and gain
+noise, and is timed with those features given. Its settings were only lightly tuned, and it samples
+features and rows so as to train in about 150 CPU seconds.
+
+    python -m tests.benchmarks.iris_accuracy [SECTION...] [--keep FOLDER]
+"""
 
 import argparse
 import gzip
@@ -23,6 +37,7 @@ from tests.nodes.grove import reference
 TASKS = {"10 classes": (list(range(10)), 0.25, 0.015), "Horse against ship": ([7, 8], 0.76, 0.02)}
 GROVE = [sys.executable, "-m", "irispipe", "grove"]
 SMALL = ("--table-kb", "200")
+COSTS = "{working_bytes:,} working bytes, {worst_cycles:,} cycles"
 
 
 def stream_task(cifar, classes, folder, seeds=range(5)):
@@ -67,7 +82,9 @@ class Bench:
         for task, (classes, target, margin) in TASKS.items():
             accuracy, read, differing = stream_task(self.cifar, classes, self.folder)
             limits = {"at_least": target - margin, "at_most": target + margin}
-            detail = f"sd {accuracy.std(ddof=1):.3f}, reading {read.mean():.0%}"
+            costs = Model.load(self.folder / "model").costs._asdict()
+            detail = f"sd {accuracy.std(ddof=1):.3f}, reading {read.mean():.0%}, "
+            detail += f"{costs['table_bytes'] / 1000:.0f} kB, {COSTS.format(**costs)}"
             self.card.row(f"Paper's 40×8, {task}", accuracy.mean(), **limits, detail=detail)
             self.card.row("… verdicts unlike direct evaluation", differing.sum(), at_most=0)
 
@@ -177,7 +194,7 @@ class Bench:
 
     def report(self, title, model, data, accuracy, read=None, kb=None):
         figures = self.evaluate(model, data)
-        costs = f"{figures['working_bytes']:,} working bytes, {figures['worst_cycles']:,} cycles"
+        costs = COSTS.format(**figures)
         self.card.row(title, figures["accuracy"], at_least=accuracy)
         self.card.row("… pixels read", 100 * figures["pixels_read"], "%", at_most=read)
         self.card.row("… tables", figures["table_bytes"] / 1000, " kB", at_most=kb, detail=costs)

@@ -1,9 +1,15 @@
-"""All five nodes on MNIST: `record`, `train`, `test` and `latency`, in a folder that is kept.
+"""MNIST digits through camera → arbiter → binner → IVM → emitter → voter.
 
-python -m tests.benchmarks.iris_digits FOLDER [STEP...]
+The default model is trained on what IVM sees of the first 8,000 digits of MNIST's test set, and
+tested on the other 2,000. Latency is over 100 digits in real time, with all nodes in one process:
+from when the packet that closes a digit's last 25 ms window is due, to its row being written. The
+wait for the window to fill is stream time, and comes on top.
+
+    python -m tests.benchmarks.iris_digits [FOLDER_TO_KEEP [record] [train] [test] [latency]]
 """
 
 import sys
+import tempfile
 from pathlib import Path
 
 from irispipe import Graph
@@ -48,4 +54,5 @@ def main(folder, *steps):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    with tempfile.TemporaryDirectory() as scratch:
+        main(*sys.argv[1:] or [scratch])

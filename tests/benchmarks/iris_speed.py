@@ -1,6 +1,13 @@
 """Speed of emitter → arbiter → voter, of each arbiter policy, and of early reset.
 
-python -m tests.benchmarks.iris_speed [small] [large] [arbiters] [reset]
+The pipeline runs the paper's method with default packets, every address delivered and no early
+reset. Large frames are mosaics of CIFAR-10's test images. A policy's figure is events over the wall
+time of a whole run with a 20 M events/s bus, so 20 M is real time; the DVS streams are 19 M
+events/s at uniformly random pixels. Each figure is the best of up to four runs. Early reset is the
+40×8 Grove on the first 1,000 test images with a delay of 10 µs, in stream time except for
+the last row.
+
+    python -m tests.benchmarks.iris_speed [small] [large] [arbiters] [scan] [reset]
 """
 
 import sys
@@ -19,12 +26,7 @@ from irispipe_nodes.grove.stream import FrameReader
 from irispipe_nodes.iris.sensor import Sensor
 from irispipe_nodes.iris.sources import load_dataset
 from tests.benchmarks.harness import Scorecard, data_folder
-
-
-def pipeline(source, model, **emitter):
-    graph = Graph("speed").add("emitter", "iris.emitter", data=source, **emitter)
-    graph.add("arbiter", "aer.arbiter", input="emitter.firings")
-    return graph.add("voter", "grove.voter", input="arbiter", model=model)
+from tests.benchmarks.iris_accuracy import pipeline
 
 
 def measure(source, folder, rounds, **options):
@@ -86,7 +88,6 @@ def scattered(width, height, count=4_000_000):
 
 
 def arbiters(card, cifar, folder, policies=POLICIES):
-    """The figure is events over the wall time of a whole run; real time is 20 M a second."""
     streams = {
         "512×512 frames": Sensor(765, 13_500_000).expose(mosaics(cifar, 16)),
         "640×480 DVS": scattered(640, 480),
@@ -109,14 +110,13 @@ def scan(card, cifar, folder):
 
 
 def reset(card, cifar, folder):
-    """All but the last figure are in stream time, and the same on any machine."""
     Model.train(load_dataset(cifar, "train"), "paper").save(folder / "model")
     graph = pipeline(cifar, folder / "model", count=1000, input={"from": "voter", "delay": "10us"})
     graph.add("timer", "iris.timer", input=["voter", "emitter.exposures"])
     summary = graph.run(out=folder / "run", overwrite=True).summary
     for node in ("emitter", "timer"):
         for name, value in summary["nodes"][node]["results"].items():
-            card.row(f"Early reset, {node}: {name}", value)
+            card.row(f"Early reset, {node}: `{name}`", value)
     card.row("Early reset, simulated in a second of wall time", 1000 / summary["wall_s"], " frames")
 
 
