@@ -17,7 +17,7 @@ Hertz = Annotated[int, pydantic.BeforeValidator(lambda v: parse_quantity(v, _HZ,
 
 def count_events(payload: Payload) -> int:
     """Return a payload's `len`, or that of a payload inside it, or 1."""
-    for candidate in (payload, *vars(payload).values()):
+    for candidate in (payload, *(getattr(payload, it.name) for it in payload.payload_fields)):
         if isinstance(candidate, Payload) and isinstance(candidate, Sized):
             return len(candidate)
     return 1

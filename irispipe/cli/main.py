@@ -1,6 +1,7 @@
 """The `irispipe` program: finds its commands and turns errors into exit statuses."""
 
 import gc
+import io
 import sys
 from importlib.metadata import entry_points
 from typing import Any
@@ -49,3 +50,5 @@ class Commands(click.Group):
 def main() -> None:
     """Run event-vision pipelines, and account for every packet."""
     gc.set_threshold(20_000)  # At Python's 700, collections take a tenth of the start-up.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # Not every terminal has arrows.

@@ -43,7 +43,7 @@ def _judge(plan: Plan, summary: dict[str, Any]) -> tuple[str, str | None, str]:
     # A source that was blocked is late through no fault of its own or of the CPU.
     late = {name: seconds for name, seconds in late.items() if blocked[name] < HELD_BACK}
     suspects = [top, *late] if busy[top] >= DOMINANT else list(starved)
-    hungry = max(suspects, key=starved.__getitem__)
+    hungry = max(suspects, key=lambda name: (starved[name] >= STARVED, busy[name]))
     if starved[hungry] >= STARVED:
         return "cpu", hungry, (
             f"The bottleneck is the CPU: {hungry!r} was ready to run but had no core for "

@@ -2,11 +2,11 @@
 
 import traceback
 from dataclasses import dataclass, field
-from pathlib import Path
+from types import FrameType
 
 from irispipe.errors import InputError
 
-_OWN_CODE = str(Path(__file__).parent)
+_PLUMBING = ("irispipe.runtime.", "trio.", "outcome.")
 
 
 @dataclass
@@ -27,10 +27,14 @@ def failure_of(error: BaseException, nodes: list[str]) -> Failure:
     if isinstance(error, InputError):
         return Failure(f"{name_nodes(nodes)}: {error}", nodes, bad_input=True)
     frames = error.__traceback__
-    while frames and frames.tb_next and frames.tb_frame.f_code.co_filename.startswith(_OWN_CODE):
+    while frames and frames.tb_next and _is_plumbing(frames.tb_frame):
         frames = frames.tb_next
     trace = "".join(traceback.format_exception(type(error), error, frames))
     return Failure(f"{name_nodes(nodes)} raised {type(error).__name__}: {error}", nodes, trace)
+
+
+def _is_plumbing(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).startswith(_PLUMBING)
 
 
 def name_nodes(nodes: list[str]) -> str:

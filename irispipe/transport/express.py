@@ -2,17 +2,20 @@
 
 It saves the two thread wake-ups inside ZeroMQ. Every message still goes through the socket too, and
 the receiver uses whichever copy it sees first. So a copy that is missed, overwritten or half
-written (which its checksum shows, in any memory order) costs only time.
+written (which its checksum shows) costs only time.
 """
 
 import contextlib
 import mmap
 import os
+import platform
 import struct
 import zlib
 
 import trio
 
+USABLE = platform.machine() == "x86_64"
+"""Elsewhere a message could be seen before the arrays that it points to, for want of a barrier."""
 SIZE_BYTES = 65536
 _HEADER = struct.Struct("qII")
 _ONE = struct.pack("Q", 1)

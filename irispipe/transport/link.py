@@ -42,7 +42,7 @@ class Link:
         self.channel = channel
         self._fail = fail
         self._arena: ArenaReader | ArenaWriter | None = None
-        self._lane = ExpressLane(*shared) if shared else None
+        self._lane = ExpressLane(*shared) if shared and express.USABLE else None
         self._pack = msgpack.Packer().pack
         self._broken = False
         self.trusted = True
