@@ -65,7 +65,7 @@ class Requests:
             self.slots, self.links, self.ends, leaves(self.flags),
         )  # fmt: skip
         self.used = waiting
-        return bookmark
+        return int(bookmark)
 
 
 @lean_kernel
@@ -110,7 +110,7 @@ _count_after = intrinsic(_generate_count_after)
 
 
 @lean_kernel
-def count_waiting_before(gone: Words, gone_counts: Indices, slot: int) -> Any:
+def count_waiting_before(gone: Words, gone_counts: Indices, slot: Any) -> Any:
     """Count a slot as gone in the tree, and return how many earlier ones still wait."""
     before = slot - count_bits(gone[at(slot >> 6)] & ~(-1 << (slot & 63)))
     child, level, width = slot >> 6, 0, len(gone)
