@@ -27,4 +27,5 @@ def red_and_blue(counts: NDArray[Any], full: int) -> NDArray[np.uint8]:
     strength = np.arange(-full, full + 1) / full
     red, blue = np.maximum(strength, 0), np.maximum(-strength, 0)
     palette = np.rint(255 * (1 - np.array([blue, red + blue, red]).T)).astype(np.uint8)
-    return freeze(palette.take(np.clip(counts, -full, full) + full, axis=0))
+    pixels: NDArray[np.uint8] = palette.take(np.clip(counts, -full, full) + full, axis=0)
+    return freeze(pixels)

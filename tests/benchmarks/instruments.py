@@ -104,11 +104,15 @@ def bottlenecks(card):
 @contextlib.contextmanager
 def metrics_off():
     """Take out the histograms, the trails and the timeline. There is no such option for users."""
+
+    def nothing(*_):
+        return ()
+
     with (
-        mock.patch.object(EdgeTimes, "record", lambda *_: None),
-        mock.patch.object(PathTimes, "record", lambda *_: None),
-        mock.patch.object(Driver, "_extend_trail", lambda *_: ()),
-        mock.patch.object(Live, "sample", lambda *_: None),
+        mock.patch.object(EdgeTimes, "record", nothing),
+        mock.patch.object(PathTimes, "record", nothing),
+        mock.patch.object(Driver, "_extend_trail", nothing),
+        mock.patch.object(Live, "sample", nothing),
     ):
         yield
 

@@ -1,7 +1,8 @@
 """Each job from the command line on one input and on ten times as much.
 
-The events are `disk` played again and again, the images CIFAR-10's test set. Time includes start-up,
-and for a deployment the detail gives `wall_s`, which doesn't. Memory is the largest process's peak.
+The events are `disk` played again and again, the images CIFAR-10's test set. Time includes
+start-up, and for a deployment the detail gives `wall_s`, which doesn't. Memory is the largest
+process's peak.
 """
 
 from pathlib import Path

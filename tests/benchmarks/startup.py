@@ -10,7 +10,6 @@ from tests.benchmarks.commands import irispipe, run, scratch
 from tests.benchmarks.harness import Scorecard, data_folder
 from tests.kit import write_deployment
 
-
 FIRST = """
 import time
 from irispipe import Node, Payload

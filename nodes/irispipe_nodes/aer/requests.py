@@ -35,16 +35,27 @@ _FAN = 16
 """A node of this many sums is updated by one vector addition."""
 
 
+def _scattered(count: int, dtype: Any) -> NDArray[Any]:
+    """Return room for an array that is read at random, on huge pages if it is large.
+
+    numpy asks for them, but gets them only in fresh memory. glibc never recycles a block of over
+    32 MiB, and the part that is not touched costs nothing.
+    """
+    size = np.dtype(dtype).itemsize
+    return np.empty(count + (2**25 // size if count * size >= 2**20 else 0), dtype)[:count]
+
+
 class Requests:
     def __init__(self, keys: int) -> None:
-        self.ends = np.zeros((keys, 2), np.uint32)
+        self.ends = _scattered(2 * keys, np.uint32).reshape(keys, 2)
+        self.ends[:] = 0
         self.flags = no_flags(keys)
         self.used = 0
         self._allot(0)
 
     def _allot(self, capacity: int) -> None:
-        self.slots = np.empty(capacity, SLOT)
-        self.links = np.empty(capacity, np.uint32)
+        self.slots = _scattered(capacity, SLOT)
+        self.links = _scattered(capacity, np.uint32)
         self.gone = np.zeros(capacity // 64, np.int64)
         self.gone_counts = np.zeros(capacity // 32 + 8 * _FAN, np.uint32)
         self.gone_counts = self.gone_counts[-self.gone_counts.ctypes.data % 64 // 4 :]  # A line.
