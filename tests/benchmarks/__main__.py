@@ -43,8 +43,7 @@ INTRODUCTION = """\
 section. It needs `IRISPIPE_DATA`, the folder of public test data. A ratio compares figures from one
 run, on one machine. Rows that miss their target say so.
 
-Measured on {cpu} ({cores} cores of a shared virtual machine, where repeated timings differ by 10 to
-30%), {system}, Python {python}, with {versions}.
+Measured on {cpu} with {cores} cores, {system} and Python {python}, with {versions}.
 """
 
 

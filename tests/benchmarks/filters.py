@@ -12,7 +12,7 @@ the evutils row assumes that none is. Most of eventcv's time goes to cutting win
 shown with them cut beforehand.
 
 `python -m tests.benchmarks.filters [binning|denoising|others]...` runs the chosen sections, or all.
-evutils is under the GPL, so it is raced only if it is installed: see `filters-requirements.txt`.
+evutils is under the GPL, so it is raced only if it is installed: see `gpl-peers.txt`.
 It takes about 12 s.
 """
 

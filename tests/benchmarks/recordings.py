@@ -13,7 +13,7 @@ than it does the peers. Memory is the peak of that pipeline's largest process, o
 
 `python -m tests.benchmarks.recordings [--keep FOLDER] [reading|pipeline|memory|FORMAT]...` runs the
 chosen sections, or all. evutils and expelliarmus are raced if they are installed: see
-`recordings-requirements.txt`. Making the files and running all takes a few minutes.
+`gpl-peers.txt`. Making the files and running all takes a few minutes.
 """
 
 import argparse

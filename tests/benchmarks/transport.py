@@ -1,9 +1,12 @@
-"""irispipe beside dora-rs, ezmsg and bare pyzmq. Needs Linux, and the right to make a namespace.
+"""Packets between two Python processes: irispipe with its metrics on, beside dora-rs 1.1.0 (with
+either queue policy), ezmsg 3.9.0 and bare blocking pyzmq. Ratios are to the better of dora and
+ezmsg. Every queue holds 1,000 packets or 128 MB. Latency is the median one way at 1 kHz (100 Hz for
+4 MB), and each figure the median of three rounds.
+
+It needs Linux. The peers get an environment of their own, and every contender runs in a network
+namespace with only loopback, because dora looks for others by multicast.
 
     python -m tests.benchmarks.transport [--rounds N] [--sizes BYTES...]
-
-The peers get an environment of their own. Every contender runs in a network namespace with only
-loopback, because dora looks for others by multicast. Each figure is the median of the rounds.
 """
 
 import argparse
