@@ -2,7 +2,7 @@
 
 The events are `disk` played again and again, the images CIFAR-10's test set. Time includes
 start-up, and for a deployment the detail gives `wall_s`, which doesn't. Memory is the largest
-process's peak.
+process's peak. The small input does not fill the edges, which may hold 32 MB each.
 """
 
 from pathlib import Path
