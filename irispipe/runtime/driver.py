@@ -106,7 +106,8 @@ class Driver:
     def send_mark(self, t_ns: int, cause: Cause | None, gap: bool = False, life: int = 0) -> None:
         now_ns = self.clock()
         origin = (cause.origin_ns, cause.source) if cause else (now_ns, self.index)
-        trail = self._extend_trail(cause, now_ns) if cause else ()
+        leaves = gap or t_ns == END or self.outputs.carry_progress
+        trail = self._extend_trail(cause, now_ns) if cause and leaves else ()
         self.outputs.mark(Mark(t_ns, *origin, gap, now_ns, trail, 0, life))
 
     def _cause(self, item: Packet[Any] | Mark, inlet: Inlet, busy_ns: int) -> Cause:
