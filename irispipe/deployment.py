@@ -1,5 +1,6 @@
 """A deployment as its author wrote it, in TOML or in Python, and the place of each mistake."""
 
+import io
 import re
 import tomllib
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from typing import Annotated, Any, Literal
 import pydantic
 from pydantic import BeforeValidator
 
+from irispipe.bounded_toml import parse_toml
 from irispipe.errors import InputError, suggest
 from irispipe.service import Service
 from irispipe.settings import CONFIG, Duration, Size, setting
@@ -94,28 +96,25 @@ class Deployment:
         if not start:
             return ""
         body = re.split(r"(?m)^[ \t]*\[", self.text[start.end() :])[0]
-        entry = re.search(rf"""(?m)^[ \t]*["']?{re.escape(key or "")}["']?\s*=""", body)
+        entry = key and re.search(rf"""(?m)^[ \t]*["']?{re.escape(key)}["']?[ \t]*=""", body)
         offset = start.end() + (entry.start() if entry else 0)
         return ":" + str(self.text.count("\n", 0, offset) + 1)
 
 
 def read_deployment(file: Path) -> Deployment:
     try:
-        if file.stat().st_size > MAX_FILE_BYTES:
+        with file.open("rb") as stream:  # A pipe or a device has no size to ask for.
+            data = stream.read(MAX_FILE_BYTES + 1)
+        if len(data) > MAX_FILE_BYTES:
             raise InputError(f"{file} is over {MAX_FILE_BYTES:,} bytes, so it is no deployment")
-        text = file.read_text(encoding="utf-8-sig")
-        tables = tomllib.loads(text)
+        text = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
+        tables = parse_toml(text, str(file))
     except OSError as error:
         raise InputError(f"can't read {file}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8, as TOML requires.") from None
-    except RecursionError:
-        raise InputError(f"{file} is nested too deeply") from None
     except tomllib.TOMLDecodeError as error:
-        raise InputError(
-            f"{file} is not valid TOML: {error}. Text needs straight quotes, as in "
-            """window = "25ms"; a path with backslashes needs 'single' ones."""
-        ) from None
+        raise InputError(f"{file} is not valid TOML: {error}. {_advise(text, error)}") from None
     for key, table in tables.items():
         if key not in ("nodes", "hosts"):
             raise InputError(f"{file}: unknown key {key!r}. {suggest(key, ('nodes', 'hosts'))}")
@@ -123,3 +122,17 @@ def read_deployment(file: Path) -> Deployment:
             raise InputError(f"{file}: give each of the {key} a table of its own: [{key}.NAME]")
     nodes, hosts = tables.get("nodes", {}), tables.get("hosts", {})
     return Deployment(file.stem, nodes, hosts, file, text, base=file.parent.absolute())
+
+
+def _advise(text: str, error: tomllib.TOMLDecodeError) -> str:
+    """Return the likely fix. Text pasted from a page brings characters that look like others."""
+    place = re.search(r"at line (\d+), column (\d+)", str(error))
+    rest = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :] if place else ""
+    if rest.startswith("```"):
+        return "Remove the lines of backticks."
+    if rest and not rest[0].isprintable():
+        return f"Delete the invisible character U+{ord(rest[0]):04X} there, or type a plain space."
+    return (
+        'Text needs straight quotes, as in window = "25ms"; '
+        "a path with backslashes needs 'single' ones."
+    )
