@@ -13,11 +13,9 @@ Times = NDArray[np.int64]
 Coordinates = NDArray[np.uint16]
 
 
-def to_addresses(events: Events) -> tuple[Times, Indices, Indices]:
+def to_addresses(events: Events, t_ns: Times) -> tuple[Times, Indices, Indices]:
     """Leave out any events that lie outside the sensor."""
-    t_ns, address, tag = _encode(
-        events.t, events.x, events.y, events.p, events.width, events.height
-    )
+    t_ns, address, tag = _encode(t_ns, events.x, events.y, events.p, events.width, events.height)
     return freeze(t_ns), freeze(address), freeze(tag)
 
 
@@ -33,7 +31,7 @@ def _encode(
     t_ns, kept = np.empty(len(t), np.int64), 0
     address, tag = np.empty(len(t), np.uint32), np.empty(len(t), np.uint32)
     for event in range(len(t)):
-        t_ns[at(kept)], tag[at(kept)] = 1000 * t[event], p[event]
+        t_ns[at(kept)], tag[at(kept)] = t[event], p[event]
         address[at(kept)] = x[event] + width * y[event]
         kept += (x[event] < width) & (y[event] < height)
     return t_ns[:kept], address[:kept], tag[:kept]

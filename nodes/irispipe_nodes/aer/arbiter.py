@@ -7,10 +7,13 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import PlainValidator
 
-from irispipe import Facts, InputError, Node, Packet, SameAs, Yields, freeze, setting
+from irispipe import Duration, Facts, InputError, Node, Packet, SameAs, Yields, freeze, setting
 from irispipe_nodes.aer.addresses import to_addresses, to_events
 from irispipe_nodes.aer.bus import Bus
 from irispipe_nodes.aer.link import Delivered, Design, Link, Policy, Receiver
+from irispipe_nodes.aer.ties import Arrivals, TieSpreader
+from irispipe_nodes.dvs.backlog import survey
+from irispipe_nodes.dvs.cutter import NEVER, STALE_US
 from irispipe_nodes.dvs.events import EVENT_DTYPE, Events
 from irispipe_nodes.iris.firings import Firings
 
@@ -29,6 +32,10 @@ def _read_queue(value: Any) -> Any:
     if value is None or value == "pixel" or (type(value) is int and value >= 0):
         return value
     raise ValueError(f'expected a number of events, or "pixel" for one each, not {value!r}')
+
+
+def _in_packets(events: Firings | Events) -> Yields:
+    return events.split(_LARGEST_PACKET) if len(events) > _LARGEST_PACKET else [events]
 
 
 class Arbiter(Node):
@@ -53,6 +60,12 @@ class Arbiter(Node):
     cycles_per_verdict: float = setting(0.0, "Its further cost, once per frame.", ge=0)
     fifo: int | None = setting(None, "Addresses that its FIFO holds. Default: no limit.", ge=1)
     when_fifo_full: Literal["stall", "drop"] = setting("stall", "Hold the bus, or lose addresses.")
+    ties: Literal["spread", "simultaneous"] = setting(
+        "spread", "Whether DVS events with one timestamp come evenly over its tick, or all at once."
+    )
+    tick: Duration | None = setting(
+        None, "The tick of the DVS timestamps. Default: found from the stream.", gt=0
+    )
 
     def check(self, upstream: Mapping[str, Facts]) -> Facts:
         if self.clock_hz is None:
@@ -70,7 +83,12 @@ class Arbiter(Node):
                 'without an arbiter nothing can be held back; set when_fifo_full = "drop"',
                 setting="fifo",
             )
-        facts = upstream.get("events", {})
+        if self.tick and (self.ties != "spread" or self.context.types.get("events") is Firings):
+            raise InputError("it serves only to spread DVS events; remove it", setting="tick")
+        if self.tick and self.tick % 1000:
+            raise InputError('give whole microseconds, such as "1ms"', setting="tick")
+        facts = dict(upstream.get("events", {}))
+        facts.pop("tick_us", None)  # Events leave with the bus's own times.
         if not self._is_simple():
             Link(self._design(), facts.get("width", 1), facts.get("height", 1))
         if facts.get("lossy_bus") and (facts.get("early_reset") or not self._is_simple()):
@@ -90,66 +108,130 @@ class Arbiter(Node):
     def start(self) -> None:
         self._bus = Bus(self.rate_hz)
         self._link: Link | None = None
+        self._spreader: TieSpreader | None = None
         self._first: Firings | Events | None = None
-        self._outside = 0
+        self._outside = self._restarts = 0
+        self._newest_us = self._progress_ns = self._reached_ns = NEVER
+        self._after_gap = False
+        self._shift_us = 0
+        """The bus's clock less the stream's. They differ once the stream's has restarted."""
+        one = Events.from_structured(_ONE_EVENT, 1, 1)
+        if self.context.types.get("events") is not Firings:
+            survey(one.t, 0, STALE_US)  # One event through each part compiles all of its kernels.
+            spreader = TieSpreader()
+            spreader.offer(one)
+            spreader.drain()
         if self._is_simple() and not self.context.facts.get("early_reset"):
             self._bus.carry(freeze(np.empty(0, np.int64)))
-        else:  # One event through a link compiles all of its kernels.
-            link, one = Link(self._design(), 1, 1), Events.from_structured(_ONE_EVENT, 1, 1)
-            link.offer(*to_addresses(one))
+        else:
+            link = Link(self._design(), 1, 1)
+            link.offer(*to_addresses(one, one.t))
             to_events(*link.drain()[:3], 1, 1)
 
     def on_packet(self, packet: Packet[Firings | Events]) -> Yields:
         events = packet.payload
-        if self._first is None:
-            self._open(events)
-        if self._link is None:
-            time, tick_ns = ("t_ns", 1) if isinstance(events, Firings) else ("t", 1000)
-            crossed = self._bus.carry(getattr(events, time), tick_ns)
-            yield events.unchecked(vars(events) | {time: crossed}, events.nbytes)
-            return
-        assert self._first is not None
-        if (events.width, events.height) != (self._first.width, self._first.height):
+        first = self._open(events) if self._first is None else self._first
+        if (events.width, events.height) != (first.width, first.height):
             raise InputError(
-                f"the sensor's size changed from {self._first.width}×{self._first.height} "
+                f"the sensor's size changed from {first.width}×{first.height} "
                 f"to {events.width}×{events.height}"
             )
-        if isinstance(events, Firings):
-            if events.lost is not None:
-                raise InputError(_SECOND_BUS)
-            yield from self._send(self._link.offer(events.t_ns, events.address, events.frame))
+        if isinstance(events, Events):
+            yield from self._admit(events)
+        elif self._link is None:
+            crossed_ns = self._bus.carry(events.t_ns)
+            yield events.unchecked(vars(events) | {"t_ns": crossed_ns}, events.nbytes)
+        elif events.lost is not None:
+            raise InputError(_SECOND_BUS)
         else:
-            t_ns, address, polarity = to_addresses(events)
-            self._outside += len(events) - len(t_ns)
-            yield from self._send(self._link.offer(t_ns, address, polarity))
+            yield from self._send(self._link.offer(events.t_ns, events.address, events.frame))
 
-    def _open(self, events: Firings | Events) -> None:
+    def _open(self, events: Firings | Events) -> Firings | Events:
         self._first = events[np.empty(0, np.intp)]
+        frames = isinstance(events, Firings)
         resets = isinstance(events, Firings) and events.resets
         if resets or not self._is_simple():
-            frames = isinstance(events, Firings)
             self._link = Link(self._design(), events.width, events.height, resets, frames)
+        if not frames and self.ties == "spread":
+            stated_us = self.context.upstream.get("events", {}).get("tick_us")
+            self._spreader = TieSpreader(self.tick // 1000 if self.tick else stated_us)
+        return self._first
+
+    def _admit(self, events: Events) -> Yields:
+        """Take DVS events, and follow their clock if it restarts."""
+        if self._after_gap and len(events):
+            self._after_gap = False
+            if 1000 * events.t.item(0) < self._progress_ns:
+                yield from self._restart(events.t.item(0))
+        while len(events):
+            count, self._newest_us, _ = survey(events.t, self._newest_us, STALE_US)
+            fresh, events = events[:count], events[count:]
+            if self._spreader:
+                yield from self._carry(self._spreader.offer(fresh))
+            elif count:
+                yield from self._carry(Arrivals(fresh, freeze(1000 * fresh.t)))
+            if len(events):
+                yield from self._restart(events.t.item(0))
+
+    def _restart(self, t_us: int) -> Yields:
+        """Empty the bus, and go on from there with the stream's clock at `t_us`."""
+        yield from self.on_end()
+        left_us = max(self._newest_us, self._progress_ns // 1000) + self._shift_us
+        self._shift_us = max(left_us, self._reached_ns // 1000) + 1 - t_us
+        self._newest_us = self._progress_ns = NEVER
+        self._restarts += 1
+        if self._spreader:
+            self._spreader.restart()
+
+    def _carry(self, arrivals: Arrivals | None) -> Yields:
+        """Put DVS events on the bus."""
+        if arrivals is None:
+            return
+        events, t_ns = arrivals
+        if self._shift_us:
+            t_ns = freeze(t_ns + 1000 * self._shift_us)
+        if self._link is None:
+            crossed_ns = self._bus.carry(t_ns)
+            self._reached_ns = crossed_ns.item(-1)
+            crossed = freeze(crossed_ns // 1000 - self._shift_us)
+            yield from _in_packets(events.with_columns(crossed, events.x, events.y, events.p))
+        else:
+            t_ns, address, polarity = to_addresses(events, t_ns)
+            self._outside += len(events) - len(t_ns)
+            yield from self._send(self._link.offer(t_ns, address, polarity))
 
     def _send(self, delivered: Delivered) -> Yields:
         (t_ns, address, tag, lost), first = delivered, self._first
         if first is None or not len(t_ns):
             return
         size = first.width, first.height
-        events: Firings | Events
         if isinstance(first, Firings):
-            events = Firings(t_ns, address, tag, *size, first.resets, lost)
+            yield from _in_packets(Firings(t_ns, address, tag, *size, first.resets, lost))
         else:
-            events = to_events(t_ns, address, tag, *size)
-        yield from events.split(_LARGEST_PACKET) if len(t_ns) > _LARGEST_PACKET else [events]
+            self._reached_ns = max(self._reached_ns, t_ns.item(-1))
+            if self._shift_us:
+                t_ns = freeze(t_ns - 1000 * self._shift_us)
+            yield from _in_packets(to_events(t_ns, address, tag, *size))
 
-    def on_progress(self, t_ns: int) -> Yields | None:
-        return self._send(self._link.advance(t_ns)) if self._link else None
+    def on_progress(self, t_ns: int) -> Yields:
+        if self._restarts and t_ns > 1000 * (self._newest_us + STALE_US):
+            # It may still be on the old clock, so it says only that nothing may be held.
+            yield from self.on_end()
+            return
+        self._progress_ns = t_ns
+        if self._spreader:
+            yield from self._carry(self._spreader.advance(t_ns))
+        if self._link:
+            yield from self._send(self._link.advance(t_ns + 1000 * self._shift_us))
 
     def on_gap(self, port: str) -> Yields | None:
         self.warn("events were lost before the bus, so its load and waiting times read low")
+        self._after_gap = True
         return self.on_end()  # What came before the gap must leave before it.
 
     def on_end(self) -> Yields:
+        if self._spreader:
+            yield from self._carry(self._spreader.drain())
         while self._link and self._link.waiting:
             yield from self._send(self._link.drain(_PART))
 
@@ -157,6 +239,9 @@ class Arbiter(Node):
         if not hasattr(self, "_outside"):
             return
         self.results.update((self._link or self._bus).report())
+        if isinstance(self._first, Events):
+            self.results.update(ties=self.ties, clock_restarts=self._restarts)
+            self.results.update(self._spreader.report() if self._spreader else {})
         if dropped := self.results["dropped"]:
             self.warn(f"the modelled bus lost {dropped:,} of {self.results['events']:,} events")
         longest_ns = self.results["wait_max_ns"] or 0
@@ -168,7 +253,12 @@ class Arbiter(Node):
         if self._outside:
             self.results["outside"] = self._outside
             self.warn(f"{self._outside:,} events lay outside the sensor and were left out")
-        if unordered := self.results["unordered"]:
+        if late := self.results.get("late"):
+            self.warn(
+                f"{late:,} events came after the stream's progress had passed them. They joined "
+                "the queue at once, which can make a false burst."
+            )
+        if not self._spreader and (unordered := self.results["unordered"]):
             self.warn(
                 f"{unordered:,} events were older than one before them. They were served in "
                 "their turn, and their waiting time counts from their own timestamps."

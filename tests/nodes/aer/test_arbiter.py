@@ -27,7 +27,7 @@ def test_firings_queue_in_nanoseconds():
 def test_dvs_events_queue_in_microseconds_and_disorder_is_counted():
     epoch = 1_800_000_000 * 10**6
     sent = Events(np.array([0, 1, 0, 50]) + epoch, [0, 1, 2, 3], [0] * 4, [1, 0, 1, 1], 4, 1)
-    events, node = arbitrate(sent, 4e5)
+    events, node = arbitrate(sent, 4e5, ties="simultaneous")
     assert (events.t - epoch).tolist() == [2, 5, 7, 52]
     assert np.array_equal(events.to_structured()[["x", "p"]], sent.to_structured()[["x", "p"]])
     assert node["results"]["unordered"] == 1
