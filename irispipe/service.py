@@ -52,8 +52,18 @@ class Service(pydantic.BaseModel):
     def cycles_ns(self, cycles: float) -> float:
         return cycles * 1e9 / self.clock if self.clock else 0
 
+    @property
+    def event_ns(self) -> float:
+        """The cost of each event in a packet."""
+        return self.per_event / 1000 + self.cycles_ns(self.cycles_per_event)
+
     def sampler(self, name: str) -> Callable[[Payload], float]:
         """Return a function that gives each next packet's time in ns, the same in every run."""
+        packet_ns, event_ns = self.packet_sampler(name), self.event_ns
+        return lambda payload: packet_ns() + (event_ns and event_ns * count_events(payload))
+
+    def packet_sampler(self, name: str) -> Callable[[], float]:
+        """Like `sampler`, but without the cost of the events."""
         dice = random.Random(f"{self.seed}/{name}")
         draws: dict[str, Callable[[], float]] = {
             "constant": lambda: 1.0,
@@ -63,7 +73,4 @@ class Service(pydantic.BaseModel):
         }
         draw = draws[self.distribution]
         fixed_ns = self.cycles_ns(self.cycles)
-        event_ns = self.per_event / 1000 + self.cycles_ns(self.cycles_per_event)
-        return lambda payload: (
-            self.mean * draw() + fixed_ns + (event_ns and event_ns * count_events(payload))
-        )
+        return lambda: self.mean * draw() + fixed_ns

@@ -5,6 +5,7 @@ import numpy as np
 from irispipe import InputError, freeze
 from irispipe_nodes.grove.method import CYCLES_TO_SKIP, UNDECIDED
 from irispipe_nodes.grove.model import Model
+from irispipe_nodes.grove.processor import Processor
 from irispipe_nodes.grove.verdicts import NO_LABEL, Verdicts
 from irispipe_nodes.iris.firings import Firings
 
@@ -12,10 +13,13 @@ MAX_MISSING_FRAMES = 1_000_000
 
 
 class FrameReader:
-    """Classifies frames as their addresses arrive, however they are cut into packets."""
+    """Classifies frames as their addresses arrive, however they are cut into packets.
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    With a `processor`, a verdict has the time at which that has reached it.
+    """
+
+    def __init__(self, model: Model, processor: Processor | None = None) -> None:
+        self.model, self._processor = model, processor
         self.stale = 0
         """Addresses that came after a later frame had begun, and were ignored."""
         self.after_gap = False
@@ -41,26 +45,38 @@ class FrameReader:
         if not len(firings):
             return None
         self._unread += len(firings)
+        if processor := self._processor:
+            processor.open(firings)
         for start, stop in firings.runs():
-            frame = firings.frame.item(start)
+            frame, count = firings.frame.item(start), 0
             if frame < self._frame:
                 self.stale += stop - start
-                continue
-            if frame > self._frame:
-                self._begin(frame, firings.t_ns.item(start), firings.lost is not None)
-            self.after_gap = False
-            if self._open:
-                count, winner = self._tally.read(firings.address[start:stop])
-                self._addresses_read += count
-                self._unread -= count
-                if firings.lost is not None:
-                    self._bus_lost = firings.lost.item(start + count - 1)
-                if winner != UNDECIDED:
-                    label = self.model.header.classes[winner].number
-                    complete = self._intact and not self._bus_lost
-                    self._settle(firings.t_ns.item(start + count - 1), label, complete)
+            else:
+                count = self._read_run(firings, frame, start, stop)
+            if processor:
+                processor.skip(firings.t_ns[start + count : stop])
         self._newest_ns = firings.t_ns.item(-1)
         return self._take()
+
+    def _read_run(self, firings: Firings, frame: int, start: int, stop: int) -> int:
+        """Read rows of one frame up to its verdict, and return how many that took."""
+        if frame > self._frame:
+            self._begin(frame, firings.t_ns.item(start), firings.lost is not None)
+        self.after_gap = False
+        if not self._open:
+            return 0
+        count, winner = self._tally.read(firings.address[start:stop])
+        if self._processor:
+            self._processor.read(firings.t_ns[start : start + count], self._addresses_read)
+        self._addresses_read += count
+        self._unread -= count
+        if firings.lost is not None:
+            self._bus_lost = firings.lost.item(start + count - 1)
+        if winner != UNDECIDED:
+            label = self.model.header.classes[winner].number
+            complete = self._intact and not self._bus_lost
+            self._settle(firings.t_ns.item(start + count - 1), label, complete)
+        return count
 
     def note_gap(self) -> None:
         """Learn that addresses were lost here: this frame's, or the first of the next one seen."""
@@ -83,17 +99,27 @@ class FrameReader:
                     f"frame {frame} follows {len(missing):,} missing frames, and the limit is "
                     f"{MAX_MISSING_FRAMES:,}. Number the frames 0, 1, 2 and so on."
                 )
-            self._rows += [(t_ns, lost, NO_LABEL, 0, False, 0) for lost in missing]
+            self._rows += [(self._reached(t_ns), lost, NO_LABEL, 0, False, 0) for lost in missing]
         self._frame, self._open, self._intact = frame, True, not self.after_gap
         self._addresses_read = self._bus_lost = 0
         self._tally.reset()
 
     def _settle(self, t_ns: int, label: int, complete: bool) -> None:
         self._rows.append(
-            (t_ns, self._frame, label, self._addresses_read, complete, self._bus_lost)
+            (
+                self._reached(t_ns),
+                self._frame,
+                label,
+                self._addresses_read,
+                complete,
+                self._bus_lost,
+            )
         )
         self._settled_cycles += self.model.classifier.cycles(self._addresses_read)
         self._open = False
+
+    def _reached(self, t_ns: int) -> int:
+        return max(t_ns, self._processor.free_ns) if self._processor else t_ns
 
     def _take(self) -> Verdicts | None:
         rows, self._rows = self._rows, []

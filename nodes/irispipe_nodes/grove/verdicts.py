@@ -9,7 +9,7 @@ NO_LABEL = -1
 
 
 class Verdicts(Columns):
-    """One row per frame, in frame order. `t_ns` is the time of the address that settled it."""
+    """One row per frame, in frame order. `t_ns` is when the verdict was reached."""
 
     frame: NDArray[np.uint32]
     label: NDArray[np.int64]

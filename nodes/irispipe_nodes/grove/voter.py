@@ -5,8 +5,9 @@ from typing import Annotated, TypeVar
 
 import pydantic
 
-from irispipe import Facts, InputError, InputFile, Node, Packet, Yields, setting
+from irispipe import Facts, InputError, InputFile, Node, Packet, Service, Yields, setting
 from irispipe_nodes.grove.model import Model, plan_training
+from irispipe_nodes.grove.processor import Processor
 from irispipe_nodes.grove.stream import FrameReader
 from irispipe_nodes.grove.verdicts import Verdicts
 from irispipe_nodes.iris.firings import Firings
@@ -42,7 +43,8 @@ class Voter(Node):
 
     Every frame gets one verdict. It is marked incomplete if addresses were lost before it, on
     an edge or on the modelled bus, but not if the frame is cut short after it, as by early reset.
-    It counts its cycles, so in virtual time `service = { clock = "48MHz" }` is its processor.
+    It counts its cycles, so in virtual time `service = { clock = "48MHz" }` is its processor,
+    whose time delays each verdict.
     """
 
     inputs = {"firings": Firings}
@@ -52,6 +54,7 @@ class Voter(Node):
         doc="A file from `irispipe grove train`, or a table of that command's arguments to train "
         'before the run, such as { data = "builtin:shapes", method = "paper" }.'
     )
+    service: Service = setting("0s", 'Its processor in virtual time, such as { clock = "48MHz" }.')
 
     def check(self, upstream: Mapping[str, Facts]) -> Facts:
         source, sensor = self.model, upstream.get("firings", {})
@@ -68,7 +71,10 @@ class Voter(Node):
     def start(self) -> None:
         source = self.model
         model = source.follow(Model.train) if isinstance(source, Recipe) else Model.load(source)
-        self._reader = FrameReader(model)
+        processor = None
+        if self.context.virtual and self.service != Service():
+            processor = Processor(self.service, self.context.name, model.classifier.cycles)
+        self._reader = FrameReader(model, processor)
         self.results.update(frames=0, incomplete=0, cycles=0, **model.costs._asdict())
 
     def on_packet(self, packet: Packet[Firings]) -> Yields:

@@ -161,6 +161,8 @@ class Emitter(Source):
             self.warn("data was lost upstream; frames count only the pictures that arrived")
 
     def close(self) -> None:
+        if reset := getattr(self, "_reset", None):
+            self.results.update(reset.report())  # Verdicts on frames given up may come last.
         if getattr(self, "_dim", 0):
             self.warn(
                 f"{self._dim:,} pixels were lit but too dim to fire within the exposure, which "

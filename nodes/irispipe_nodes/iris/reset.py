@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from irispipe import Progress
-from irispipe_nodes.grove.verdicts import Verdicts
+from irispipe_nodes.grove.verdicts import NO_LABEL, Verdicts
 from irispipe_nodes.iris.firings import Firings
+from irispipe_nodes.iris.occupancy import Occupancy
 
 
 class EarlyReset:
@@ -22,17 +23,31 @@ class EarlyReset:
         self._frame = -1
         self._frames = self._given_up = self._pixels = self._all_fired = 0
         self._period_ns = self._exposure_ns = self._last_firing_ns = 0
+        self._unheard: dict[int, tuple[int, int]] = {}
+        """For each frame that awaits its verdict: its start, and the time to its last firing."""
+        self._occupancy = Occupancy()
+        self._past_limit_ns = self._past_last_firing_ns = 0
+        """How much longer the verdicts took than the exposure limit, and than the last firing."""
 
     def hear(self, verdicts: Verdicts) -> None:
         """Take verdicts that have fallen due. One on an earlier frame resets nothing."""
-        for t_ns in verdicts.t_ns[verdicts.frame == self._frame].tolist():
-            self.end_ns = min(self.end_ns, t_ns + self.delay_ns)
+        columns = verdicts.t_ns.tolist(), verdicts.frame.tolist(), verdicts.label.tolist()
+        for t_ns, frame, label in zip(*columns, strict=True):
+            if frame == self._frame:
+                self.end_ns = min(self.end_ns, t_ns + self.delay_ns)
+            if (times := self._unheard.pop(frame, None)) and label != NO_LABEL:
+                start_ns, last_firing_ns = times
+                taken_ns = self._occupancy.add(start_ns, t_ns)
+                self._past_limit_ns += max(taken_ns - self.limit_ns, 0)
+                self._past_last_firing_ns += max(taken_ns - last_firing_ns, 0)
 
     def expose(self, firings: Firings, start_ns: int) -> Iterator[Firings | Progress]:
         """Yield one frame. After each `Progress`, `hear` must have had what was due by then."""
         firings = replace(firings, resets=True)
         self._frame, self.fired = firings.frame.item(0), 0
         self.end_ns = give_up_ns = start_ns + 2 * self.limit_ns
+        last_firing_ns = max(firings.t_ns.item(-1) - start_ns, 1)
+        self._unheard[self._frame] = start_ns, last_firing_ns
         now_ns = start_ns
         while now_ns < self.end_ns:
             yield Progress(now_ns, until_ns=now_ns + self.delay_ns)
@@ -47,16 +62,20 @@ class EarlyReset:
         self._all_fired += self.fired
         self._period_ns += self.end_ns - start_ns
         self._exposure_ns += min(self.end_ns - start_ns, self.limit_ns)
-        self._last_firing_ns += max(firings.t_ns.item(-1) - start_ns, 1)
+        self._last_firing_ns += last_firing_ns
 
     def report(self) -> dict[str, float]:
-        """Return the figures of the frames that have ended."""
+        """Return the figures of the frames that have ended. No rate outruns the verdicts."""
+        if not self._frames:
+            return {}
+        without_reset_ns = self._frames * self.limit_ns + self._past_limit_ns
+        until_last_pixel_ns = self._last_firing_ns + self._past_last_firing_ns
         return {
             "exposure_mean_ns": self._exposure_ns / self._frames,
             "exposure_saved": 1 - self._exposure_ns / (self._frames * self.limit_ns),
             "pixels_saved": 1 - self._all_fired / self._pixels,
-            "frames_per_s": 1e9 * self._frames / self._period_ns,
-            "frames_per_s_without_reset": 1e9 / self.limit_ns,
-            "frames_per_s_until_last_pixel": 1e9 * self._frames / self._last_firing_ns,
+            "frames_per_s": self._occupancy.frames_per_s(self._frames, self._period_ns),
+            "frames_per_s_without_reset": 1e9 * self._frames / without_reset_ns,
+            "frames_per_s_until_last_pixel": 1e9 * self._frames / until_last_pixel_ns,
             "frames_given_up": self._given_up,
         }

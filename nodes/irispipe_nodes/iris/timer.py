@@ -9,6 +9,7 @@ from irispipe import Node, Packet, Yields
 from irispipe_nodes.grove.verdicts import NO_LABEL, Verdicts
 from irispipe_nodes.iris.columns import Columns
 from irispipe_nodes.iris.firings import Exposures
+from irispipe_nodes.iris.occupancy import Occupancy
 
 
 class Timings(Columns):
@@ -22,7 +23,8 @@ class Timings(Columns):
 class Timer(Node):
     """Joins verdicts with the emitter's exposures, and reports the time from one to the other.
 
-    That is stream time: what the modelled hardware would take, not what this computer did.
+    That is stream time: what the modelled hardware would take, not what this computer did. Its
+    `frames_per_s` is the rate of verdicts that the hardware keeps up, with early reset or without.
     """
 
     inputs = {"verdicts": Verdicts, "exposures": Exposures}
@@ -33,14 +35,16 @@ class Timer(Node):
         self._starts: dict[int, int] = {}
         self._waiting: deque[tuple[int, int, int, bool]] = deque()
         self._newest, self._total_ns = -1, 0
+        self._occupancy, self._sensor_ns = Occupancy(), 0
         self.results.update(frames=0, incomplete=0, untimed=0)
-        self.results.update(to_verdict_mean_ns=None, to_verdict_max_ns=None)
+        self.results.update(to_verdict_mean_ns=None, to_verdict_max_ns=None, frames_per_s=None)
 
     def on_packet(self, packet: Packet[Verdicts | Exposures]) -> Yields:
         rows, frames = packet.payload, packet.payload.frame.tolist()
         if isinstance(rows, Exposures):
             self._starts.update(zip(frames, rows.start_ns.tolist(), strict=True))
             self._newest = max([self._newest, *frames])
+            self._sensor_ns += int((rows.t_ns - rows.start_ns).sum())
         else:
             columns = rows.t_ns.tolist(), frames, rows.label.tolist(), rows.complete.tolist()
             self._waiting.extend(zip(*columns, strict=True))
@@ -60,9 +64,13 @@ class Timer(Node):
             start_ns = self._starts.pop(frame, None)
             if label != NO_LABEL and start_ns is not None:
                 rows.append((t_ns, frame, t_ns - start_ns, complete))
+                self._occupancy.add(start_ns, t_ns)
                 results["incomplete"] += not complete
             else:
                 results["untimed"] += 1
+        if self._sensor_ns:
+            timed = results["frames"] + len(rows)
+            results["frames_per_s"] = self._occupancy.frames_per_s(timed, self._sensor_ns)
         if rows:
             times = [row[2] for row in rows]
             self._total_ns += sum(times)
