@@ -20,6 +20,7 @@ from irispipe_nodes.recordings.decoder import (
     Hints,
     Side,
     TimeUnit,
+    fills,
     fresh_columns,
     times_of,
 )
@@ -171,5 +172,4 @@ class Recording:
 
 def likely_sensor(width: int, height: int) -> tuple[int, int]:
     """Round an extent up to a known sensor, if events come within 5% of both its far edges."""
-    fits = (s for s in SENSORS if 0.95 * s[0] <= width <= s[0] and 0.95 * s[1] <= height <= s[1])
-    return next(fits, (width, height))
+    return next((s for s in SENSORS if fills((width, height), s)), (width, height))

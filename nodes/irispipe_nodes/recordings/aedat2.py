@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from irispipe_nodes.dvs.triggers import Trigger, Triggers
 from irispipe_nodes.jit import kernel
 from irispipe_nodes.picture import Picture
+from irispipe_nodes.recordings.aedat2_chip import find_chip
 from irispipe_nodes.recordings.binary import read_header, records
 from irispipe_nodes.recordings.clock import Clock
 from irispipe_nodes.recordings.decoder import SIDES, Block, Decoder, Hints, Side, inivation_imu
-from irispipe_nodes.recordings.jaer import CHIPS, DVS128, RECORD, Chip, chip_named, decode_events
+from irispipe_nodes.recordings.jaer import RECORD, decode_events
 
 Words = tuple[NDArray[np.int64], NDArray[np.int64]]
 """Times and addresses."""
@@ -31,30 +32,11 @@ class Aedat2Decoder(Decoder):
         super().__init__(path, hints)
         lines, self._offset = read_header(path, b"#")
         self._header = "\n".join(lines)
-        if named := re.search(r"^AEChip:\s*(\S+)", self._header, re.MULTILINE):
-            if not (chip := chip_named(named[1])):
-                raise self.refuse(
-                    f"its chip is {named[1]}. Only the DVS128 and DAVIS families are read, so "
-                    "save it as AEDAT 4 or text in jAER."
-                )
-        else:
-            chip = self._likely_chip()
-        self._chip, self.size = chip, (chip.width, chip.height)
-        self.sides = set(SIDES) if chip.davis else {"triggers"}
-
-    def _likely_chip(self) -> Chip:
-        """Go by the first addresses. Mirroring needs the size, so it can't wait for the rest."""
-        first, _ = next(records(self, self._offset, RECORD), (np.zeros(0, RECORD), 0))
-        addresses = first["address"][first["address"] >> 31 == 0]
-        chip = DVS128
-        if (addresses >> 16).any():
-            across, up = int((addresses >> 12 & 0x3FF).max()), int((addresses >> 22).max())
-            fits = (c for c in CHIPS.values() if c.davis and across < c.width and up < c.height)
-            width, height, _ = next(fits, (1024, 512, True))
-            chip = Chip(self.hints.width or width, self.hints.height or height, davis=True)
-        name = f"{chip.width}×{chip.height} DAVIS" if chip.davis else "DVS128"
-        self.note(f"The header names no chip. The addresses suggest a {name}.")
-        return chip
+        self._chip = chip = find_chip(self, self._header, self._offset)
+        self.size = chip.width, chip.height
+        # Merging cameras leaves no sure way to tell whose a frame, IMU sample or trigger is.
+        if chip.special_bits and not chip.camera_bits:
+            self.sides = set(SIDES) if chip.davis else {"triggers"}
 
     def blocks(self) -> Iterator[Block]:
         clock = Clock()

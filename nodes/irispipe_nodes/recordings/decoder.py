@@ -136,6 +136,11 @@ def nearest(names: Iterable[str], chosen: str, rivals: Iterable[str]) -> str | N
     return max(own, key=lambda name: shared(name, chosen), default=None)
 
 
+def fills(extent: tuple[int, int], sensor: tuple[int, int]) -> bool:
+    """Tell whether events of this extent come within 5% of both far edges of a sensor."""
+    return all(0.95 * side <= reach <= side for reach, side in zip(extent, sensor, strict=True))
+
+
 def times_of(part: Side | int) -> NDArray[np.int64]:
     return np.atleast_1d(part if isinstance(part, int) else part.t_us)
 

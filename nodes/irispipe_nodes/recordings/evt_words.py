@@ -19,6 +19,8 @@ HIGH, TRIGGERS_FOUND, TYPES_SEEN, _RECORD, _BASE_X, _ON = STATE = range(6)
 _SETS = np.zeros(16, np.int64)
 """EVT 3's latest x, polarity, y and low time are a record of 4 × 16 bits. What each type sets."""
 _SETS[[ADDR_X, ADDR_Y, TIME_LOW]] = 0x800 << 16 | 0x7FF, 0x7FF << 32, 0xFFF << 48
+_PADDING = 0x9999
+"""Lucid's cameras fill up their EVT 3 packets with this word."""
 _FOUR_TIMES = 0x1_0001_0001_0001
 _RUN = 512
 """How many words become records before those become columns."""
@@ -141,6 +143,8 @@ def _records(
                 state[HIGH] = follow(state[HIGH], word, 1 << 12)
                 record &= ~_SETS[TIME_LOW]
                 break
+        elif word == _PADDING:
+            continue
         elif _other_word(kind, state[HIGH] << 12 | record >> 48, word & 0xF01, state, triggers):
             break
     state[_RECORD] = record
