@@ -35,7 +35,7 @@ def _read_queue(value: Any) -> Any:
 
 
 def _in_packets(events: Firings | Events) -> Yields:
-    return events.split(_LARGEST_PACKET) if len(events) > _LARGEST_PACKET else [events]
+    yield from events.split(_LARGEST_PACKET) if len(events) > _LARGEST_PACKET else [events]
 
 
 class Arbiter(Node):
@@ -165,13 +165,18 @@ class Arbiter(Node):
                 yield from self._restart(events.t.item(0))
         while len(events):
             count, self._newest_us, _ = survey(events.t, self._newest_us, STALE_US)
-            fresh, events = events[:count], events[count:]
-            if self._spreader:
-                yield from self._carry(self._spreader.offer(fresh))
-            elif count:
-                yield from self._carry(Arrivals(fresh, freeze(1000 * fresh.t)))
-            if len(events):
-                yield from self._restart(events.t.item(0))
+            if count == len(events):
+                yield from self._carry(self._time(events))
+                return
+            if count:
+                yield from self._carry(self._time(events[:count]))
+            events = events[count:]
+            yield from self._restart(events.t.item(0))
+
+    def _time(self, events: Events) -> Arrivals | None:
+        if self._spreader:
+            return self._spreader.offer(events)
+        return Arrivals(events, freeze(1000 * events.t))
 
     def _restart(self, t_us: int) -> Yields:
         """Empty the bus, and go on from there with the stream's clock at `t_us`."""
@@ -193,8 +198,12 @@ class Arbiter(Node):
         if self._link is None:
             crossed_ns = self._bus.carry(t_ns)
             self._reached_ns = crossed_ns.item(-1)
-            crossed = freeze(crossed_ns // 1000 - self._shift_us)
-            yield from _in_packets(events.with_columns(crossed, events.x, events.y, events.p))
+            crossed = crossed_ns // 1000
+            if self._shift_us:
+                crossed -= self._shift_us
+            yield from _in_packets(
+                events.with_columns(freeze(crossed), events.x, events.y, events.p)
+            )
         else:
             t_ns, address, polarity = to_addresses(events, t_ns)
             self._outside += len(events) - len(t_ns)

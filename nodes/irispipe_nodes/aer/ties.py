@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 
 from irispipe import freeze
 from irispipe_nodes.aer.addresses import Times
+from irispipe_nodes.aer.flags import at
 from irispipe_nodes.dvs.cutter import STALE_US
 from irispipe_nodes.dvs.events import Events
 from irispipe_nodes.dvs.tick import learn_tick, no_evidence
 from irispipe_nodes.jit import kernel
 
 _FIRST, _LAST = -(2**61), 2**61
-_COUNTS = np.dtype([(name, "i8") for name in ("newest", "unordered", "late", "tied", "tick")])
 
 
 class Arrivals(NamedTuple):
@@ -30,26 +30,30 @@ class TieSpreader:
     """Spreads one stream. Without `tick_us`, it learns the tick from the events so far."""
 
     def __init__(self, tick_us: int | None = None) -> None:
-        self._tick_us, self._evidence = tick_us or 0, no_evidence()
-        self._counts = np.zeros(1, _COUNTS)
-        self._counts["newest"], self._counts["tick"] = _FIRST, tick_us or 1
+        self._learns, self._tick_us = tick_us is None, tick_us or 1
+        self._evidence = no_evidence()
+        self._unordered = self._late = self._tied = 0
         self._held: list[Events] = []
         self._places: list[Times] = []
         """The sort key of each held event: see `_place`."""
         self._first_place, self._in_order = _LAST, True
-        self._open_us = _FIRST
-        """The ticks before this are complete."""
+        self._newest_us = self._open_us = _FIRST
+        """The ticks before `_open_us` are complete."""
 
     def offer(self, events: Events) -> Arrivals | None:
         """Take the next events, and return those whose tick no later event can join."""
         if not len(events):
             return None
-        places, first_place, in_order, newest = _place(events.t, self._open_us, self._counts)
+        places, lowest, self._newest_us, unordered, late = _place(
+            events.t, self._newest_us, self._open_us
+        )
+        self._unordered += unordered
+        self._late += late
         self._held.append(events)
         self._places.append(places)
-        self._first_place = min(self._first_place, first_place)
-        self._in_order &= in_order
-        return self.advance(1000 * (newest - STALE_US))
+        self._first_place = min(self._first_place, lowest)
+        self._in_order &= not unordered
+        return self.advance(1000 * (self._newest_us - STALE_US))
 
     def advance(self, t_ns: int) -> Arrivals | None:
         """Learn that no event before `t_ns` will follow, and return all that are before it."""
@@ -61,14 +65,15 @@ class TieSpreader:
 
     def restart(self) -> None:
         """Forget the clock. Call it after `drain`."""
-        self._counts["newest"] = self._open_us = _FIRST
+        self._newest_us = self._open_us = _FIRST
 
     def _release(self, before_place: int) -> Arrivals | None:
         if not self._held or self._first_place >= before_place:
             return None
         events, places = self._held[0], self._places[0]
         if len(self._held) > 1:
-            columns = (np.concatenate([getattr(it, name) for it in self._held]) for name in "txyp")
+            parts = [(it.t, it.x, it.y, it.p) for it in self._held]
+            columns = map(np.concatenate, zip(*parts, strict=True))
             events = events.with_columns(*map(freeze, columns))
             places = np.concatenate(self._places)
         if not self._in_order:
@@ -79,22 +84,25 @@ class TieSpreader:
         if count < len(places):
             self._held, self._places = [events[count:]], [places[count:]]
             self._first_place = places.item(count)
-        t_ns = _spread(places[:count], self._tick_us, self._evidence, self._counts)
+        t_ns, self._tick_us, tied = _spread(
+            places[:count], self._tick_us, self._learns, self._evidence
+        )
+        self._tied += tied
         return Arrivals(events[:count], freeze(t_ns))
 
     def report(self) -> dict[str, int]:
-        _, unordered, late, tied, tick_us = self._counts.item()
-        return {"tick_ns": 1000 * tick_us, "tied": tied, "unordered": unordered, "late": late}
+        counts = {"tied": self._tied, "unordered": self._unordered, "late": self._late}
+        return {"tick_ns": 1000 * self._tick_us, **counts}
 
 
 @kernel
-def _place(t: Times, open_us: int, counts: NDArray[Any]) -> tuple[Times, int, bool, int]:
-    """Return the sort keys, the lowest, whether the events are in order, and the newest time.
+def _place(t: Times, newest: int, open_us: int) -> tuple[Times, int, int, int, int]:
+    """Return the sort keys, the lowest, the newest time, and how many are unordered and late.
 
     A key is twice the timestamp. An event that is too late to be put in order gets the odd key just
     before the ticks that are still open, and comes at the start of those.
     """
-    places, newest, lowest = np.empty(len(t), np.int64), counts[0]["newest"], _LAST
+    places, lowest = np.empty(len(t), np.int64), _LAST
     unordered = late = 0
     for event in range(len(t)):
         unordered += t[event] < newest
@@ -102,26 +110,25 @@ def _place(t: Times, open_us: int, counts: NDArray[Any]) -> tuple[Times, int, bo
         places[event] = place = max(2 * t[event], 2 * open_us - 1)
         late += place & 1
         lowest = min(lowest, place)
-    counts[0]["newest"] = newest
-    counts[0]["unordered"] += unordered
-    counts[0]["late"] += late
-    return places, lowest, unordered == 0, newest
+    return places, lowest, newest, unordered, late
 
 
 @kernel
 def _spread(
-    places: Times, given_tick_us: int, evidence: NDArray[Any], counts: NDArray[Any]
-) -> Times:
-    t_ns, start = np.empty(len(places), np.int64), 0
+    places: Times, tick_us: int, learns: bool, evidence: NDArray[Any]
+) -> tuple[Times, int, int]:
+    """Return the arrival times, the tick by the end, and how many events shared a tick."""
+    t_ns, start, tied = np.empty(len(places), np.int64), 0, 0
     while start < len(places):
         t, stop, spacing_ns = (places[start] + 1) >> 1, start + 1, 0.0
         if places[start] & 1 == 0:
-            while stop < len(places) and places[stop] == places[start]:
+            while stop < len(places) and places[at(stop)] == places[at(start)]:
                 stop += 1
-            counts[0]["tick"] = tick_us = given_tick_us or learn_tick(evidence, t, stop - start)
-            counts[0]["tied"] += (stop - start) * (stop - start > 1)
+            if learns:
+                tick_us = learn_tick(evidence, t, stop - start)
+            tied += (stop - start) * (stop - start > 1)
             spacing_ns = 1000 * tick_us / (stop - start)
         for rank in range(stop - start):
-            t_ns[start + rank] = 1000 * t + np.int64(rank * spacing_ns)
+            t_ns[at(start + rank)] = 1000 * t + np.int64(rank * spacing_ns)
         start = stop
-    return t_ns
+    return t_ns, tick_us, tied

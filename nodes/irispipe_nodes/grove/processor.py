@@ -51,7 +51,7 @@ class Processor:
     def skip(self, t_ns: Times) -> None:
         self._work(t_ns, np.arange(len(t_ns) + 1) * self._skip_ns)
 
-    def _work(self, t_ns: Times, work_before_ns: NDArray[np.float64]) -> None:
+    def _work(self, t_ns: Times, work_before_ns: NDArray[np.floating]) -> None:
         """Lindley's recursion in closed form. The last of `work_before_ns` is the total."""
         if not len(t_ns):
             return
