@@ -24,11 +24,14 @@ class Imager(Node):
         self._exposures: deque[Exposures] = deque()
         self._frames: dict[int, list[Firings]] = {}
         self._newest = -1
+        facts = self.context.upstream.get("firings", {})
+        self._size = facts.get("width", 0), facts.get("height", 0)
 
     def on_packet(self, packet: Packet[Firings | Exposures]) -> Yields:
         if isinstance(rows := packet.payload, Exposures):
             self._exposures.extend(rows.split(1))
         else:
+            self._size = rows.width, rows.height
             for start, stop in rows.runs():
                 if (frame := rows.frame.item(start)) >= self._newest:
                     self._frames.setdefault(frame, []).append(rows[start:stop])
@@ -41,13 +44,16 @@ class Imager(Node):
         self.warn("data was lost upstream, so some pictures lack pixels or are missing")
 
     def on_end(self) -> Yields:
-        return self._rebuild(self._newest + 1)
+        return self._rebuild(2**32)
 
     def _rebuild(self, before: int) -> Yields:
         while self._exposures and self._exposures[0].frame[0] < before:
             exposure = self._exposures.popleft()
+            width, height = self._size
+            pixels = np.zeros((height, width), np.uint8)  # If none of its addresses came.
             if parts := self._frames.pop(exposure.frame.item(), None):
                 sensor = Sensor(255, exposure.limit_ns, exposure.white_ns)
                 levels = sensor.rebuild(Firings.merge(parts), exposure.start_ns.item())
                 pixels = np.rint(levels.clip(0, 255)).astype(np.uint8)
+            if pixels.size:
                 yield Picture(exposure.t_ns.item() // 1000, pixels)
