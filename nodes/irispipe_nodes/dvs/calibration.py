@@ -52,9 +52,11 @@ class Calibration:
         from irispipe_nodes.dvs.calibration_files import parse
 
         try:
-            if Path(path).stat().st_size > LARGEST_FILE_BYTES:
-                raise InputError("it is too long for a calibration")
-            return cls(**parse(Path(path).read_text("utf-8-sig", errors="replace"), camera))
+            with Path(path).open(encoding="utf-8-sig", errors="replace") as file:
+                text = file.read(LARGEST_FILE_BYTES + 1)
+            if len(text) > LARGEST_FILE_BYTES:
+                raise InputError("it is too long for a calibration: the limit is 1 MiB")
+            return cls(**parse(text, camera))
         except OSError as error:
             raise InputError(f"can't read {path}: {error.strerror}") from None
         except InputError as error:

@@ -15,24 +15,28 @@ NAMES = ("fx", "fy", "cx", "cy", "k1", "k2", "p1", "p2", "k3")
 _NAME = re.compile(rf"\b({'|'.join(NAMES)})\b")
 _COMMENT = re.compile(r"#(?!n/a|(?:div/0|value|ref|num|name)[!?])|%|//")
 """A spreadsheet's #N/A or #DIV/0! starts none."""
-_EMPTY_CELL = re.compile(r'(^|[,;|\t])[ "]*[,;|\t].*\d')
+_EMPTY_CELL = re.compile(r'(^|[,;|\t])[ "]*[,;|\t][^,;|\t]*\d')
 _PLAIN = "A calibration holds `fx fy cx cy`, in pixels, and then `k1 k2 p1 p2 k3` if it has any."
 _MATRIX = ("cameramatrix", "intrinsics", "k")
 _DISTORTION = ("distortioncoefficients", "distortioncoeffs", "distcoeffs", "distcoeff", "d")
-_STRUCTURED = re.compile(r"camera_?matrix|intrinsics\W*:|^\W*k\W*:|opencv", re.I | re.M)
+_STRUCTURED = re.compile(r"camera_?matrix|intrinsics\W*:|^[^\w\n]*k\W*:|opencv", re.I | re.M)
 _RADIAL, _FISHEYE = (*NAMES[4:], "k4", "k5", "k6"), ("k1", "k2", "k3", "k4")
 _MODELS = {
     **dict.fromkeys(("radtan", "radial-tangential", "plumb_bob", "rational_polynomial"), _RADIAL),
     **dict.fromkeys(("equidistant", "equi", "fisheye"), _FISHEYE),
     "none": (),
 }
+DEEPEST, MOST_VALUES, LONGEST_PLAIN_LINE, MOST_PLAIN_LINES = 32, 200_000, 4096, 1000
+_TOO_DEEP = f"it is nested over {DEEPEST} levels deep. Keep only the camera's entry."
 Entry = dict[str, Any]
 
 
 def parse(text: str, camera: str | None) -> Entry:
     """Return the fields of a `Calibration`. `camera` names one of several in the file."""
+    if "\0" in text:
+        raise InputError("it is not UTF-8 text. Save it as that.")
     if _STRUCTURED.search(re.sub("#.*", "", text)) and re.search("[][<]|^ *- ", text, re.M):
-        top = _tidy(_load(text))
+        top = _tidy(_within_limits(_load(text)))
         entries = {"": top} if _has_matrix(top) else {}
         entries |= {name: _tidy(entry) for name, entry in top.items() if _has_matrix(_tidy(entry))}
         if not entries:
@@ -57,6 +61,8 @@ def _load(text: str) -> Any:
 
     try:
         if text.lstrip().startswith("<"):
+            if "<!ENTITY" in text:  # Entities can expand without bound.
+                raise ValueError("it defines entities, which no calibration needs")
             return tree(ElementTree.fromstring(text.strip()))
         if text.lstrip().startswith("{"):
             return json.loads(text)
@@ -64,6 +70,22 @@ def _load(text: str) -> Any:
         return yaml.load(re.sub("^%YAML.*", "", text, flags=re.M), yaml.BaseLoader)
     except (ElementTree.ParseError, ValueError, yaml.YAMLError) as error:
         raise InputError(f"it is not valid: {' '.join(str(error).split())}.") from None
+    except RecursionError:
+        raise InputError(_TOO_DEEP) from None
+
+
+def _within_limits(document: Any) -> Any:
+    """Return the document, unless it is too deep or, with YAML's aliases expanded, too large."""
+    level, count = [document], 0
+    for _ in range(DEEPEST + 1):
+        groups = [v.values() if type(v) is dict else v for v in level if type(v) in (dict, list)]
+        # Text may hold numbers too, and an alias repeats all of it.
+        count += sum(map(len, groups)) + sum(len(v) // 16 for v in level if type(v) is str)
+        if count > MOST_VALUES:
+            raise InputError(f"it holds over {MOST_VALUES:,} values. Keep only the camera's entry.")
+        if not (level := [value for group in groups for value in group]):
+            return document
+    raise InputError(_TOO_DEEP)
 
 
 def _key(name: str) -> str:
@@ -86,7 +108,7 @@ def _numbers(entry: Entry, *names: str) -> list[float] | None:
     value = entry[name].get("data") if isinstance(entry[name], dict) else entry[name]
     try:
         numbers = np.array(value.split() if isinstance(value, str) else value, float).ravel()
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         numbers = np.array([np.nan])
     if not np.isfinite(numbers).all():
         raise InputError(f"its `{name}` holds something other than numbers.")
@@ -123,6 +145,11 @@ def _parse_plain(text: str) -> dict[str, float]:
     values: list[float] = []
     gap = None
     for number, whole in enumerate(text.lower().replace("−", "-").splitlines(), 1):
+        if number > MOST_PLAIN_LINES or len(whole) > LONGEST_PLAIN_LINE:
+            raise InputError(
+                f"line {number} is past the limit of {MOST_PLAIN_LINES:,} lines of "
+                f"{LONGEST_PLAIN_LINE:,} characters"
+            )
         line = _COMMENT.split(whole)[0]
         bare = re.sub(r"[][(){}=:]|\"\"", " ", _NAME.sub(" ", line).replace('" "', " "))
         bare = re.sub(r",\s", " ", bare).strip(" \t,;")

@@ -51,7 +51,8 @@ class Plot(Node):
     blocking = True
 
     truth: InputFile | None = setting(
-        None, "Rows of `t wx wy wz` in s and rad/s, or of `t px py pz qx qy qz qw`."
+        None,
+        "Rows of `t wx wy wz` in s and rad/s, or of `t px py pz qx qy qz qw`, or as a header says.",
     )
 
     def check(self, upstream: Mapping[str, Facts]) -> Facts:

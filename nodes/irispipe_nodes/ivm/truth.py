@@ -1,44 +1,66 @@
 """The true angular velocity, from a file, and an estimate's error against it."""
 
+from array import array
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from irispipe import InputError
-from irispipe_nodes.dvs.cells import best_separator, is_number
-from irispipe_nodes.recordings.text_head import cells_of
+from irispipe_nodes.recordings.readings import Readings, numbered_lines
 
 Table = NDArray[np.float64]
 POSE_SPAN_S = 0.05
 """Poses are differentiated over this long, since motion capture is noisy."""
-_EXPECTED = "The truth is rows of `t wx wy wz` in s and rad/s, or of `t px py pz qx qy qz qw`."
+LARGEST_FILE_BYTES = 2**27
+_RATES, _POSES = "t wx wy wz", "t qx qy qz qw"
+_UNNAMED = {4: _RATES, 8: "t px py pz qx qy qz qw"}
+_EXPECTED = (
+    "The truth is rows of `t wx wy wz` in s and rad/s, or of `t px py pz qx qy qz qw`. A header "
+    "may give another order and other units, as in `t [ms]` and `wx [deg/s]`."
+)
 
 
 def read_truth(path: Path) -> Table:
-    """Return rows of seconds and ω. The simulator's truth.csv is known by its header."""
-    rows: list[list[float]] = []
-    separator, simulated = "", False
-    for number, line in enumerate(path.read_text("utf-8-sig", errors="replace").splitlines(), 1):
-        cells = cells_of(line, separator or best_separator(line))
-        if not cells or not (separator or sum(map(is_number, cells)) >= 3):
-            simulated |= "t_us" in line.lower() and "wx" in line.lower()
-            continue
-        separator = separator or best_separator(line)
-        widths = (len(rows[0]),) if rows else (4, 8)
-        if len(cells) not in widths or not all(map(is_number, cells)):
-            raise InputError(f"{path}: can't read line {number}. {_EXPECTED}")
-        rows.append([float(cell.replace(",", ".")) for cell in cells])
-    table = np.array(rows)
-    if len(rows) < 2 or not (np.diff(table[:, 0]) > 0).all():
-        raise InputError(f"{path}: it needs two rows or more, in rising time. {_EXPECTED}")
-    if simulated:
-        return np.asarray(table[:, :4] / [1e6, 1, 1, 1])
-    if table.shape[1] == 4:
+    """Return rows of seconds and ω. Of a file with both rates and poses, the rates are read."""
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not a plain file. {_EXPECTED}")
+    with numbered_lines(path) as lines:
+        if path.stat().st_size > LARGEST_FILE_BYTES:
+            raise _too_large(f"the limit of {LARGEST_FILE_BYTES // 2**20} MiB")
+        try:
+            return _read(Readings(lines, _EXPECTED))
+        except MemoryError:
+            raise _too_large("what the memory holds") from None
+
+
+def _too_large(limit: str) -> InputError:
+    return InputError(f"it is over {limit}. Keep only the rows within the recording's time.")
+
+
+def _read(readings: Readings) -> Table:
+    if not readings.width:
+        raise readings.refuse("it has no rows of numbers.")
+    columns = readings.columns([_RATES, _POSES], _UNNAMED)
+    values, before = array("d"), -np.inf
+    for row in readings.rows(columns.places):
+        if row[0] <= before:
+            raise readings.refuse(f"time doesn't rise in line {readings.line}.")
+        values.extend(row)
+        before = row[0]
+    table = np.frombuffer(values).reshape(-1, len(columns.roles))
+    if len(table) < 2:
+        raise readings.refuse("it needs two rows or more.")
+    step = np.median(np.diff(table[:, 0]))
+    if "t" not in columns.units and len(table) >= 50 and step > 0.25:
+        raise readings.refuse(f"its rows are {step:g} apart, so t may not be in s. State its unit.")
+    table[:, 0] /= round(1 / columns.units.get("t", 1))
+    if "wx" in columns.roles:
+        table[:, 1:] *= [columns.units.get(role, 1) for role in columns.roles[1:]]
         return table
-    if abs(np.linalg.norm(table[:, 4:], axis=1) - 1).max() > 0.01:
-        raise InputError(f"{path}: its last four columns are not unit quaternions. {_EXPECTED}")
-    return _differentiate(table[:, 0], table[:, 4:])
+    if abs(np.linalg.norm(table[:, 1:], axis=1) - 1).max() > 0.01:
+        raise readings.refuse("its qx, qy, qz and qw are not unit quaternions.")
+    return _differentiate(table[:, 0], table[:, 1:])
 
 
 def _differentiate(times: Table, quaternions: Table) -> Table:

@@ -2,18 +2,29 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from irispipe_nodes.recordings import stated
 from irispipe_nodes.recordings.binary import in_threads
 from irispipe_nodes.recordings.clock import Clock
-from irispipe_nodes.recordings.decoder import BLOCK_EVENTS, Block, Hints
-from irispipe_nodes.recordings.layout import MICROSECOND_DIGITS, SAMPLE_PLACES, SAMPLE_ROWS, role_of
+from irispipe_nodes.recordings.coordinates import Size
+from irispipe_nodes.recordings.decoder import BLOCK_EVENTS, LATEST_US, Block, Hints
+from irispipe_nodes.recordings.layout import (
+    MICROSECOND_DIGITS,
+    SAMPLE_PLACES,
+    SAMPLE_ROWS,
+    role_of,
+    stated_unit,
+)
 from irispipe_nodes.recordings.table import Narrower, TableDecoder, microseconds
+from irispipe_nodes.recordings.timing import RUN_ROWS, Run
 
 EXPECTED = "Save an N×4 array of numbers, or arrays or fields named t, x, y and p."
 Shapes = Mapping[str, tuple[tuple[int, ...], np.dtype[Any]]]
@@ -31,6 +42,8 @@ class ArrayDecoder(TableDecoder):
     sampled_rows: int | None = None
     """How far in to look for a sample, where skipping ahead is slow."""
     offset_us = 0
+    _sizes: Sequence[Size] = ()
+    """The ways to read the size that the file states."""
 
     def __init__(self, path: Path, hints: Hints) -> None:
         super().__init__(path, hints)
@@ -38,7 +51,15 @@ class ArrayDecoder(TableDecoder):
             rows, names, read = self.open(stack)
             reach = min(rows, self.sampled_rows or rows)
             step = max((reach - SAMPLE_ROWS) // (SAMPLE_PLACES - 1), SAMPLE_ROWS)
-            parts = [read(at, min(at + SAMPLE_ROWS, rows)) for at in range(0, reach or 1, step)]
+            starts = range(0, reach or 1, step)
+            if step < RUN_ROWS // 2:  # A short table is one run.
+                long = [read(0, reach)]
+                parts = [[column[at : at + SAMPLE_ROWS] for column in long[0]] for at in starts]
+            else:
+                lengths = cycle([RUN_ROWS, SAMPLE_ROWS, SAMPLE_ROWS])
+                stretches = [read(at, min(at + next(lengths), rows)) for at in starts]
+                long = stretches[::3]
+                parts = [[column[:SAMPLE_ROWS] for column in part] for part in stretches]
         columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
         numeric = [column.ndim == 1 and column.dtype.kind in "biuf" for column in columns]
         sample = np.full((len(columns[0]), len(columns)), np.nan)
@@ -48,12 +69,45 @@ class ArrayDecoder(TableDecoder):
         self.lay_out(sample, names, [column.dtype.kind == "f" for column in columns])
         if not all(numeric[place] for place in self.layout.places):
             raise self.refuse(f"not all of its columns are numbers. {EXPECTED}")
+        runs = list(map(self._run_of, long))
+        self._choose_size(runs)
+        self.check_sample(runs, reach)
+
+    def _run_of(self, columns: Sequence[NDArray[Any]]) -> Run:
+        t, x, y, p = (columns[at] for at in self.layout.places)
+        finite = np.isfinite(t) & np.isfinite(x) & np.isfinite(y) & np.isfinite(p)
+        t = microseconds(t[finite], MICROSECOND_DIGITS[self.layout.time_unit])
+        return Run(t, np.rint(x[finite], dtype=float), np.rint(y[finite], dtype=float), p[finite])
+
+    def _choose_size(self, runs: Sequence[Run]) -> None:
+        """Take the way round that leaves out clearly fewer events, or else the likelier one."""
+
+        def share_outside(size: Size) -> float:
+            outside = np.concatenate([(run.x >= size[0]) | (run.y >= size[1]) for run in runs])
+            return round(int(outside.sum()) / max(len(outside), 1), 2)
+
+        if self._sizes:
+            self.size = min(self._sizes, key=share_outside)
+
+    def take_stated(self, values: stated.Values) -> None:
+        """Follow what the file says of its sensor and its clock."""
+        self._sizes = stated.sizes(values)
+        unit = stated_unit(stated.time_unit(values))
+        if "t_offset" in values:  # As in DSEC, whose times are in µs.
+            offset, unit = np.asarray(values["t_offset"]).item(), unit or "us"
+            if not isinstance(offset, int | float) or not abs(offset) < LATEST_US:
+                raise ValueError("t_offset is out of range")
+            self.offset_us = int(offset)
+        self.hints = replace(self.hints, time_unit=self.hints.time_unit or unit)
 
     def open(self, stack: ExitStack) -> Table:
         raise NotImplementedError
 
-    def table_of(self, arrays: Mapping[str, Any]) -> Table:
-        """Join columns, or take apart one array. Each has a `shape` and `dtype`, and slices."""
+    def table_of(self, arrays: Mapping[str, Any], labels: Sequence[str] | None = None) -> Table:
+        """Join columns, or take apart one array, whose columns `labels` may name.
+
+        Each array has a `shape` and `dtype`, and slices.
+        """
         first, *others = arrays.values()
         shape, names = first.shape, first.dtype.names
         if others:
@@ -64,10 +118,12 @@ class ArrayDecoder(TableDecoder):
         if names and len(shape) == 1:
             return Table(shape[0], names, lambda a, b: list(map(first[a:b].__getitem__, names)))
         if len(shape) == 2 and first.dtype.kind in "iuf":
+            if labels and len(labels) != shape[not is_wide(shape)]:
+                labels = None
             if is_wide(shape):
-                return Table(shape[1], None, lambda a, b: list(first[:, a:b]))
+                return Table(shape[1], labels, lambda a, b: list(first[:, a:b]))
             if 4 <= shape[1] <= 16:
-                return Table(shape[0], None, lambda a, b: list(first[a:b].T))
+                return Table(shape[0], labels, lambda a, b: list(first[a:b].T))
         raise self.refuse(f"it holds {first.dtype} in the shape {shape}. {EXPECTED}")
 
     def blocks(self) -> Iterator[Block]:

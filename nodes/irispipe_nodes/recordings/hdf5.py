@@ -1,19 +1,19 @@
 """HDF5: a group of columns, as DSEC has it, or one table, as MVSEC has it."""
 
 import posixpath
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import replace
+from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from irispipe_nodes.extras import require
 from irispipe_nodes.picture import Picture
+from irispipe_nodes.recordings import stated
 from irispipe_nodes.recordings.arrays import EXPECTED, ArrayDecoder, Table, find_tables, is_wide
 from irispipe_nodes.recordings.dataset_folder import imu_tables
-from irispipe_nodes.recordings.decoder import LARGEST_PACKET, LATEST_US, Side
-from irispipe_nodes.recordings.layout import MICROSECOND_DIGITS
+from irispipe_nodes.recordings.decoder import LARGEST_PACKET, Side
+from irispipe_nodes.recordings.layout import MICROSECOND_DIGITS, role_of
 from irispipe_nodes.recordings.table import microseconds
 
 _MVSEC_SIDES = {"imu": "imu", "frames": "image_raw"}
@@ -31,10 +31,15 @@ class Hdf5Decoder(ArrayDecoder):
     takes = (*ArrayDecoder.takes, "stream")
     _cache_bytes = 0
     """For each array, from the second opening on. Blocks share the chunks at their ends."""
+    linked_files: list[Path]
+    """The files that its virtual datasets are read from."""
 
     def open(self, stack: ExitStack) -> Table:
         arrays = self._arrays(stack, self._cache_bytes)
         tables = find_tables({name: (array.shape, array.dtype) for name, array in arrays.items()})
+        frames = _pandas_frames(arrays)
+        tables = {n: paths for n, paths in tables.items() if posixpath.dirname(n) not in frames}
+        tables |= {group: list(blocks) for group, blocks in frames.items()}
         if not tables:
             raise self.refuse(f"none of its arrays {list(arrays)[:12]} holds events. {EXPECTED}")
         chosen = self.choose(tables)
@@ -42,25 +47,25 @@ class Hdf5Decoder(ArrayDecoder):
         first, self._folder = arrays[tables[chosen][0]], posixpath.dirname(chosen.strip("/"))
         if first.id.get_create_plist().get_filter_by_id(_PROPHESEE_FILTER):
             raise self.refuse("it is compressed with Prophesee's ECF. Use the RAW file instead.")
+        sources = (s for a in columns.values() if a.is_virtual for s in a.virtual_sources())
+        self.linked_files = [self.path.parent / s.file_name for s in sources if s.file_name != "."]
         self._cache_bytes = min(2 * max(map(_band_bytes, columns.values())), LARGEST_PACKET)
-        self._read_attributes([first, first.parent, first.file])
+        values = _stated_values(list(columns.values()), arrays)
+        self.take_stated(values)
         beside = {
             posixpath.basename(n): a
             for n, a in arrays.items()
             if posixpath.dirname(n) == self._folder
         }
-        if "t_offset" in beside:
-            self.offset_us = int(np.asarray(beside["t_offset"][()]).item())
-            self.hints = replace(self.hints, time_unit=self.hints.time_unit or "us")
-            if abs(self.offset_us) >= LATEST_US:
-                raise ValueError("t_offset is out of range")
         self.sides = {
             s for s, name in _MVSEC_SIDES.items() if {name, f"{name}_ts"} <= beside.keys()
         }
-        if not self.size and "frames" in self.sides and beside["image_raw"].ndim >= 3:
+        if not stated.sizes(values) and "frames" in self.sides and beside["image_raw"].ndim >= 3:
             self.size = beside["image_raw"].shape[2:0:-1]
             self.note("The sensor is {}×{}, as its frames are.".format(*self.size))
-        return self.table_of(columns)
+        if chosen in frames:
+            return _table_of_frame(arrays, chosen, frames[chosen])
+        return self.table_of(columns, stated.column_names(values))
 
     def side(self, name: str) -> Iterator[Side | int]:
         path = posixpath.join(self._folder, _MVSEC_SIDES[name])
@@ -94,11 +99,55 @@ class Hdf5Decoder(ArrayDecoder):
             raise ValueError(error) from None
         return arrays
 
-    def _read_attributes(self, holders: list[Any]) -> None:
-        for attributes in (holder.attrs for holder in holders):
-            if not self.size and "width" in attributes and "height" in attributes:
-                width, height = (np.asarray(attributes[key]).item() for key in ("width", "height"))
-                self.size = int(width), int(height)
+
+def _stated_values(columns: list[Any], arrays: dict[str, Any]) -> stated.Values:
+    """Gather the attributes and small arrays from the columns up to the root. The nearest wins."""
+    groups = [columns[0].parent]
+    while groups[-1].name != "/":
+        groups.append(groups[-1].parent)
+    values = {}
+    for holder in reversed([*columns, *groups]):
+        for path, array in arrays.items():
+            folder, name = posixpath.split(f"/{path}")
+            if folder == holder.name and name.lower() in stated.NAMES and array.size <= 16:
+                values[name.lower()] = array[()]
+        names = {name: name.lower() for name in holder.attrs if str(name).lower() in stated.NAMES}
+        if role_of(posixpath.basename(holder.name)) == "t":
+            names |= {name: "time_unit" for name in ("unit", "units") if name in holder.attrs}
+        values |= {key: holder.attrs[name] for name, key in names.items()}
+    return values
+
+
+def _pandas_frames(arrays: dict[str, Any]) -> dict[str, dict[str, list[str]]]:
+    """Return each group in pandas' fixed layout that may hold events, with its blocks' columns."""
+    frames: dict[str, dict[str, list[str]]] = {}
+    for path, items in arrays.items():
+        if re.search(r"(^|/)block\d+_items$", path) and items.size <= 1024:
+            block, names = path.removesuffix("items") + "values", stated.texts(items[()])
+            if block in arrays and arrays[block].shape[1:] == (len(names),):
+                frames.setdefault(posixpath.dirname(path), {})[block] = names
+    return {
+        group: blocks
+        for group, blocks in frames.items()
+        if any(role_of(name) for names in blocks.values() for name in names)
+    }
+
+
+def _table_of_frame(arrays: dict[str, Any], group: str, blocks: dict[str, list[str]]) -> Table:
+    """pandas keeps a block for each type of number, and the order of the columns in `axis0`."""
+    names = [name for block in blocks.values() for name in block]
+    axis = arrays.get(posixpath.join(group, "axis0"))
+    shown = stated.texts(axis[:1024]) if axis is not None and axis.ndim == 1 else names
+    order = sorted(range(len(names)), key=lambda at: [*shown, *names].index(names[at]))
+    rows, *others = {len(arrays[block]) for block in blocks}
+    if others:
+        raise ValueError("its columns differ in length")
+
+    def read(start: int, stop: int) -> list[Any]:
+        columns = [column for block in blocks for column in arrays[block][start:stop].T]
+        return [columns[at] for at in order]
+
+    return Table(rows, [names[at] for at in order], read)
 
 
 def _band_bytes(array: Any) -> int:

@@ -31,7 +31,7 @@ _UNITS: dict[TimeUnit, str] = {
     "ns": "ns|nsecs?|nanos|nanoseconds?",
 }
 _SET_COLUMNS = 'Set `columns` to their order, such as "x,y,p,t", with "-" for one to skip.'
-_SET_UNIT = 'Set `time_unit` to "s", "ms", "us" or "ns".'
+SET_UNIT = 'Set `time_unit` to "s", "ms", "us" or "ns".'
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,16 @@ class Layout:
     places: tuple[int, ...]
     """The columns of t, x, y and p."""
     time_unit: TimeUnit
-    assumed: list[str]
+    order_guessed: bool
+    unit_guessed: bool
+
+    def order(self) -> list[str]:
+        """Return t, x, y and p in the order of their columns."""
+        return sorted("txyp", key=lambda role: self.places["txyp".index(role)])
+
+    def assumed(self) -> list[str]:
+        sentences = [f"The columns are {', '.join(self.order())}."] * self.order_guessed
+        return sentences + [f"Times are in {self.time_unit}."] * self.unit_guessed
 
 
 @lru_cache
@@ -54,20 +63,19 @@ def find_layout(
     sample: Sample, names: Sequence[str] | None, floating: Sequence[bool], hints: Hints
 ) -> Layout:
     """Follow the hints, else the names, else the data. `floating` marks columns of decimals."""
-    assumed = []
     if hints.columns is not None:
         places = _given(hints.columns, sample.shape[1])
     elif names:
         places = _named(names)
     else:
-        order = _likely_order(sample)
-        places = tuple(map(order.index, "txyp"))
-        assumed.append(f"The columns are {', '.join(order)}.")
-    unit = hints.time_unit or (_stated_unit(names[places[0]]) if names else None)
-    if unit is None:
-        unit = _likely_unit(sample[:, places[0]], floating[places[0]])
-        assumed.append(f"Times are in {unit}.")
-    return Layout(places, unit, assumed)
+        places = tuple(map(_likely_order(sample).index, "txyp"))
+    unit = hints.time_unit or (stated_unit(names[places[0]]) if names else None)
+    return Layout(
+        places,
+        unit or _likely_unit(sample[:, places[0]], floating[places[0]]),
+        order_guessed=hints.columns is None and not names,
+        unit_guessed=unit is None,
+    )
 
 
 def _words(name: str) -> list[str]:
@@ -97,7 +105,8 @@ def _named(names: Sequence[str]) -> tuple[int, ...]:
     return tuple(map(roles.index, "txyp"))
 
 
-def _stated_unit(name: str) -> TimeUnit | None:
+def stated_unit(name: str) -> TimeUnit | None:
+    """Return the unit in a name such as "t_us" or "time [ms]"."""
     words = _words(name)
     units = (u for u, names in _UNITS.items() if any(re.fullmatch(names, w) for w in words))
     return next(units, None)
@@ -159,11 +168,13 @@ def _likely_unit(times: NDArray[np.float64], floating: bool) -> TimeUnit:
         return "ns"
     if (times == np.rint(times)).all():
         if floating and distinct < 10 and typical < 1000:
-            raise InputError(f"its times are whole, so they may not be in seconds. {_SET_UNIT}")
+            raise InputError(f"its times are whole, so they may not be in seconds. {SET_UNIT}")
         if distinct > 50 and np.ptp(times) > 1e9 and ((times + 1) % 1000 <= 2).all():
-            raise InputError(f"its times end in 000, so they may be in nanoseconds. {_SET_UNIT}")
+            raise InputError(f"its times end in 000, so they may be in nanoseconds. {SET_UNIT}")
         return "us"
     three_decimals = np.allclose(times * 1000, np.rint(times * 1000), rtol=1e-15, atol=1e-6)
     if three_decimals and distinct > 20 and np.abs(times).max() > 60:
-        raise InputError(f"its times have at most three decimals, as milliseconds do. {_SET_UNIT}")
+        raise InputError(f"its times have at most three decimals, as milliseconds do. {SET_UNIT}")
+    if distinct > 20 and times.max() > 2**12 and (times.astype(np.float32) == times).all():
+        raise InputError(f"its times are float32, and too coarse to be seconds. {SET_UNIT}")
     return "s"

@@ -1,9 +1,11 @@
 """NumPy's `.npy` and `.npz`, streamed: `np.load` would hold an array whole, or map all of it."""
 
 import math
+import re
 import tokenize
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import PurePosixPath
 from typing import IO, Any
@@ -13,7 +15,8 @@ import numpy as np
 from numpy.lib import format as npy_format
 from numpy.typing import NDArray
 
-from irispipe_nodes.recordings import integer_rows
+from irispipe_nodes.dvs.events import EVENT_DTYPE
+from irispipe_nodes.recordings import integer_rows, stated
 from irispipe_nodes.recordings.arrays import (
     EXPECTED,
     ArrayDecoder,
@@ -28,6 +31,9 @@ from irispipe_nodes.recordings.decoder import Block, Columns
 from irispipe_nodes.recordings.table import Narrower
 
 _WIDEST_ROW = 2**10
+FOOTER = "\nirispipe 1: width={} height={}\n"
+"""What `write` puts after the array, where numpy doesn't look. The 1 is the footer's version."""
+_FOOTER = re.compile(FOOTER.format(r"(\d+)", r"(\d+)").encode())
 
 
 class StoredArray:
@@ -65,6 +71,10 @@ class StoredArray:
             table = table.reshape(count, self._across) if len(self.shape) == 2 else table
         return table.T if self._wide else table
 
+    def values(self) -> NDArray[Any]:
+        """Return the whole of a small array, flat."""
+        return self._read(0, 0, math.prod(self.shape))
+
     def fields(self) -> list[integer_rows.Field]:
         """Return the type of each column, and its offset in a row."""
         if fields := self.dtype.fields:
@@ -94,6 +104,12 @@ class NpyDecoder(ArrayDecoder):
                 raise self.refuse(f"{problem} It is stored by column, so save it again.")
             self.warnings["cut"] = problem.capitalize()
         self._array = array
+        if array.dtype == EVENT_DTYPE:  # This is what `write` makes, so its times are in µs.
+            self.hints = replace(self.hints, time_unit=self.hints.time_unit or "us")
+            with self.path.open("rb") as file:
+                file.seek(min(array.offset + array.rows * array.row_bytes, self.bytes))
+                if footer := _FOOTER.match(file.read(64)):
+                    self.size = int(footer[1]), int(footer[2])
         return table._replace(rows=min(present, table.rows))
 
     def blocks(self) -> Iterator[Block]:
@@ -138,7 +154,8 @@ class NpzDecoder(ArrayDecoder):
         tables = find_tables({name: (array.shape, array.dtype) for name, array in usable.items()})
         if not tables:
             raise self.refuse(f"none of its arrays {list(found)} holds events. {EXPECTED}")
-        sides = [usable.get(name) for name in ("width", "height")]
-        if all(side and side.rows == 1 and side.dtype.kind in "iu" for side in sides):
-            self.size = int(usable["width"][0:1].item()), int(usable["height"][0:1].item())
-        return self.table_of({name: usable[name] for name in tables[self.choose(tables)]})
+        small = {name.lower(): array for name, array in usable.items() if array.rows <= 16}
+        values = {name: small[name].values() for name in stated.NAMES & small.keys()}
+        self.take_stated(values)
+        columns = {name: usable[name] for name in tables[self.choose(tables)]}
+        return self.table_of(columns, stated.column_names(values))

@@ -8,8 +8,10 @@ from numpy.typing import NDArray
 
 from irispipe import InputError
 from irispipe_nodes.dvs.events import LARGEST_SIDE
+from irispipe_nodes.recordings import coordinates
 from irispipe_nodes.recordings.decoder import LATEST_US, Block, Decoder
-from irispipe_nodes.recordings.layout import Layout, Sample, find_layout
+from irispipe_nodes.recordings.layout import SET_UNIT, Layout, Sample, find_layout
+from irispipe_nodes.recordings.timing import Run, doubt_about
 
 POLARITIES = "Polarity is 0 and 1, -1 and 1, or false and true."
 
@@ -28,11 +30,47 @@ class TableDecoder(Decoder):
             self.layout = find_layout(sample, names, floating, self.hints)
         except InputError as error:
             raise self.refuse(str(error)) from None
-        self.assumed += self.layout.assumed
+        self.assumed += self.layout.assumed()
         zeros, negatives = (np.sum(sample[:, self.layout.places[3]] == off) for off in (0, -1))
         self.off = None if zeros == negatives else -int(negatives > zeros)
-        if any(np.nansum(sample[:, place] % 1) for place in self.layout.places[1:3]):
+        pixels = sample[:, self.layout.places[1:3]]
+        if np.nansum(pixels % 1):
+            if len(pixels) >= 20 and np.nanmax(np.abs(pixels)) <= 2:
+                raise self.refuse("its x and y are fractions of the picture. Save them in pixels.")
             self.assumed.append("Coordinates are rounded to the nearest pixel.")
+
+    def check_sample(self, runs: Sequence[Run], rows: int) -> None:
+        """Refuse a layout that the events don't bear out. The table has about `rows` rows."""
+        if not (runs := [run for run in runs if len(run.t)]):
+            return
+        stated = self.size or (None, None)
+        width, height = self.hints.width or stated[0], self.hints.height or stated[1]
+        size = (width, height) if width and height else None
+        x, y = np.concatenate([run.x for run in runs]), np.concatenate([run.y for run in runs])
+        if fault := coordinates.fault_in(x, y, size):
+            raise self.refuse(fault)
+        if self.layout.unit_guessed and (doubt := doubt_about(runs, rows)):
+            unit = self.layout.time_unit
+            raise self.refuse(f"its times state no unit, and read as {unit}, {doubt}. {SET_UNIT}")
+        if self.layout.order_guessed and (size or y.max() > x.max()):
+            self._refuse_if_turned(x, y, size)
+
+    def _refuse_if_turned(
+        self, x: NDArray[Any], y: NDArray[Any], size: coordinates.Size | None
+    ) -> None:
+        """Without a size, only the whole table shows the sensor, so it is read through."""
+        right, bottom = (x.max(), y.max()) if size else (0, 0)
+        for block in () if size else self.blocks():
+            right, bottom = block.x.max(initial=right), block.y.max(initial=bottom)
+        if size and np.mean((x > size[0]) | (y > size[1])) < 0.01:
+            return
+        if sensor := coordinates.sensor_on_its_side(right, bottom, size):
+            order = ",".join(self.layout.order())
+            turned = order.translate(str.maketrans("xy", "yx"))
+            raise self.refuse(
+                f'read as "{order}", it shows a {sensor[0]}×{sensor[1]} sensor on its side. Set '
+                f'`columns` to "{turned}" if the row comes first, or else to "{order}".'
+            )
 
 
 class Narrower:

@@ -20,6 +20,7 @@ from irispipe_nodes.recordings.decoder import Block, Hints, Side
 from irispipe_nodes.recordings.layout import MICROSECOND_DIGITS, SAMPLE_PLACES, SAMPLE_ROWS
 from irispipe_nodes.recordings.table import POLARITIES, Narrower, TableDecoder
 from irispipe_nodes.recordings.text_head import WORDS, cells_of, read_head
+from irispipe_nodes.recordings.timing import RUN_ROWS, Run
 
 BLOCK_BYTES = 2**19
 HEAD_BYTES = 2**16
@@ -51,7 +52,7 @@ class TextDecoder(TableDecoder):
         except InputError as error:
             raise self.refuse(str(error)) from None
         self._offset = len(top) - len(body) + sum(map(len, lines[: self._head.lines]))
-        self.size, self.sides = self._head.size, dataset_folder.sides_beside(path)
+        self.size, self.sides = self._head.size, set(dataset_folder.files_beside(path))
 
         rows = self._sample_rows()
         columns = [[row[place] for row in rows] for place in range(self._head.cells)]
@@ -61,6 +62,7 @@ class TextDecoder(TableDecoder):
         self._refuse_thousands([cell for place in self.layout.places for cell in columns[place]])
         self._roles = np.full(self._head.cells, text_rows.SKIPPED, np.int64)
         self._roles[list(self.layout.places)] = range(4)
+        self.check_sample(*self._sample_runs())
 
     def blocks(self) -> Iterator[Block]:
         narrower, first_line, before = Narrower(self), self._head.lines + 1, b""
@@ -127,6 +129,21 @@ class TextDecoder(TableDecoder):
         rows = (cells_of(_decode(line), self._head.separator) for line in lines)
         needed = min(self._head.cells, 4)
         return [row + [""] * self._head.cells for row in rows if len(row) >= needed]
+
+    def _sample_runs(self) -> tuple[list[Run], int]:
+        """Return events from the start, middle and end, and about how many rows the file has."""
+        reach, length = 24 * RUN_ROWS, self.bytes - self._offset
+        starts = [0, (length - reach) // 2, length - reach] if length > 3 * reach else [0]
+        runs, bytes_read = [], 0
+        with self.path.open("rb") as file:
+            for start in starts:
+                file.seek(self._offset + start)
+                text = file.read(reach if len(starts) > 1 else length).replace(b"\r", b"\n")
+                text = text[text.find(b"\n") + 1 if start else 0 : text.rfind(b"\n") + 1]
+                _, table, (rows, *_) = self._parse(_Piece(text, 0))
+                runs.append(Run(*table[:4, :rows]))
+                bytes_read += len(text)
+        return runs, sum(len(run.t) for run in runs) * length // max(bytes_read, 1)
 
     def _refuse_thousands(self, cells: list[str]) -> None:
         for mark in ",." if self._head.separator == ";" else ",":

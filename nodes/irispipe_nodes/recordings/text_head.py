@@ -33,6 +33,16 @@ def cells_of(line: str, separator: str) -> list[str]:
     return split(line if bare.count('"') % 2 else bare, separator)
 
 
+def is_comment(line: str) -> bool:
+    return _COMMENT.match(line.strip()) is not None
+
+
+def header_text(line: str) -> str:
+    """Return a line less any lead-in such as "# columns:", with each unit joined to its name."""
+    line = re.sub(r"(?<! ) +(?=[(\[])", "", _LEAD_IN.sub("", line.strip(" ")))
+    return re.sub(r"[(\[][^()\[\],;]*[)\]]", lambda unit: unit[0].replace(" ", "_"), line)
+
+
 def read_head(lines: Iterator[str]) -> Head:
     """Find the first row of data, and what the lines above say about it."""
     size, above = None, []
@@ -64,9 +74,7 @@ def read_head(lines: Iterator[str]) -> Head:
 def _find_names(above: list[str], separator: str, count: int) -> tuple[int, list[str] | None]:
     """Return the last header among the lines, which may be a comment, and the line after it."""
     for number in reversed(range(len(above))):
-        remark = _COMMENT.match(above[number].strip()) is not None
-        line = _LEAD_IN.sub("", above[number].strip(" "))
-        line = re.sub(r" +(?=[(\[])", "", line)  # A unit belongs to the name before it.
+        remark, line = is_comment(above[number]), header_text(above[number])
         options = [split(line, mark) for mark in (separator, *SEPARATORS)]
         names = max(options, key=lambda names: len(set(map(role_of, names)) - {None}))
         known = len(set(map(role_of, names)) - {None})

@@ -1,0 +1,52 @@
+"""Checks that a table's x and y are pixels, and that they are the right way round."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from irispipe_nodes.dvs.events import LARGEST_SIDE
+
+Size = tuple[int, int]
+_SAVE_PIXELS = "Save x and y in pixels, counted from the top left."
+
+
+def fault_in(x: NDArray[Any], y: NDArray[Any], size: Size | None) -> str | None:
+    """Say why these rounded coordinates are not pixels, if they aren't."""
+    if len(x) < 50:
+        return None
+    far, negative = np.mean(np.maximum(x, y) >= LARGEST_SIDE), np.mean(np.minimum(x, y) < 0)
+    if far > 0.05:
+        return (
+            f"{far:.0%} of its events have an x or y above {LARGEST_SIDE - 1}, as when coordinates "
+            f"are stored times 32. {_SAVE_PIXELS}"
+        )
+    if negative > 0.4:
+        return f"{negative:.0%} of its events have a negative x or y. {_SAVE_PIXELS}"
+    if size and x.max() < size[0] and y.max() < size[1]:
+        return None
+    both = np.clip(np.concatenate([x, y]), 0, LARGEST_SIDE).astype(np.int64) % LARGEST_SIDE
+    # A few values nearly always settle it, and the whole takes a millisecond.
+    if np.gcd.reduce(both[::64]) == 1 or (factor := np.gcd.reduce(both)) < 8:
+        return None
+    if min(len(np.unique(x)), len(np.unique(y))) < 8:
+        return None
+    return (
+        f"every x and y is a multiple of {factor}, so they seem to be stored times {factor}. "
+        f"{_SAVE_PIXELS} If they are, set `width` and `height`."
+    )
+
+
+def sensor_on_its_side(right: float, bottom: float, size: Size | None) -> Size | None:
+    """Return the sensor that these largest x and y would suit if they changed places.
+
+    They may count from 1. A known sensor, unlike a stated `size`, must be nearly filled.
+    """
+    from irispipe_nodes.dvs.recording import SENSORS  # That module imports every reader.
+
+    share = 0 if size else 0.9
+    for width, height in [size] if size else SENSORS:
+        fits_turned = share * width <= bottom <= width and share * height <= right <= height
+        if fits_turned and (bottom > height or right > width):
+            return width, height
+    return None
