@@ -63,15 +63,14 @@ def convert(source: Path, target: Path, overwrite: bool, **options: Any) -> None
 
     Times and order stay as stored. The .npy is a structured array with the fields t, x, y and p.
     """
-    from irispipe import InputError
     from irispipe_nodes.dvs.recording import Recording
-    from irispipe_nodes.recordings import writers
+    from irispipe_nodes.recordings import destination, writers
     from irispipe_nodes.recordings.decoder import SIDES
 
+    writers.writer_for(target)
+    destination.check(target, overwrite, [source])
     recording = Recording(source, **options)
-    if target.exists() and target.samefile(recording.decoder.path):
-        raise InputError(f"{target} is the recording itself. Choose another name.")
-    writers.writer_for(target, overwrite)
+    destination.check(target, overwrite, destination.files_of(recording))
     remarks = writers.write(target, _with_progress(recording), recording.size, overwrite)
     if sides := [what for name, what in SIDES.items() if name in recording.decoder.sides]:
         remarks.append(f"Only events are written, not any {' or '.join(sides)}.")
