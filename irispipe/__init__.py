@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from irispipe.errors import InputError as InputError
     from irispipe.fields import freeze as freeze
+    from irispipe.files.flusher import Flusher as Flusher
     from irispipe.graph import Graph as Graph
     from irispipe.node import Facts as Facts
     from irispipe.node import Input as Input
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "errors": ["InputError"],
     "fields": ["freeze"],
+    "files.flusher": ["Flusher"],
     "graph": ["Graph"],
     "node": ["Facts", "Input", "NamedBy", "Node", "SameAs", "Source"],
     "packet": ["Emit", "Gap", "Packet", "Progress", "Yields"],

@@ -10,7 +10,8 @@ from irispipe import registry
 from irispipe.boundary import Callback, Collect, Feed
 from irispipe.deployment import Deployment, read_deployment
 from irispipe.errors import InputError, suggest
-from irispipe.files import prepare_folder
+from irispipe.files import REPORT, SUMMARY, TIMELINE, TRACE
+from irispipe.files.folder import ResultFolder
 from irispipe.node import Node
 from irispipe.packet import Packet
 from irispipe.payload import Payload
@@ -18,12 +19,16 @@ from irispipe.placement import examine, examine_here, make_virtual, place
 from irispipe.plan import Plan
 from irispipe.result import Interrupted, Result, RunFailed
 from irispipe.runtime.hosts import Network
-from irispipe.runtime.job import Job
+from irispipe.runtime.job import Job, check_results
 from irispipe.runtime.launch import launch, launch_and_wait
 from irispipe.settings import parse_duration
 from irispipe.wiring import wire
 
 AnyPath = str | PathLike[str]
+
+
+class Refused(RunFailed, InputError):
+    """A node found bad input as it started. Nothing has run, and nothing was written."""
 
 
 class Graph:
@@ -103,9 +108,10 @@ class Graph:
         host: str | None = None,
         clock: str = "real",
         trace: bool = False,
+        report: bool = False,
         in_caller: bool = True,
     ) -> Job:
-        """Check everything and create the run's folder."""
+        """Check everything and open the run's folder. With `report`, there must be room for one."""
         if registry.files_loading:
             raise InputError(
                 f"{registry.files_loading[-1]} runs a graph when it is imported for its classes. "
@@ -125,8 +131,10 @@ class Graph:
             )
         plan = _plan(deployment, processes, host, in_caller, clock == "virtual")
         network = Network(plan, host) if host is not None else None
-        folder = prepare_folder(None if out is None else Path(out), deployment.name, overwrite)
-        return Job(plan, folder, overwrite, duration_s, network, in_caller, trace)
+        root = None if out is None else Path(out)
+        folder = ResultFolder(root, deployment.name, overwrite, plan.input_paths(), host)
+        check_results(plan, folder, [SUMMARY, TIMELINE, *[TRACE] * trace, *REPORT * report])
+        return Job(plan, folder.open(), duration_s, network, in_caller, trace)
 
     def run(self, **options: Any) -> Result:
         """Run to the end, or raise `InputError`, `RunFailed` or `Interrupted`.
@@ -147,7 +155,7 @@ class Graph:
         outputs = {key: nodes[name].settings["into"] for key, name in self._collectors.items()}
         result = Result(summary, outputs, job.out)
         if summary["status"] == "failed":
-            raise RunFailed(result)
+            raise (RunFailed if job.begun else Refused)(result)
         if summary["status"] == "interrupted":
             raise Interrupted(result)
         return result

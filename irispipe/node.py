@@ -1,18 +1,20 @@
 """The node API: a small synchronous class with typed settings, typed ports and a few hooks."""
 
 import typing
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 import pydantic
 
-from irispipe.files import RunFolder
 from irispipe.packet import Packet, Yields
 from irispipe.payload import Payload
 from irispipe.settings import CONFIG, REQUIRED, Speed, setting, validate
+
+if TYPE_CHECKING:
+    from irispipe.files.claims import RunFolder
 
 Facts: TypeAlias = Mapping[str, Any]
 """What is known of a stream before it runs, such as `width` and `height`. Plain data or arrays."""
@@ -58,7 +60,7 @@ class Context:
     """The outputs that lead somewhere."""
     facts: Facts = field(default_factory=dict)
     """What this node's `check` returned."""
-    folder: RunFolder | None = None
+    folder: "RunFolder | None" = None
     virtual: bool = False
     """Whether the clock is simulated, so that real waiting would be pointless."""
     warnings: list[str] = field(default_factory=list)
@@ -111,6 +113,10 @@ class Node:
         """
         return next((upstream[port] for port in self.inputs if port in upstream), {})
 
+    def result_paths(self) -> Sequence[str | Path]:
+        """Return the paths that it will pass to `create`, to have them checked before any start."""
+        return ()
+
     def start(self) -> None:
         """Load models and compile kernels. No source begins until every node has started."""
 
@@ -133,19 +139,20 @@ class Node:
     def close(self) -> None:
         """Release what `start` took. Always called once `start` has been, even if that failed."""
 
-    def warn(self, message: str) -> None:
+    def warn(self, message: object) -> None:
         """Put a line in the summary and under the closing table, once."""
-        if message not in self.context.warnings:
-            self.context.warnings.append(message)
+        if (text := str(message) or repr(message)) not in self.context.warnings:
+            self.context.warnings.append(text)
 
-    def create(self, path: str | Path) -> Path:
+    def create(self, path: str | Path, holds: Sequence[str] = ()) -> Path:
         """Return where to write the result file or folder `path`, relative to the run's folder.
 
-        The name is marked as partial until this node has closed.
+        The name is marked as partial until this node has seen its whole stream and closed. For a
+        folder, `holds` are patterns such as "*.png" that tell its files from any that a user adds.
         """
         if self.context.folder is None:
             raise RuntimeError("create() works only in a run, from start() onwards")
-        return self.context.folder.claim(path)
+        return self.context.folder.claim(path, holds)
 
 
 class Source(Node):

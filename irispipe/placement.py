@@ -8,7 +8,7 @@ from irispipe.errors import InputError, suggest
 from irispipe.node import Source
 from irispipe.plan import HostPlan, NodePlan, Plan
 from irispipe.registry import name_class
-from irispipe.settings import validate
+from irispipe.settings import noting_inputs, validate
 from irispipe.transport.values import pack_value
 
 MAIN = "main"
@@ -114,12 +114,13 @@ def examine(plan: Plan, node: NodePlan) -> None:
         edge.port: {"delay_ns": edge.delay_ns} if edge.delay_ns else plan.nodes[edge.sender].facts
         for edge in edges
     }
-    with plan.deployment.blame(node.name):
+    with plan.deployment.blame(node.name), noting_inputs(node.reads):
         instance = node.make(plan.edges, plan.deployment.base)
         try:
             node.facts = dict(instance.check(node.upstream) or {})
         except OSError as error:
             raise InputError(f"can't read {error.filename}: {error.strerror}") from None
+        node.writes = list(map(Path, instance.result_paths()))
     pack_value(node.facts)  # So that facts which can't travel fail in every placement alike.
     node.paced = isinstance(instance, Source) and (instance.live or instance.pace() is not None)
 
@@ -130,8 +131,9 @@ def examine_here(plan: Plan, host: str | None) -> None:
         if plan.is_local_to(node.name, host):
             examine(plan, node)
         elif node.host == host:
-            with plan.deployment.blame(node.name):
-                node.node_type.configure(node.settings, plan.deployment.base)
+            with plan.deployment.blame(node.name), noting_inputs(node.reads):
+                instance = node.make(plan.edges, plan.deployment.base)
+                node.writes = list(map(Path, instance.result_paths()))
 
 
 def fingerprint(plan: Plan) -> str:

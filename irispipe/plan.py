@@ -1,12 +1,13 @@
 """A checked deployment: what runs where, and what each edge carries."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from irispipe.deployment import Deployment, RestartKeys, WhenFull
-from irispipe.files import RunFolder
+from irispipe.files.claims import RunFolder
 from irispipe.measure.board import Layout
 from irispipe.measure.paths import Route
 from irispipe.node import Context, Facts, Node
@@ -34,6 +35,10 @@ class NodePlan:
     paced: bool = False
     sources: list[int] = field(default_factory=list)
     """The sources whose packets can reach it, itself included."""
+    reads: list[Path] = field(default_factory=list)
+    """The files and folders that its settings name as inputs."""
+    writes: list[Path] = field(default_factory=list)
+    """The results that it has declared."""
 
     @property
     def place(self) -> str:
@@ -95,6 +100,16 @@ class Plan:
     edges: list[EdgePlan]
     hosts: dict[str, HostPlan] = field(default_factory=dict)
     virtual: bool = False
+
+    def input_paths(self) -> list[Path]:
+        """Return all that the run reads on this host: the deployment, code, keys and data."""
+        paths = [self.deployment.base / self.deployment.file.name] if self.deployment.file else []
+        paths += [host.key_file for host in self.hosts.values()]
+        for node in self.nodes.values():
+            kinds = (*node.node_type.__mro__, *node.output_types.values())
+            files = (getattr(sys.modules.get(kind.__module__), "__file__", None) for kind in kinds)
+            paths += [*node.reads, *(Path(file) for file in files if file)]
+        return list(dict.fromkeys(paths))
 
     def edges_into(self, name: str) -> list[EdgePlan]:
         """Return the forward edges to a node."""

@@ -1,7 +1,9 @@
 """Types for settings, and their validation."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -23,6 +25,7 @@ CONFIG = pydantic.ConfigDict(
 _NS = {"ns": 1, "us": 10**3, "µs": 10**3, "μs": 10**3, "ms": 10**6, "s": 10**9}
 _NS |= {"min": 60 * 10**9, "h": 3600 * 10**9}
 _BYTES = {"b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
+_inputs: ContextVar[list[Path]] = ContextVar("inputs")
 
 
 def setting(default: Any = REQUIRED, doc: str = "", **limits: Any) -> Any:
@@ -57,9 +60,20 @@ def _parse_speed(value: Any) -> float | str:
     return float(value)
 
 
+@contextmanager
+def noting_inputs(paths: list[Path]) -> Iterator[None]:
+    """Add to `paths` every `InputPath` and `InputFile` that is validated inside."""
+    token = _inputs.set(paths)
+    try:
+        yield
+    finally:
+        _inputs.reset(token)
+
+
 def _find_path(path: Path, info: ValidationInfo) -> Path:
     found = Path((info.context or {}).get("base", "."), path.expanduser()).absolute()
     if found.exists():
+        _inputs.get([]).append(found)
         return found
     if not found.parent.is_dir():
         raise ValueError(f"{found} does not exist, and nor does its folder")

@@ -100,11 +100,12 @@ def nodes(type_name: str | None) -> None:
 def keys(hosts: tuple[str, ...], out: Path) -> None:
     """Make the keys that link hosts."""
     from irispipe.deployment import NAME
-    from irispipe.transport.keys import create_keys, secret_file
+    from irispipe.transport.keys import check_new_keys, create_keys, secret_file
 
     for host in hosts:
         if not NAME.fullmatch(host):
             raise InputError(f"{host!r} is not a host's name in a deployment, such as 'lab'")
-    for host in hosts:
+        check_new_keys(out, host)
+    for host in dict.fromkeys(hosts):
         public = create_keys(out, host)
         click.echo(f"{public} goes to every host, and {secret_file(public)} to {host} alone.")

@@ -15,7 +15,7 @@ import click
     metavar="FILE",
     help="The page.  [default: DIR/report.html, or comparison.html for several runs]",
 )
-@click.option("--overwrite", is_flag=True, help="Replace that page if it exists.")
+@click.option("--overwrite", is_flag=True, help="Replace an earlier report of that name.")
 def report(folders: tuple[Path, ...], out: Path | None, overwrite: bool) -> None:
     """Write a page about a run, or one that compares several."""
     from irispipe.report.build import write_report

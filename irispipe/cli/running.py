@@ -5,7 +5,7 @@ import signal
 import sys
 import tomllib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,6 +18,7 @@ from irispipe.files import SUMMARY
 if TYPE_CHECKING:
     from irispipe.graph import Graph
     from irispipe.result import Result
+    from irispipe.runtime.job import Job
 
 set_option = click.option(
     "--set", "changes", multiple=True, metavar="NODE.KEY=VALUE", help="Change a node's key."
@@ -34,7 +35,7 @@ _OPTIONS = [
         metavar="DIR",
         help="Folder for the results.  [default: a fresh one under runs/]",
     ),
-    click.option("--overwrite", is_flag=True, help="Replace earlier results in that folder."),
+    click.option("--overwrite", is_flag=True, help="Replace irispipe's results in that folder."),
     processes_option,
     set_option,
     click.option("--duration", metavar="10s", help="End the sources after this much wall time."),
@@ -108,27 +109,42 @@ def interruptible() -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def run_graph(graph: "Graph", options: RunOptions) -> "Result":
-    """Run with a live table and a closing one. Unless all is well, exit with the status."""
-    from irispipe.cli.display import print_summary, watching
+def _prepare(graph: "Graph", options: RunOptions) -> "Job":
     from irispipe.record.option import add_recorder
-    from irispipe.result import Result
-    from irispipe.runtime.launch import launch_and_wait
 
     apply_changes(graph, options.changes)
     if options.view and options.clock == "virtual":
         raise InputError("--view needs the real clock. For a run in virtual time, use --report.")
-    own = ("changes", "report", "view")
-    chosen = {key: value for key, value in vars(options).items() if key not in own}
+    chosen = {key: value for key, value in vars(options).items() if key not in ("changes", "view")}
     for output in dict.fromkeys(chosen.pop("record")):
         add_recorder(graph, output)
-    job = graph.prepare(**chosen, in_caller=False)
-    with interruptible(), watching(job, options.view):
+    return graph.prepare(**chosen, in_caller=False)
+
+
+def check_run(graph: "Graph", options: RunOptions) -> None:
+    """Raise what `run_graph` would raise before it starts. The options are applied to `graph`."""
+    _prepare(graph, options).folder.withdraw()
+
+
+def run_graph(graph: "Graph", options: RunOptions) -> "Result":
+    """Run with a live table and a closing one. Unless all is well, exit with the status."""
+    from irispipe.cli.display import print_summary, watching
+    from irispipe.result import Result
+    from irispipe.runtime.launch import launch_and_wait
+
+    job = _prepare(graph, options)
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(interruptible())
+            stack.enter_context(watching(job, options.view))
+        except BaseException:
+            job.folder.withdraw()
+            raise
         summary = launch_and_wait(job)
     error = summary["error"]
     if not (error and error["bad_input"]):
         print_summary(summary, job.out)
-    if options.report and (job.out / SUMMARY).exists():
+    if options.report and job.begun and (job.out / SUMMARY).exists():
         from irispipe.report.build import write_report
 
         click.echo(f"The report is {write_report(job.out).as_uri()}", err=True)

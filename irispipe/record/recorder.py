@@ -27,13 +27,16 @@ class Recorder(Node):
     path: Path | None = setting(None, "File in the run's folder. Default: the node's name, .mcap.")
     compression: Literal["lz4", "zstd", "none"] = setting("lz4", "How chunks are compressed.")
 
+    def result_paths(self) -> list[Path]:
+        return [self.path or Path(f"{self.context.name}.mcap")]
+
     def start(self) -> None:
         payload_type = self.context.types["in"]
         stream = describe_stream(payload_type, self._plain_facts())
         self._codec = Codec(payload_type)
         self._pack = msgpack.Packer().pack
         self.results.update(packets=0, gaps=0)
-        path = self.create(self.path or f"{self.context.name}.mcap")
+        path = self.create(self.result_paths()[0])
         self._writer = RecordingWriter(path, stream, self.compression)
 
     def _plain_facts(self) -> dict[str, Any]:

@@ -1,16 +1,15 @@
 """Writes a recording so that a crash costs only its last moment."""
 
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from mcap.writer import CompressionType, Writer
 
+from irispipe.files.flusher import Flusher
 from irispipe.record.format import FORMAT_VERSION, METADATA, SEQUENCE_LIMIT, STREAM, TOPICS, Stream
 from irispipe.transport.values import pack_value
 
 CHUNK_BYTES = 2**18
-FLUSH_INTERVAL_S = 0.25
 
 
 class RecordingWriter:
@@ -21,16 +20,14 @@ class RecordingWriter:
         self._mcap.add_metadata(METADATA, {"format_version": FORMAT_VERSION})
         self._channels = {name: self._mcap.register_channel(name, "msgpack", 0) for name in TOPICS}
         self._count = self._log_ns = 0
-        self._lock, self._closing = threading.Lock(), threading.Event()
+        self._lock = threading.Lock()
         self.write(STREAM, pack_value(stream._asdict()))
         self._flush()
-        # No hook runs while a stream is silent, so a thread writes out what came last.
-        self._thread = ThreadPoolExecutor(1, "irispipe flush")
-        self._flushing = self._thread.submit(self._flush_often)
+        self._flusher = Flusher(self._flush)
 
     def write(self, topic: str, data: bytes, t_ns: int = 0) -> None:
-        if self._count and self._flushing.done():
-            self._flushing.result()
+        if self._count:
+            self._flusher.check()
         # MCAP's readers sort by time, so the log time never falls.
         self._log_ns = log_ns = max(self._log_ns, t_ns)
         sequence = self._count % SEQUENCE_LIMIT
@@ -42,13 +39,7 @@ class RecordingWriter:
         with self._lock:
             self._mcap.flush()  # type: ignore[no-untyped-call]
 
-    def _flush_often(self) -> None:
-        while not self._closing.wait(FLUSH_INTERVAL_S):
-            self._flush()
-
     def close(self) -> None:
-        self._closing.set()
-        self._thread.shutdown()
         with self._file:
-            self._flushing.result()
+            self._flusher.close()
             self._mcap.finish()  # type: ignore[no-untyped-call]

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from irispipe.errors import InputError
+from irispipe.files.folder import GUEST, ResultFolder
 from irispipe.report import compare, wording
 from irispipe.report.diagram import draw_graph
 from irispipe.report.history import history_plots
@@ -25,16 +26,30 @@ def write_report(
 
     With other runs' folders, the page compares them all. It is `out`, or else `report.html` in
     the one run's folder, or else `comparison.html`. The numbers behind it go to a folder beside
-    it. Only a run's own `report.html` is replaced without `overwrite`.
+    it. Only a run's own `report.html` is replaced without `overwrite`, and never a file that
+    irispipe did not write.
     """
     runs = read_runs([Path(path) for path in (folder, *others)])
     own = runs[0].folder / "report.html"
     page = Path(out) if out is not None else Path("comparison.html") if others else own
     if page.suffix != ".html" or page.is_dir():
         raise InputError(f"a report is a file whose name ends in .html, which {page} is not")
-    if page.exists() and not overwrite and (others or page != own):
-        raise InputError(f"{page} exists. Choose another name with --out, or --overwrite.")
-    sheets = Sheets(page)
+    data = f"{page.stem}-data"
+    results = [run.folder / it for run in runs for it in _result_names(run)]
+    is_own = not others and page.absolute() == own.absolute()
+    beside = ResultFolder(page.parent, overwrite=overwrite or is_own, inputs=results, host=GUEST)
+    beside.check(page.name, data)
+    with beside, beside.writing(page.name) as draft, beside.writing(data) as sheets:
+        _write(draft, runs, Sheets(sheets))
+    return page
+
+
+def _result_names(run: Run) -> list[str]:
+    return [name for node in run.summary["nodes"].values() for name in node["files"]]
+
+
+def _write(page: Path, runs: list[Run], sheets: Sheets) -> None:
+    others = runs[1:]
     latency, unplotted = latency_plots(runs, sheets)
     history, flat = history_plots(runs, sheets)
     write_page(
@@ -53,7 +68,6 @@ def write_report(
         wording=wording,
         flatten=flatten,
     )
-    return page
 
 
 def _describe(run: Run) -> dict[str, Any]:

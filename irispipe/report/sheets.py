@@ -10,9 +10,9 @@ from irispipe.tables import write_csv
 
 
 class Sheets:
-    def __init__(self, page: Path) -> None:
-        self._folder = page.with_name(f"{page.stem}-data")
-        self._folder.mkdir(parents=True, exist_ok=True)
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._folder.mkdir()
 
     def save(self, name: str, records: Iterable[Mapping[str, Any]]) -> str:
         """Write one row for each record, and return the file's path from the page."""

@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from irispipe.files import RunFolder
-from irispipe.measure.board import Board
+from irispipe.files.claims import RunFolder
+from irispipe.measure.board import FINISHED, Board
 from irispipe.measure.trace import MOST_ROWS, Tracer
-from irispipe.node import Node, settings_model
+from irispipe.node import settings_model
 from irispipe.plan import NodePlan
 from irispipe.runtime.driver import Driver
-from irispipe.runtime.failure import Failure, name_nodes
-from irispipe.runtime.flow import Inlet, Outlet
+from irispipe.runtime.flow import END, Inlet, Outlet
 from irispipe.runtime.outputs import Outputs
 
 LONGEST_SETTING = 100
@@ -27,6 +26,10 @@ class Setup:
 
     base: Path
     out: Path
+    scratch: Path
+    token: str
+    """That under which the launcher has opened `out`."""
+    inputs: list[Path]
     overwrite: bool = False
     trace: bool = False
     previews: bool = False
@@ -46,7 +49,8 @@ def make_driver(
     inlets = [inlet for inlet in inlets if inlet.edge.receiver == plan.name]
     outlets = [outlet for outlet in outlets if outlet.edge.sender == plan.name]
     edges = [inlet.edge for inlet in inlets] + [outlet.edge for outlet in outlets]
-    node = plan.make(edges, setup.base, RunFolder(setup.out, setup.overwrite, setup.life))
+    folder = RunFolder(setup.out, setup.overwrite, setup.inputs, setup.token, plan.name, setup.life)
+    node = plan.make(edges, setup.base, folder)
     outputs = Outputs(node, plan.output_types, outlets)
     if setup.previews:
         outputs.latest = {}
@@ -54,7 +58,7 @@ def make_driver(
         node.context.connected |= frozenset(pictures)
     paths = {it.route.source: it for it in board.path_times if it.route.last == plan.index}
     driver = Driver(node, plan.index, inlets, outputs, board.nodes[plan.index], paths, clock)
-    driver.tracer = Tracer(setup.out, plan.index) if setup.trace else None
+    driver.tracer = Tracer(setup.scratch, plan.index) if setup.trace else None
     return driver
 
 
@@ -68,34 +72,19 @@ def has_fed(driver: Driver) -> bool:
 
 
 def close_node(driver: Driver, sound: bool) -> None:
-    """Close a node. If it has failed, its files keep their partial names."""
+    """Close a node. If it failed or its stream was cut off, its files keep their partial names."""
+    whole = False
     try:
-        for steps in reversed(driver.unfinished):
-            steps.close()
+        try:
+            for steps in reversed(driver.unfinished):
+                steps.close()
+        finally:
+            driver.node.close()
+        waiting = any(inlet.queue or inlet.promised_ns < END for inlet in driver.feedback)
+        whole = sound and bool(driver.counters[FINISHED]) and not waiting
     finally:
-        driver.node.close()
-    if sound and driver.node.context.folder:
-        driver.node.context.folder.finish()
-
-
-def claims_of(node: Node) -> list[str]:
-    return (
-        [str(path.resolve()) for path in node.context.folder.claimed] if node.context.folder else []
-    )
-
-
-class Claims:
-    """Finds two nodes of a run that write one file, which neither can see for itself."""
-
-    def __init__(self) -> None:
-        self._owners: dict[str, str] = {}
-
-    def add(self, node: str, paths: list[str]) -> Failure | None:
-        for path in paths:
-            if (owner := self._owners.setdefault(path, node)) != node:
-                message = f"{name_nodes([owner, node])} both write {path}. Give each its own path."
-                return Failure(message, [owner, node], bad_input=True)
-        return None
+        if driver.node.context.folder:
+            driver.node.context.folder.finish(whole)
 
 
 def report_on(driver: Driver) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from irispipe.packet import NO_TIME
 from irispipe.plan import NodePlan
 from irispipe.runtime.ends import Ends
 from irispipe.runtime.failure import Failure, failure_of
-from irispipe.runtime.lifecycle import claims_of, close_node, has_fed, make_driver, report_on
+from irispipe.runtime.lifecycle import close_node, has_fed, make_driver, report_on
 from irispipe.runtime.orders import Message, Orders
 from irispipe.runtime.previews import preview
 from irispipe.runtime.tasks import Crew, NodeTask
@@ -105,7 +105,6 @@ class Share:
                 if not (self._orders.setup.life and driver.stopping):
                     started = True
                     await task.call(node.start)
-                self._say({"kind": "claims", "node": node.context.name, "paths": claims_of(node)})
                 self._unstarted -= 1
                 if not self._unstarted:
                     self._say({"kind": "ready"})
@@ -126,7 +125,6 @@ class Share:
             raise
         except BaseException as error:
             self._fail(failure_of(error, [node.context.name]))
-        self._say({"kind": "claims", "node": node.context.name, "paths": claims_of(node)})
         report = report_on(driver) | about
         self._say({"kind": "report", "node": node.context.name, "report": report})
         self._unclosed -= 1

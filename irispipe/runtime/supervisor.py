@@ -17,7 +17,6 @@ from irispipe.placement import MAIN, examine
 from irispipe.runtime.failure import Failure
 from irispipe.runtime.hosts import Network, Peer
 from irispipe.runtime.job import Job
-from irispipe.runtime.lifecycle import Claims
 from irispipe.runtime.live import Live
 from irispipe.runtime.members import Member, OwnProcess, Process, Worker
 from irispipe.runtime.orders import Message, Orders
@@ -46,7 +45,7 @@ class Supervisor:
         self._examined = {name: trio.Event() for name in job.plan.nodes}
         self._failures: list[Failure] = []
         self._interrupted = self._launched = False
-        self._restarting, self._claims = 0, Claims()
+        self._restarting = 0
         self._stopping, self._aborting = trio.Event(), trio.Event()
 
     def interrupt(self) -> None:
@@ -205,9 +204,6 @@ class Supervisor:
                 self._examined[node.name].set()
             case "report":
                 self._live.own.nodes[message["node"]].update(message["report"])
-            case "claims":
-                if clash := self._claims.add(message["node"], message["paths"]):
-                    self._fail_here(clash)
             case "preview":
                 self._live.previews[message["name"]] = message["preview"]
             case "failed":
@@ -271,6 +267,9 @@ class Supervisor:
                 peer.tell_once(said, **news)
             if all(said in peer.said for peer in self._peers):
                 if command == "go" and not self._live.began.is_set():
+                    if failure := self.job.begin():
+                        self._fail_here(failure)
+                        return False
                     self._live.begin()
                     self._sample()
                     self._own_account(final=False)

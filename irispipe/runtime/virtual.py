@@ -21,14 +21,7 @@ from irispipe.runtime.driver import Driver
 from irispipe.runtime.failure import Failure, failure_of, name_nodes
 from irispipe.runtime.flow import DirectLink, Inlet, Outlet
 from irispipe.runtime.job import Job
-from irispipe.runtime.lifecycle import (
-    Claims,
-    claims_of,
-    close_node,
-    has_fed,
-    make_driver,
-    report_on,
-)
+from irispipe.runtime.lifecycle import close_node, has_fed, make_driver, report_on
 from irispipe.runtime.live import Live
 from irispipe.runtime.requests import OffLoop, Pause, Sleep
 from irispipe.service import Service
@@ -95,10 +88,11 @@ class VirtualRun:
                 if not self._failures and not self._interrupts:
                     own = [links[edge.index] for edge in plan.edges if edge.receiver == node.name]
                     self._guard(node.name, partial(self._start, node, inlets, outlets, own))
-            self._compare_claims()
             if not self._failures and not self._interrupts:
-                self._simulate()
-                self._compare_claims()
+                if failure := self._job.begin():
+                    self._failures.append(failure)
+                else:
+                    self._simulate()
             for processor in self.processors:
                 processor.requests.close()
                 processor.driver.publish()
@@ -109,11 +103,6 @@ class VirtualRun:
                 )
                 self._live.own.nodes[processor.name].update(report_on(driver))
         return self._job.conclude(self._live, self._failures, self._interrupts > 0)
-
-    def _compare_claims(self) -> None:
-        claims = Claims()
-        clashes = (claims.add(it.name, claims_of(it.driver.node)) for it in self.processors)
-        self._failures += filter(None, clashes)
 
     def _guard(self, name: str, action: Callable[[], None]) -> bool:
         """Return whether `action` succeeded."""

@@ -1,18 +1,20 @@
 """A sweep's folder. It keeps each point as it ends, and refuses to mix two experiments."""
 
-import hashlib
 import json
-import shutil
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import filelock
-
 from irispipe.errors import InputError
-from irispipe.files import prepare_folder
+from irispipe.files import LEDGER, RECORDS, SUMMARY
+from irispipe.files.folder import ResultFolder
+from irispipe.files.ledger import Ledger
+from irispipe.files.rule import Inputs
+from irispipe.sweep.inputs import changed_since_first_release, digest, find_inputs
 from irispipe.sweep.point import Outcome, Setup, build
 from irispipe.sweep.space import Point, positions
 
@@ -21,18 +23,40 @@ MANIFEST, POINTS, OUTCOME = "sweep.json", "points", "point.json"
 TABLE, SPREAD, ANSWERS, PAGE = "sweep.csv", "spread.csv", "search.csv", "report.html"
 PLOTS = ("plot.png", "plot.svg")
 DERIVED = (TABLE, SPREAD, ANSWERS, PAGE, *PLOTS)
-DIGEST_BYTES = 2**20
+_POINT_NAME = re.compile(r"(.*-)?[0-9a-f]{8}-\d+")
+
+
+class SweepResults(ResultFolder):
+    """Each point's folder has a ledger of its own."""
+
+    @cached_property
+    def _points(self) -> dict[str, Ledger]:
+        return {}
+
+    def is_ours(self, file: Path) -> bool:
+        if not file.parent.is_relative_to(self.root / POINTS):
+            return super().is_ours(file)
+        point, *inner = file.relative_to(self.root / POINTS).parts
+        if not inner or not _POINT_NAME.fullmatch(point):
+            return False
+        if point not in self._points:
+            self._points[point] = Ledger(self.root / POINTS / point)
+            self._points[point].read()
+        return inner[0] in (LEDGER, OUTCOME) or self._points[point].is_ours(file)
 
 
 class SweepFolder:
-    def __init__(self, root: Path, axes: dict[str, list[str]]) -> None:
-        self.root, self.axes = root, axes
+    def __init__(self, results: ResultFolder, axes: dict[str, list[str]]) -> None:
+        self.results, self.root, self.axes = results, results.root, axes
         self.done: dict[Point, Outcome] = {}
         """Earlier points that failed are not here, so that they run again."""
 
     def keep(self, point: Point, outcome: Outcome) -> None:
         record = {"values": dict(point.cell), "repeat": point.repeat, "outcome": vars(outcome)}
-        _write_json(self.root / POINTS / point.name / OUTCOME, record)
+        draft, folder = self.results.scratch / OUTCOME, self.root / POINTS / point.name
+        _write_json(draft, record)
+        folder.mkdir(parents=True, exist_ok=True)
+        draft.replace(folder / OUTCOME)
         self.done[point] = outcome
 
     def values(self, key: str) -> list[str]:
@@ -60,40 +84,42 @@ class SweepFolder:
 
 @contextmanager
 def open_folder(
-    out: Path | None, setup: Setup, axes: dict[str, list[str]], overwrite: bool
+    out: Path | None, setup: Setup, axes: dict[str, list[str]], tables: list[str], overwrite: bool
 ) -> Iterator[SweepFolder]:
-    """Start a sweep in `out`, or take up the one that is there."""
-    root = prepare_folder(out, f"{setup.file.stem}-sweep", overwrite)
-    try:
-        lock = filelock.FileLock(root / ".lock").acquire(blocking=False)
-    except filelock.Timeout:
-        raise InputError(f"another sweep is running in {root}. Choose another folder.") from None
-    with lock:
-        manifest = _describe(setup, axes)
-        if overwrite:
-            shutil.rmtree(root / POINTS, ignore_errors=True)
-        elif (root / MANIFEST).exists():
-            manifest["files"] = _compare(root / MANIFEST, manifest) | manifest["files"]
-        elif taken := [name for name in (POINTS, *DERIVED) if (root / name).exists()]:
-            raise InputError(f"{root / taken[0]} exists. Choose another folder, or --overwrite.")
-        for name in DERIVED if overwrite else ():
-            (root / name).unlink(missing_ok=True)
-        _write_json(root / MANIFEST, manifest)
-        folder = SweepFolder(root, axes)
+    """Start a sweep in `out`, or take up the one that is there. It will write `tables`."""
+    paths = find_inputs(setup, axes)
+    name = f"{setup.file.stem}-sweep"
+    results = SweepResults(out, name, overwrite, [setup.file, *paths.values()])
+    results.check(MANIFEST, *tables, overwrite=True)
+    manifest = _describe(setup, axes)
+    manifest["inputs"] = {key: digest(path, results.inputs) for key, path in paths.items()}
+    if overwrite or not (results.root / MANIFEST).exists():
+        results.check(POINTS, *tables)
+        if not overwrite and results.is_ours(results.root / SUMMARY):
+            results.refuse_earlier_run()
+    elif change := _take_up(results.root, manifest, paths, results.inputs):
+        refusal = (
+            f"{results.root} holds a sweep with a different {change}, so the points can't be "
+            "compared. Choose another folder"
+        )
+        try:
+            results.check(POINTS, overwrite=True)
+        except InputError:
+            raise InputError(f"{refusal}.") from None
+        raise InputError(f"{refusal}, or --overwrite.")
+    with results:
+        # Tables and plots go at once, so that none outlives the points that it was made from.
+        results.clear(*DERIVED, *(POINTS, *RECORDS) if overwrite else ())
+        with results.writing(MANIFEST) as draft:
+            _write_json(draft, manifest)
+        folder = SweepFolder(results, axes)
         folder.load()
         yield folder
 
 
 def _describe(setup: Setup, axes: dict[str, list[str]]) -> dict[str, Any]:
-    """Return all that a point's figures depend on, besides its own values."""
+    """Return the settings that a point's figures depend on, besides its own values."""
     deployment = build(setup, Point((), 0))[0].deployment
-    varied = [text.strip("\"'") for values in axes.values() for text in values]
-    files = {}
-    for text in _texts([deployment.nodes, varied]):
-        name = text.rpartition(".py:")[0] + ".py" if ".py:" in text else text
-        with suppress(OSError, ValueError, RuntimeError):
-            if (path := deployment.base / Path(name).expanduser()).is_file():
-                files[name] = _digest(path)
     shared = {
         "irispipe version": version("irispipe"),
         "deployment": json.loads(json.dumps(deployment.nodes, default=str)),
@@ -103,42 +129,31 @@ def _describe(setup: Setup, axes: dict[str, list[str]]) -> dict[str, Any]:
         "--clock": setup.clock,
         "--keep-seeds": setup.keep_seeds,
     }
-    return {"shared": shared, "files": files}
+    return {"shared": shared}
 
 
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
-            yield from _texts(inner)
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return f"{path.stat().st_size}:{hashlib.sha256(file.read(DIGEST_BYTES)).hexdigest()[:16]}"
-
-
-def _compare(file: Path, manifest: dict[str, Any]) -> dict[str, str]:
-    """Refuse an earlier sweep of something else. Return the digests of the files that it read."""
-    try:
-        earlier = json.loads(file.read_bytes())
-        changed = ["format"] if earlier["format_version"] != FORMAT_VERSION else []
-        for part in () if changed else ("shared", "files"):
-            then, now = earlier[part], manifest[part]
-            changed += [name for name in then if name in now and then[name] != now[name]]
-    except (ValueError, LookupError, TypeError):
-        changed = ["format"]
-    if changed:
-        raise InputError(
-            f"{file.parent} holds a sweep with a different {changed[0]}, so the points can't be "
-            "compared. Choose another folder, or --overwrite."
-        )
-    return dict(earlier["files"])
+def _take_up(
+    root: Path, manifest: dict[str, Any], paths: dict[str, Path], inputs: Inputs
+) -> str | None:
+    """Name what differs in the earlier sweep, if anything. Add its inputs to `manifest`."""
+    earlier = json.loads((root / MANIFEST).read_bytes())
+    if earlier["format_version"] != FORMAT_VERSION:
+        return "format"
+    for part in ("shared", "inputs"):
+        then, now = earlier.get(part, {}), manifest[part]
+        if changed := [name for name in then if name in now and then[name] != now[name]]:
+            return str(changed[0])
+        manifest[part] = then | now
+    if "inputs" not in earlier:
+        records = [root / MANIFEST, *root.glob(f"{POINTS}/*/{OUTCOME}")]
+        since_s = min(file.stat().st_mtime for file in records)
+        known = {Path(name).expanduser(): text for name, text in earlier["files"].items()}
+        for name, path in paths.items():
+            old = known.get(Path(name), known.get(path))
+            if changed_since_first_release(path, old, since_s, inputs):
+                return name
+    return None
 
 
 def _write_json(path: Path, record: dict[str, Any]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_suffix(".partial.json")
-    partial.write_text(json.dumps({"format_version": FORMAT_VERSION} | record, indent=2) + "\n")
-    partial.replace(path)
+    path.write_text(json.dumps({"format_version": FORMAT_VERSION} | record, indent=2) + "\n")

@@ -31,7 +31,8 @@ def write_plot(folder: SweepFolder, painter: Painter, names: list[str]) -> None:
     with plotting(3.7 * len(names) + 0.9, PLOT_INCHES[1] + painter.legend_height()) as figure:
         painter.draw(figure, names)
         for name in PLOTS:
-            figure.savefig(folder.root / name, dpi=110, metadata={"Date": None})
+            with folder.results.writing(name) as draft:
+                figure.savefig(draft, dpi=110, metadata={"Date": None})
 
 
 def write_report(
@@ -64,7 +65,7 @@ def write_report(
         for text in outcome.warnings:
             warnings[text].append(describe_cell(point.cell))
     write_page(
-        folder.root / PAGE,
+        draft := folder.results.scratch / PAGE,
         "irispipe.sweep",
         "sweep.html",
         title=f"Sweep of {setup.file.name}",
@@ -98,3 +99,4 @@ def write_report(
             "Machines": ", ".join(sorted({o.machine for _, o in rows if o.machine})) or None,
         },
     )
+    folder.results.publish(draft, folder.root / PAGE)

@@ -1,6 +1,5 @@
 """Runs one point, in whichever process or machine an executor has chosen."""
 
-import shutil
 import socket
 import sys
 import tempfile
@@ -85,16 +84,15 @@ def _reseed(graph: Graph, step: int) -> None:
 def check_point(setup: Setup, point: Point) -> None:
     graph, options = build(setup, point)
     with tempfile.TemporaryDirectory() as folder:
-        graph.prepare(out=folder, **options)
+        graph.prepare(out=folder, **options).folder.withdraw()
 
 
 def run_point(setup: Setup, point: Point, folder: Path) -> Outcome:
     """Whatever goes wrong becomes the outcome. A failed run gives no figures."""
     with _ONE_PER_PROCESS, _machine_to_itself() if setup.clock == "real" else nullcontext():
         try:
-            shutil.rmtree(folder, ignore_errors=True)
             graph, options = build(setup, point)
-            summary = graph.run(out=folder, **options).summary
+            summary = graph.run(out=folder, overwrite=True, **options).summary
         except (InputError, RunFailed) as error:
             return Outcome(str(error))
         except Exception as error:

@@ -9,7 +9,16 @@ from irispipe.errors import InputError, suggest
 from irispipe.report.units import format_count
 from irispipe.sweep.executors import Runner, open_runner
 from irispipe.sweep.figures import format_figure
-from irispipe.sweep.folder import POINTS, SweepFolder, open_folder
+from irispipe.sweep.folder import (
+    ANSWERS,
+    PAGE,
+    PLOTS,
+    POINTS,
+    SPREAD,
+    TABLE,
+    SweepFolder,
+    open_folder,
+)
 from irispipe.sweep.page import write_report
 from irispipe.sweep.point import Outcome, Setup, check_point
 from irispipe.sweep.search import Answer, Search
@@ -47,7 +56,8 @@ class Sweep:
     ) -> Ending:
         self._check()
         axes: dict[str, list[str]] = ({self.search.key: []} if self.search else {}) | self.axes
-        with open_folder(out, self.setup, axes, overwrite) as folder:
+        tables = [TABLE, SPREAD, PAGE, *[ANSWERS] * bool(self.search), *PLOTS * bool(self.plot)]
+        with open_folder(out, self.setup, axes, tables, overwrite) as folder:
             if folder.done:
                 say(f"Resuming: {format_count(len(folder.done), 'point')} done already.")
             interrupted = False

@@ -2,6 +2,7 @@
 
 import statistics
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from irispipe.sweep.folder import ANSWERS, POINTS, SPREAD, TABLE, SweepFolder
@@ -60,16 +61,21 @@ def write_tables(folder: SweepFolder, spreads: Spreads, answers: dict[Cell, Answ
         row = [*_values(point.cell), point.repeat, "failed" if outcome.error else "ok"]
         row += [*map(outcome.figures.get, figures), *map(vars(outcome).get, notes)]
         table.append([*row, " | ".join(outcome.warnings), f"{POINTS}/{point.name}"])
-    write_csv(folder.root / TABLE, table)
+    _save(folder, TABLE, table)
 
     table = [[*keys, "figure", *Spread._fields]]
     for figure, cells in spreads.items():
         table += [[*_values(cell), figure, *spread] for cell, spread in cells.items()]
-    write_csv(folder.root / SPREAD, table)
+    _save(folder, SPREAD, table)
 
     if answers:
         table = [[*keys[1:], "holds", "breaks", "answer"]]
         for cell, answer in answers.items():
             ends = map(_typed, (answer.holds, answer.breaks))
             table.append([*_values(cell), *ends, answer.sentence])
-        write_csv(folder.root / ANSWERS, table)
+        _save(folder, ANSWERS, table)
+
+
+def _save(folder: SweepFolder, name: str, table: Iterable[Iterable[Any]]) -> None:
+    with folder.results.writing(name) as draft:
+        write_csv(draft, table)

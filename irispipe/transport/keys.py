@@ -9,6 +9,7 @@ import zmq.auth
 from zmq.utils import z85
 
 from irispipe.errors import InputError
+from irispipe.files.rule import check_writable
 from irispipe.transport.channel import serve_socket
 
 
@@ -16,12 +17,19 @@ def secret_file(public_file: Path) -> Path:
     return public_file.with_name(public_file.name + "_secret")
 
 
+def check_new_keys(folder: Path, name: str) -> Path:
+    """Return the path of a host's public key, if it and the secret one may be written."""
+    public_file = folder / f"{name}.key"
+    check_writable(folder)
+    for file in (public_file, secret_file(public_file)):
+        if os.path.lexists(file):
+            raise InputError(f"{file} exists. Delete it first if this host is to have a new key.")
+    return public_file
+
+
 def create_keys(folder: Path, name: str) -> Path:
     """Write `name.key` and, readable by its owner alone, `name.key_secret`."""
-    public_file = folder / f"{name}.key"
-    for file in (public_file, secret_file(public_file)):
-        if file.exists():
-            raise InputError(f"{file} exists. Delete it first if this host is to have a new key.")
+    public_file = check_new_keys(folder, name)
     folder.mkdir(parents=True, exist_ok=True)
     secret_file(public_file).touch(mode=0o600, exist_ok=False)
     zmq.auth.create_certificates(os.fspath(folder), name)

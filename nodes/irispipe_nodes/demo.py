@@ -1,12 +1,13 @@
 """`irispipe demo` and `irispipe examples`: the example deployments, run and handed out."""
 
+import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import click
 
-from irispipe.cli import RunOptions, prepare_folder, run_graph, run_options
+from irispipe.cli import ResultFolder, RunOptions, check_output, check_run, run_graph, run_options
 
 PIPELINES = {
     "iris": "IRIS: generated shapes → pixel array → bus → Grove",
@@ -32,11 +33,16 @@ def demo(options: RunOptions) -> None:
 
     if options.changes:
         raise InputError("the demo takes no --set. Change a copy: see `irispipe examples`.")
-    out = prepare_folder(options.out, "demo", options.overwrite)
-    for name, title in PIPELINES.items():
-        click.secho(f"\n{title}\n", bold=True, err=True)
-        graph = Graph.load(examples_folder() / f"{name}-processes.toml")
-        run_graph(graph, replace(options, out=out / name))
+    files = {name: examples_folder() / f"{name}-processes.toml" for name in PIPELINES}
+    with ResultFolder(options.out, "demo") as folder:
+        # First as if told to overwrite, so that this is advised only if it would do for both.
+        for overwrite in dict.fromkeys((True, options.overwrite)):
+            for name, file in files.items():
+                checked = replace(options, out=folder.root / name, overwrite=overwrite)
+                check_run(Graph.load(file), checked)
+        for name, title in PIPELINES.items():
+            click.secho(f"\n{title}\n", bold=True, err=True)
+            run_graph(Graph.load(files[name]), replace(options, out=folder.root / name))
 
 
 @click.command()
@@ -45,8 +51,9 @@ def examples(folder: Path) -> None:
     """Copy the example deployments to a new folder."""
     from irispipe import InputError
 
-    if folder.exists():
+    if os.path.lexists(folder):
         raise InputError(f"{folder} exists. Name a new folder.")
-    private = shutil.ignore_patterns("keys", "runs", "__pycache__")
+    check_output([folder])
+    private = shutil.ignore_patterns("keys", "runs", "__pycache__", ".irispipe")
     shutil.copytree(examples_folder(), folder, ignore=private, copy_function=shutil.copyfile)
     click.echo(f"Try: irispipe run {folder / 'ivm.toml'}")

@@ -104,7 +104,7 @@ def test_what_a_lossy_edge_delivered_is_replayed_with_its_gaps():
     lossy = {"from": "source", "capacity": 2, "when_full": "drop-oldest"}
     graph.add("tape", "mcap.record", input=lossy, service="3ms")
     live, _ = witness(graph, "tape", out="live", clock="virtual")
-    again, _ = witness(replay("live/tape.mcap", payload=Tick), "replay")
+    again, _ = witness(replay("live/tape.partial.mcap", payload=Tick), "replay")
     assert "gap" in live["seen"]
     assert again["seen"] == live["seen"]
 
@@ -185,11 +185,11 @@ def test_a_file_cut_anywhere_gives_its_whole_chunks(compression, monkeypatch):
 
 
 def test_a_silent_stream_is_written_out_without_another_packet(monkeypatch):
-    monkeypatch.setattr(writer, "FLUSH_INTERVAL_S", 0.001)
+    monkeypatch.setattr("irispipe.files.flusher.FLUSH_INTERVAL_S", 0.001)
     tape = writer.RecordingWriter(Path("tape.mcap"), describe_stream(Blob, {}), "lz4")
     tape.write(PACKETS, b"last words")
     flushed, flush = threading.Event(), tape._flush
-    monkeypatch.setattr(tape, "_flush", lambda: (flush(), flushed.set()))
+    monkeypatch.setattr(tape._flusher, "_flush", lambda: (flush(), flushed.set()))
     assert flushed.wait(30)
     chunks = list(RecordingReader(Path("tape.mcap")).chunks())
     tape.close()

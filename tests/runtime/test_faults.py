@@ -34,7 +34,7 @@ def failing(graph, **options):
 
 
 def files_in(folder):
-    return sorted(file.name for file in Path(folder).iterdir())
+    return sorted(file.name for file in Path(folder).glob("[!.]*"))
 
 
 def chain(**keys):
@@ -67,8 +67,13 @@ def test_a_failure_is_named_and_every_packet_is_still_accounted_for(fault, proce
         (100, arrived, 0, 100 - arrived),
     ]
     assert made - 101 <= 9
-    assert files_in("out") == ["middle.partial.txt", "sink.txt", "summary.json", "timeline.json"]
-    assert len(Path("out/sink.txt").read_text().split()) == arrived
+    assert files_in("out") == [
+        "middle.partial.txt",
+        "sink.partial.txt",
+        "summary.json",
+        "timeline.json",
+    ]
+    assert len(Path("out/sink.partial.txt").read_text().split()) == arrived
     assert processes == "one" or all(is_gone(node["pid"]) for node in summary["nodes"].values())
 
 

@@ -161,14 +161,12 @@ def test_results_are_replaced_only_when_asked():
     with pytest.raises(InputError, match="earlier run"):
         graph.run(out="out")
     Path("out/summary.json").unlink()
+    Path("out/timeline.json").unlink()
     with pytest.raises(RunFailed, match=r"log\.txt exists"):
         graph.run(out="out")
     assert Path("out/log.txt").read_text() == "0\n1\n"
-    Path("out/report-data").mkdir()
-    Path("out/report-data/edges.csv").touch()
     graph.run(out="out", overwrite=True)
     assert Path("out/log.txt").read_text() == "0\n1\n2\n"
-    assert not Path("out/report-data").exists()
 
 
 def test_a_run_without_packets_names_no_bottleneck():

@@ -152,7 +152,7 @@ def test_a_failure_in_virtual_time_is_named_and_the_others_close():
     graph = Graph().add("source", Clock).add("bad", Logged, input="source", fault="raise", at=5)
     with pytest.raises(RunFailed, match="node 'bad' raised") as caught:
         virtual(graph.add("sink", Logged, input="bad"))
-    assert caught.value.result.summary["nodes"]["sink"]["files"] == ["sink.txt"]
+    assert caught.value.result.summary["nodes"]["sink"]["files"] == ["sink.partial.txt"]
 
 
 def test_ctrl_c_drains_a_virtual_run():

@@ -5,10 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-import filelock
 import pytest
 
 from irispipe import Graph
+from irispipe.cli import ResultFolder
 from irispipe.sweep import executors, page
 from irispipe.sweep.figures import format_figure
 from tests.sweep.running import ROOT, sweep, table
@@ -161,8 +161,8 @@ def test_a_folder_takes_more_points_but_never_another_experiment(no_pool):
     assert "varied keys" in virtual("--vary probe.seed=2", status=2)
     Path("swept_nodes.py").write_text(NODES + "# changed")
     assert "different swept_nodes.py" in virtual("--vary probe.x=2", status=2)
-    with filelock.FileLock("out/.lock"):
-        assert "another sweep" in virtual("--vary probe.x=2 --overwrite", status=2)
+    with ResultFolder(Path("out")):
+        assert "another command" in virtual("--vary probe.x=2 --overwrite", status=2)
     assert Path("out/sweep.csv").read_bytes() == before
     virtual("--vary probe.x=2 --overwrite")
     assert column("probe.x") == ["2"]

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from irispipe.cli import RunOptions, run_graph, run_options
+from irispipe.cli import Inputs, RunOptions, check_output, run_graph, run_options
 
 
 def _parse_size(context: click.Context, option: click.Parameter, text: str | None) -> Any:
@@ -68,7 +68,7 @@ def grove() -> None:
 @click.option("--forest", is_flag=True, default=None, help="paper: let tests share pixels.")
 @click.option("--sampling", metavar="uniform|brief", help="paper: where the tests lie.")
 @click.option("--rule", metavar="vote|bayes", help="paper: how the ferns are combined.")
-@click.option("--overwrite", is_flag=True, help="Replace MODEL if it exists.")
+@click.option("--overwrite", is_flag=True, help="Replace MODEL if it is a model already.")
 def train(
     data: str,
     out: Path,
@@ -78,15 +78,11 @@ def train(
     **options: Any,
 ) -> None:
     """Train a model on DATA. Of a source with a training part, it reads that."""
-    from irispipe import InputError
-    from irispipe_nodes.grove.model import Model
+    from irispipe_nodes.grove.model import Model, is_model_file
     from irispipe_nodes.iris.dataset import list_names
     from irispipe_nodes.iris.sources import load_dataset, split_names
 
-    if out.exists() and Path(data).exists() and out.samefile(data):
-        raise InputError(f"{out} is the training data. Choose another name for the model.")
-    if out.exists() and not overwrite:
-        raise InputError(f"{out} exists. Choose another name, or --overwrite.")
+    check_output([out], overwrite, Inputs([data]), is_model_file)
     given = {name: value for name, value in options.items() if value is not None}
     model = Model.train(load_dataset(data, "train", size).select(split_names(classes)), **given)
     model.save(out)

@@ -2,6 +2,8 @@
 
 import io
 import json
+import tempfile
+import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -108,6 +110,14 @@ def _choose_method(name: str, options: Mapping[str, Any]) -> Method:
         raise InputError(f"{fault['loc'][0]} {rule}, not {fault['input']!r}") from None
 
 
+def is_model_file(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return f"{_HEADER}.npy" in archive.namelist()
+    except (OSError, zipfile.BadZipFile):
+        return False
+
+
 @dataclass(frozen=True)
 class Model:
     """A classifier, with the sensor and the classes that it was trained for."""
@@ -153,11 +163,12 @@ class Model:
         arrays |= self.classifier.to_arrays()
         archive = io.BytesIO()
         np.savez_compressed(archive, **arrays)
-        partial = Path(f"{path}.partial")
+        folder = Path(path).parent
         try:
-            partial.parent.mkdir(parents=True, exist_ok=True)
-            partial.write_bytes(archive.getvalue())
-            partial.replace(path)
+            folder.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
+                (draft := Path(scratch, "model")).write_bytes(archive.getvalue())
+                draft.replace(path)
         except OSError as error:
             raise InputError(f"can't write {path}: {error.strerror}") from None
 

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from irispipe import InputError
+from irispipe.cli import check_output
 from irispipe_nodes.iris import cifar
 
 BATCHES = (*(f"data_batch_{number}.bin" for number in range(1, 6)), "test_batch.bin")
@@ -28,8 +29,9 @@ def fetch_cifar(parent: Path, url: str, sha256: str, progress: Callable[[int], N
         except InputError as error:
             raise InputError(f"{folder}: {error} Move that folder away first.") from None
         return folder
-    parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=parent) as scratch:
+    check_output([folder])
+    nearest = next(path for path in (parent, *parent.parents) if path.is_dir())
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=nearest) as scratch:
         archive, unpacked = Path(scratch, "archive"), Path(scratch, folder.name)
         if (found := _download(url, archive, progress)) != sha256.strip().lower():
             raise OSError(
@@ -38,6 +40,7 @@ def fetch_cifar(parent: Path, url: str, sha256: str, progress: Callable[[int], N
             )
         _unpack(archive, unpacked)
         _check(unpacked)
+        parent.mkdir(parents=True, exist_ok=True)
         unpacked.rename(folder)
     return folder
 

@@ -34,6 +34,9 @@ class Shutter(Node):
         facts["classes"] = upstream["cues"].get("classes")
         return {name: value for name, value in facts.items() if value is not None}
 
+    def result_paths(self) -> list[Path]:
+        return [self.save] if self.save else []
+
     def start(self) -> None:
         self._path = self.create(self.save) if self.save else None
         self._cues: deque[tuple[int, int]] = deque()

@@ -1,13 +1,20 @@
 """The folder of a `reproduce` command, and the report in it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from irispipe.cli import prepare_folder
+if TYPE_CHECKING:
+    from irispipe.cli import ResultFolder
 
 REPORT = "report.md"
+_HEADINGS = (
+    "# Ahlberg, Åström and Forchheimer (2018), reproduced",
+    "# Interacting visual maps on a",
+)
+"""How the reports of release 0.1.0 begin."""
 
 
 def folder_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -19,27 +26,36 @@ def folder_options(command: Callable[..., None]) -> Callable[..., None]:
         help="Folder for the results.  [default: a fresh one under runs/]",
     )
     overwrite = click.option(
-        "--overwrite", is_flag=True, help="Replace earlier results in that folder."
+        "--overwrite", is_flag=True, help="Replace irispipe's results in that folder."
     )
     return out(overwrite(command))
 
 
-def check_folder(out: Path | None, overwrite: bool) -> None:
-    """Refuse a folder that is in use, before any long work."""
-    from irispipe import InputError
+def check_folder(
+    out: Path | None,
+    paper: str,
+    overwrite: bool,
+    parts: Mapping[str, Sequence[str]],
+    only: Sequence[str],
+    inputs: Iterable[Path | None] = (),
+) -> "ResultFolder":
+    """Refuse a folder that can't take the files of the chosen `parts`, before any long work."""
+    from irispipe.cli import ResultFolder
 
-    if out and out.is_dir() and any(out.iterdir()) and not overwrite:
-        raise InputError(f"{out} is not empty. Choose another folder, or --overwrite.")
-
-
-def open_folder(out: Path | None, paper: str, overwrite: bool) -> Path:
-    folder = prepare_folder(out, f"reproduce-{paper}", overwrite)
-    (folder / REPORT).unlink(missing_ok=True)
+    folder = ResultFolder(out, f"reproduce-{paper}", overwrite, filter(None, inputs))
+    folder.recognise(REPORT, _HEADINGS, [name for names in parts.values() for name in names])
+    chosen = [REPORT, *(name for part in only or parts for name in parts[part])]
+    folder.check(*chosen)
     return folder
 
 
-def publish(folder: Path, paragraphs: list[str]) -> None:
-    """Write the report, and print it without its pictures."""
-    (folder / REPORT).write_text("\n\n".join(paragraphs) + "\n", "utf-8")
+def publish(folder: "ResultFolder", paragraphs: list[str]) -> None:
+    """Put the report and all that was drafted in `folder.scratch` in place, and print it."""
+    (folder.scratch / REPORT).write_text("\n\n".join(paragraphs) + "\n", "utf-8")
+    drafts = list(folder.scratch.iterdir())
+    folder.check(*(draft.name for draft in drafts))
+    folder.adopt()
+    for draft in drafts:
+        folder.publish(draft, folder.root / draft.name)
     click.echo("\n\n".join(text for text in paragraphs if not text.startswith("![")))
-    click.echo(f"\nThe report is {folder / REPORT}", err=True)
+    click.echo(f"\nThe report is {folder.root / REPORT}", err=True)

@@ -11,9 +11,14 @@ from irispipe_nodes.ivm.commands import (
     field_of_view_option,
     truth_option,
 )
-from irispipe_nodes.reproduce.folder import check_folder, folder_options, open_folder, publish
+from irispipe_nodes.reproduce.folder import check_folder, folder_options, publish
 
-PARTS = ("figure", "table", "hardware")
+PARTS = {
+    "figure": ["figure3.png", "rotation.png"],
+    "table": ["table1.csv"],
+    "hardware": ["precision.csv", "noise.csv", "arbiter.csv", "hardware.png"],
+}
+"""The files that each part writes."""
 
 
 @click.command()
@@ -31,7 +36,7 @@ PARTS = ("figure", "table", "hardware")
 )
 @folder_options
 @click.option("--seeds", default=5, type=click.IntRange(min=1), show_default=True, help="Scenes.")
-@click.option("--only", multiple=True, type=click.Choice(PARTS), help="Make just this part.")
+@click.option("--only", multiple=True, type=click.Choice(list(PARTS)), help="Make just this part.")
 def ivm(
     recording: Path | None,
     calibration: Path | None,
@@ -57,7 +62,7 @@ def ivm(
         raise click.UsageError("Give --calibration or --field-of-view, not both.")
     if truth and not calibration and field_of_view is None:
         raise click.UsageError("--truth needs --calibration or --field-of-view.")
-    check_folder(out, overwrite)
+    folder = check_folder(out, "ivm", overwrite, PARTS, only, [recording, calibration, truth])
     parts, paragraphs = only or PARTS, ["# Interacting visual maps on a cellular processor array"]
     if "figure" in parts:
         click.echo("Working on Figure 3…", err=True)
@@ -66,12 +71,12 @@ def ivm(
         else:
             clip = ivm_figure.simulated()
         figure = ivm_figure.FigureThree(clip, at_s)
-    folder = open_folder(out, "ivm", overwrite)
-    if "figure" in parts:
-        paragraphs += figure.save(folder)
-    if "table" in parts:
-        paragraphs += ivm_hardware.table(folder)
-    if "hardware" in parts:
-        click.echo("Working on precision, noise and the arbiter…", err=True)
-        paragraphs += ivm_hardware.sweeps(folder, seeds)
-    publish(folder, paragraphs)
+    with folder:
+        if "figure" in parts:
+            paragraphs += figure.save(folder.scratch)
+        if "table" in parts:
+            paragraphs += ivm_hardware.table(folder.scratch)
+        if "hardware" in parts:
+            click.echo("Working on precision, noise and the arbiter…", err=True)
+            paragraphs += ivm_hardware.sweeps(folder.scratch, seeds)
+        publish(folder, paragraphs)

@@ -1,12 +1,13 @@
 """`sink.csv`: any payload as rows of a table."""
 
+import io
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
-from irispipe import InputError, Node, Packet, Payload, setting
+from irispipe import Flusher, InputError, Node, Packet, Payload, setting
 from irispipe_nodes.sinks import csv_rows
 
 
@@ -23,16 +24,21 @@ class CsvSink(Node):
 
     path: Path | None = setting(None, "The file, in the run's folder. Default: `NODE.csv`.")
 
-    _file: BinaryIO | None = None
+    _file: io.BufferedWriter | None = None
     _names: list[str] | None = None
+
+    def result_paths(self) -> list[Path]:
+        return [self._path()]
 
     def start(self) -> None:
         self._file = self.create(self._path()).open("wb")
+        self._flusher = Flusher(self._file.flush)
         self.results["rows"] = 0
         csv_rows.compile_kernels()
 
     def on_packet(self, packet: Packet[Payload]) -> None:
         assert self._file is not None
+        self._flusher.check()
         columns = columns_of(packet.payload)
         if self._names is None:
             self._names = list(columns)
@@ -48,6 +54,7 @@ class CsvSink(Node):
         if self._file is None:
             return
         with self._file:
+            self._flusher.close()
             if self._names is None:
                 self._file.write(csv_rows.header(_likely_names(self.context.types.get("rows"))))
 

@@ -19,6 +19,9 @@ class PictureSink(Node):
     def destination(self) -> Path:
         raise NotImplementedError
 
+    def result_paths(self) -> list[Path]:
+        return [self.destination()]
+
     def write(self, picture: Picture) -> None:
         raise NotImplementedError
 

@@ -22,7 +22,7 @@ class PngSink(PictureSink):
 
     def start(self) -> None:
         super().start()
-        self._folder = self.create(self.destination())
+        self._folder = self.create(self.destination(), holds=("[0-9]" * 6 + "*.png", "times.csv"))
         self._folder.mkdir()
         (self._folder / "times.csv").write_bytes(b"file,t_us\n")
         Image.preinit()

@@ -40,10 +40,14 @@ def test_train_replaces_a_file_only_when_asked_and_never_its_data():
     Path("model").write_text("earlier")
     options = ("--method", "paper", "--ferns", "3", "--tests", "2", "--seed", "9")
     train = ("train", "data.npz", *options, "--out")
+    with pytest.raises(InputError, match="not a file as irispipe wrote it"):
+        invoke(*train, "model", "--overwrite")
+    assert Path("model").read_text() == "earlier"
+    Path("model").unlink()
+    invoke(*train, "model", "--seed", "1")
     with pytest.raises(InputError, match="--overwrite"):
         invoke(*train, "model")
-    assert Path("model").read_text() == "earlier"
-    with pytest.raises(InputError, match="is the training data"):
+    with pytest.raises(InputError, match="is an input"):
         invoke(*train, "data.npz", "--overwrite")
     invoke(*train, "model", "--overwrite")
     model = Model.load("model")

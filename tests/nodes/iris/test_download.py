@@ -75,4 +75,4 @@ def test_it_is_fetched_once_and_checked_each_time(fetch):
 def test_a_bad_download_leaves_nothing(fetch, path, expected, status, message):
     result = fetch(path, FILES[expected])
     assert (result.exit_code, message in result.stderr) == (status, True)
-    assert not list(Path("data").iterdir())
+    assert not [*Path().glob("data"), *Path().glob(".partial*")]

@@ -91,7 +91,7 @@ def test_reproduce_makes_figure_3_and_table_1_from_a_recording(recording):
     assert float(re.search(r"RMS error is ([\d.]+)°/s", report)[1]) < 5
     assert "| All instructions | 222 |" in report
     assert {"figure3.png", "rotation.png", "table1.csv"} < {p.name for p in Path("out").iterdir()}
-    assert "is not empty" in ivm(*arguments, group=["reproduce"], status=2)
+    assert "report.md exists" in ivm(*arguments, group=["reproduce"], status=2)
 
 
 def test_the_hardware_sweeps_show_what_coarse_registers_and_a_slow_bus_cost(monkeypatch):

@@ -1,0 +1,104 @@
+"""What a sweep's points read, so that a sweep is not resumed on other data or code."""
+
+import hashlib
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from irispipe.deployment import Deployment
+from irispipe.errors import InputError
+from irispipe.files import LEDGER
+from irispipe.files.ledger import stamp
+from irispipe.files.rule import Inputs
+from irispipe.node import PLACEMENT_KEYS
+from irispipe.settings import noting_inputs
+from irispipe.sweep.point import Setup, build
+from irispipe.sweep.space import Point
+from irispipe.wiring import wire
+
+OLD_DIGEST_BYTES = 2**20
+
+
+def find_inputs(setup: Setup, axes: dict[str, list[str]]) -> dict[str, Path]:
+    """Return the files and folders that any point reads, by their paths from the deployment."""
+    first = {key: values[0] for key, values in axes.items() if values}
+    cells = [first, *(first | {key: text} for key in axes for text in axes[key][1:])]
+    paths: list[Path] = []
+    homes: set[Path] = set()
+    for cell in cells:
+        with suppress(InputError):  # A bad value fails only its own points.
+            deployment = build(setup, Point(tuple(cell.items()), 0))[0].deployment
+            paths += _named_paths(deployment)
+            for node in wire(deployment).nodes.values():
+                if file := _own_code(node.node_type.__module__):
+                    homes.add(file.parent)
+                with suppress(InputError), noting_inputs(paths):
+                    node.node_type.configure(node.settings, deployment.base)
+    code = filter(None, map(_own_code, list(sys.modules)))
+    paths += [file for file in code if homes.intersection(file.parents)]
+    base = setup.file.parent
+    return {str(it.relative_to(base) if it.is_relative_to(base) else it): it for it in paths}
+
+
+def _own_code(module: str) -> Path | None:
+    """Return a module's file, unless it is part of irispipe, Python or an installed library."""
+    file = getattr(sys.modules.get(module), "__dict__", {}).get("__file__")
+    if not file or module.partition(".")[0] in ("irispipe", "irispipe_nodes", "__main__"):
+        return None
+    path = Path(file)
+    installed = any(path.is_relative_to(it) for it in (sys.prefix, sys.base_prefix))
+    return path if path.is_file() and not installed else None
+
+
+def _named_paths(deployment: Deployment) -> Iterator[Path]:
+    """Yield what settings name, since a user's node need not declare its inputs as such."""
+    for keys in deployment.nodes.values():
+        for text in _texts([value for key, value in keys.items() if key not in PLACEMENT_KEYS]):
+            with suppress(OSError, ValueError, RuntimeError):  # Then the text is no path.
+                path = deployment.base / Path(text).expanduser()
+                # Such text as "" and "/" names a folder only by accident.
+                if path.exists() and not deployment.base.resolve().is_relative_to(path.resolve()):
+                    yield path
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _texts(inner)
+
+
+def files_of(path: Path, inputs: Inputs) -> list[Path]:
+    files = filter(Path.is_file, inputs.files(path))
+    return [it for it in files if not {LEDGER, "__pycache__"} & set(it.relative_to(path).parts)]
+
+
+def digest(path: Path, inputs: Inputs) -> str:
+    """Digest the name and the content of each file of one input."""
+    total = hashlib.sha256()
+    for file in files_of(path, inputs):
+        with suppress(PermissionError):  # Then no point has read it either.
+            total.update(bytes(file.relative_to(path)) + f"\0{stamp(file)}\0".encode())
+    return total.hexdigest()[:16]
+
+
+def changed_since_first_release(
+    path: Path, known: str | None, since_s: float, inputs: Inputs
+) -> bool:
+    """Release 0.1.0 digested only the start of a file, and no folder. Dates must tell the rest."""
+    if known and path.is_file():
+        with path.open("rb") as file:
+            start, size = hashlib.sha256(file.read(OLD_DIGEST_BYTES)), path.stat().st_size
+        if known != f"{size}:{start.hexdigest()[:16]}":
+            return True
+        if size <= OLD_DIGEST_BYTES:
+            return False
+    elif path.is_file():
+        return False  # It is the input of a value that has not run yet.
+    files = files_of(path, inputs)
+    return any(
+        it.stat().st_mtime > since_s for it in {*files, *(it.parent for it in files if it != path)}
+    )
