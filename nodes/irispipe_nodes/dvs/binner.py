@@ -19,6 +19,7 @@ MOST_CELLS = 30_000_000
 """With `MOST_EVENTS`, this keeps a bin within the largest packet."""
 _WARNINGS = {
     "late": "{:,} events came after their window had closed, and joined a later one.",
+    "early": "{:,} events had a stray time over a second ahead, and joined the open window.",
     "outside": selection.OUTSIDE,
     "incomplete_windows": "{:,} windows may lack events that were lost upstream.",
     "skipped_windows": "Time jumped ahead: {:,} empty windows were skipped. See `max_empty`.",

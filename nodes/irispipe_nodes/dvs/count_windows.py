@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from irispipe import InputError
 from irispipe_nodes.dvs.cutter import Cutter
 from irispipe_nodes.dvs.events import Bin, Events
@@ -11,7 +13,8 @@ from irispipe_nodes.filters.selection import within_sensor
 class CountWindows(Cutter):
     """Windows of `count` events in order of arrival, one starting every `step` events.
 
-    Each lasts from its earliest event until 1 µs after its latest. The last may hold fewer.
+    Each lasts from its earliest event until 1 µs after its latest, leaving stray times aside. The
+    last may hold fewer.
     """
 
     def __init__(self, count: int, step: int | None = None) -> None:
@@ -25,14 +28,16 @@ class CountWindows(Cutter):
         self._waiting = self._repeated = 0
         self._gaps: list[int] = []
         """How many of the waiting events came before each gap."""
+        self._stray_rows: list[int] = []
+        """Which of the waiting events have stray times."""
 
-    def gap(self) -> None:
-        self._admit_stale()
+    def _mark_gap(self) -> None:
+        self._admit_strays()
         if self._waiting not in self._gaps:
             self._gaps.append(self._waiting)
 
-    def finish(self) -> Iterator[Bin]:
-        self._admit_stale()
+    def _close_all(self) -> Iterator[Bin]:
+        self._admit_strays()
         yield from self._close_full()
         if self._waiting > self._repeated:
             self._parts = [Events.merge(self._parts)]
@@ -42,11 +47,15 @@ class CountWindows(Cutter):
         self._queue(events)
         return self._close_full()
 
-    def _admit_stale(self) -> None:
-        for events in self._stale:
-            self.tally.late += len(events)
+    def _resume(self, events: Events) -> None:
+        self._admit_strays()
+
+    def _admit_strays(self) -> None:
+        for events in self._strays:
+            first = self._waiting
             self._queue(events)
-        self._stale.clear()
+            self._stray_rows += range(first, self._waiting)
+        self._strays.clear()
 
     def _queue(self, events: Events) -> None:
         self._parts.append(inside := within_sensor(events))
@@ -61,7 +70,9 @@ class CountWindows(Cutter):
 
     def _close(self, events: Events) -> Bin:
         complete = all(place >= self.count for place in self._gaps)
-        span_us = int(events.t.min()), int(events.t.max()) + 1
+        strays = [row for row in self._stray_rows if row < len(events)]
+        t = np.delete(events.t, strays) if 0 < len(strays) < len(events) else events.t
+        span_us = int(t.min()), int(t.max()) + 1
         window, *_ = Bin.count([(events, 0, len(events))], *span_us, complete, self._repeated)
         self.tally.windows += 1
         self.tally.events += len(events) - self._repeated
@@ -69,4 +80,5 @@ class CountWindows(Cutter):
         self._parts = [self._parts[0][self.step :]]
         self._waiting, self._repeated = len(self._parts[0]), self.count - self.step
         self._gaps = [place - self.step for place in self._gaps if place >= self.step]
+        self._stray_rows = [row - self.step for row in self._stray_rows if row >= self.step]
         return window

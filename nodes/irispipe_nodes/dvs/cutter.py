@@ -1,4 +1,4 @@
-"""What all kinds of window share: the tally, and telling stray old events from a new clock."""
+"""What all kinds of window share: the tally, and what to do with stray times and restarts."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,14 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from irispipe import InputError
-from irispipe_nodes.dvs.backlog import survey
 from irispipe_nodes.dvs.events import Bin, Events
-
-STALE_US = 1_000_000
-"""An event further than this behind the newest is late, whatever the progress."""
-RESTART_EVENTS = 100
-"""This many stale events in a row mean that the sensor's clock has restarted."""
-NEVER = -(2**62)
+from irispipe_nodes.dvs.restarts import (
+    NEVER,
+    STALE_US,
+    ClockWatch,
+    HeldEvents,
+    Kind,
+    Piece,
+    is_stale,
+)
 
 
 @dataclass
@@ -23,6 +25,7 @@ class Tally:
     windows: int = 0
     events: int = 0
     late: int = 0
+    early: int = 0
     outside: int = 0
     incomplete_windows: int = 0
     skipped_windows: int = 0
@@ -36,62 +39,83 @@ class Cutter:
         self.tally = Tally()
         self._size = (0, 0)
         self._newest_us = NEVER
-        self._stale: list[Events] = []
+        self._watch, self._held = ClockWatch(), HeldEvents()
+        self._strays: list[Events] = []
+        """Events with stray times, which wait for the next event that has a steady one."""
+        self._ready: list[Bin] = []
+        """Bins that closed in `gap`, which can't return them."""
         self._begin()
 
     def push(self, events: Events) -> Iterator[Bin]:
         """Take the next packet."""
         if not len(events):
-            return
+            return iter(())
         if self._size not in ((0, 0), size := (events.width, events.height)):
             raise InputError(f"the sensor's size changed from {self._size} to {size}")
         self._size = size
-        self._resume(events)
-        while len(events):
-            fresh, newest_us, lag_us = survey(events.t, self._newest_us, STALE_US)
-            if fresh:
-                self._admit_stale()
-                self._newest_us = newest_us
-                yield from self._admit(events if fresh == len(events) else events[:fresh], lag_us)
-            if fresh == len(events):
-                return
-            events = events[fresh:]
-            wanted = RESTART_EVENTS - sum(map(len, self._stale))
-            stale = int(np.cumprod(events.t[:wanted] < newest_us - STALE_US).sum())
-            if stale < wanted:
-                self._stale.append(events[:stale])
-                events = events[stale:]
-                continue
-            if self._stale:
-                events, self._stale = Events.merge([*self._stale, events]), []
-            yield from self.finish()
-            self.tally.clock_restarts += 1
-            self._newest_us = NEVER
-            self._begin()
+        return self._take(self._held.release(self._watch.read(events.t), events))
 
     def advance(self, t_us: int) -> Iterator[Bin]:
         """Close the windows that end by `t_us`, before which the stream is complete."""
-        return iter(())
+        # After a restart, progress far ahead of the events may still be on the old clock.
+        if self.tally.clock_restarts and t_us > self._newest_us + STALE_US:
+            t_us = NEVER
+        if self._ready or len(self._watch.undecided):
+            yield from self._take(self._held.release(self._watch.read(reached_us=t_us)))
+            # The windows of events that are still held back must stay open.
+            held = self._watch.undecided
+            t_us = int(
+                held.min(initial=t_us, where=np.logical_not(is_stale(held, self._newest_us)))
+            )
+        yield from self._close_until(t_us)
 
     def gap(self) -> None:
         """Note that events were lost between the last packet and the next."""
-        raise NotImplementedError
+        self._ready = list(self._take(self._held.release(self._watch.gap())))
 
     def finish(self) -> Iterator[Bin]:
         """Close every window. The last ends 1 µs after the last event."""
-        raise NotImplementedError
+        yield from self._take(self._held.release(self._watch.settle()))
+        yield from self._close_all()
+
+    def _take(self, pieces: list[Piece]) -> Iterator[Bin]:
+        if self._ready:
+            ready, self._ready = self._ready, []
+            yield from ready
+        for run, events in pieces:
+            if run.kind is Kind.STEADY:
+                self._resume(events)
+                self._newest_us = run.newest_us
+                yield from self._admit(events, run.lag_us)
+            elif run.kind is Kind.GAP:
+                self._mark_gap()
+            elif run.kind is Kind.RESTART:
+                yield from self._close_all()
+                self.tally.clock_restarts += 1
+                self._newest_us = NEVER
+                self._begin()
+            else:
+                self.tally.late += len(events) * (run.kind is Kind.STRAY_BEHIND)
+                self.tally.early += len(events) * (run.kind is Kind.STRAY_AHEAD)
+                self._strays.append(events)
 
     def _begin(self) -> None:
         """Start afresh, on a new clock."""
         raise NotImplementedError
 
     def _resume(self, events: Events) -> None:
-        """See a packet before it is admitted."""
+        """See steady events before they are admitted, and admit the `_strays` before them."""
+        raise NotImplementedError
 
     def _admit(self, events: Events, lag_us: int) -> Iterator[Bin]:
         """Take events that are at most `lag_us` behind the newest before them."""
         raise NotImplementedError
 
-    def _admit_stale(self) -> None:
-        """Take the stray old events in `_stale`, which did not prove to be a restart."""
+    def _mark_gap(self) -> None:
+        raise NotImplementedError
+
+    def _close_until(self, t_us: int) -> Iterator[Bin]:
+        return iter(())
+
+    def _close_all(self) -> Iterator[Bin]:
         raise NotImplementedError

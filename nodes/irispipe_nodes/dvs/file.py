@@ -4,14 +4,15 @@ from contextlib import closing
 
 import numpy as np
 
-from irispipe import Duration, Facts, InputError, InputPath, Progress, Source, Yields, setting
+from irispipe import Duration, Emit, Facts, InputError, InputPath, Source, Yields, setting
 from irispipe_nodes.dvs.events import LARGEST_SIDE, Events
 from irispipe_nodes.dvs.imu import Imu
 from irispipe_nodes.dvs.recording import PACKET_SIZE, Recording
 from irispipe_nodes.dvs.triggers import Triggers
 from irispipe_nodes.picture import Picture
 from irispipe_nodes.recordings.decoder import SIDES, THREADS, TimeUnit
-from irispipe_nodes.recordings.playback import Excerpt, Playback, refuse_long_wait
+from irispipe_nodes.recordings.excerpt import Excerpt
+from irispipe_nodes.recordings.playback import Playback, refuse_long_wait
 
 _PORTS = {Events: "events", Imu: "imu", Picture: "frames", Triggers: "triggers"}
 
@@ -81,10 +82,11 @@ class EventFile(Source):
                 if laps:
                     self.share_done = (playback.laps_done + self._recording.share_done) / laps
                 yield part
-                if isinstance(part, Events):
-                    self.results["events"] += len(part.t)
-                elif not isinstance(part, Progress):
-                    self.results[_PORTS[type(part)]] += np.size(part.t_us)
+                sent = part.payload if isinstance(part, Emit) else part
+                if isinstance(sent, Events):
+                    self.results["events"] += len(sent.t)
+                elif isinstance(sent, Imu | Picture | Triggers):
+                    self.results[_PORTS[type(sent)]] += np.size(sent.t_us)
         for port, what in {"events": "events", **SIDES}.items():
             if self.results.get(port) == 0:
                 where = " in the stretch played" if self.start_time or self.end_time else ""
@@ -102,6 +104,8 @@ class EventFile(Source):
         self.results.update(
             assumed=list(dict.fromkeys([*self._assumed, *decoder.assumed])),
             steps_back=seen.steps_back,
+            strays=seen.strays,
+            clock_restarts=seen.restarts,
             lag_us=self._playback.lag_us,
         )
 

@@ -4,20 +4,26 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from irispipe import Progress
+from irispipe import Emit, Gap, Progress
 from irispipe_nodes.dvs.events import Events
 
 
 def paced(
-    packets: Iterable[Events], pace: float | None, hold_ns: int
-) -> Iterator[Events | Progress]:
-    """Cut packets to a millisecond of wall time each, and mark each millisecond of silence."""
+    packets: Iterable[Events | Emit | Gap], pace: float | None, hold_ns: int
+) -> Iterator[Events | Emit | Gap | Progress]:
+    """Cut packets to a millisecond of wall time each, and mark each millisecond of silence.
+
+    What is not plain `Events` passes as it is.
+    """
     if pace is None:
         yield from packets
         return
     tick_us = max(round(1000 * pace), 1)
     sent_us: int | None = None
     for events in packets:
+        if not isinstance(events, Events):
+            yield events
+            continue
         newest = np.maximum.accumulate(events.t)
         start = 0
         while start < len(events):

@@ -4,10 +4,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from irispipe import InputError, freeze
-from irispipe_nodes.dvs.backlog import survey
+from irispipe_nodes.dvs import restarts
 from irispipe_nodes.dvs.events import LARGEST_SIDE, Events
 from irispipe_nodes.dvs.imu import Imu
 from irispipe_nodes.dvs.triggers import Triggers
@@ -108,6 +106,13 @@ class Recording:
         for t, x, y, p, _ in self._blocks():
             yield from Events(t, x, y, p, *sensor).split(size or len(t))
 
+    def pieces(self) -> Iterator[list[restarts.Piece]]:
+        """Yield each block of events, cut at stray times, clock restarts and known losses."""
+        held = restarts.HeldEvents()
+        for events in self.packets(None):
+            yield held.release(self.seen.runs, events)
+        yield held.release(self.seen.runs)
+
     def read(self) -> Events:
         """Return all events at once."""
         columns: Any = fresh_columns(0)
@@ -151,22 +156,25 @@ class Recording:
         """Compile now what reading will need, by reading a little."""
         for parts in (self._blocks(), *map(self.side, sides)):
             next(parts, None)
-        survey(freeze(np.zeros(1, np.int64)), 0, 0)
+        restarts.compile_kernels()
 
     def _blocks(self) -> Iterator[Block]:
         seen = self.seen = Contents()
         sensor = self._size[0] or LARGEST_SIDE, self._size[1] or LARGEST_SIDE
+        gaps = self.decoder.gaps
         for block in self.decoder.blocks():
             self.share_done = block.share_done
             if len(block.t):
                 try:
-                    seen.add(block, sensor)
+                    seen.add(block, sensor, after_gap=self.decoder.gaps > gaps)
                 except OverflowError:
                     raise self.decoder.refuse(
                         f"a time after the first {seen.events:,} events is beyond ±{LATEST_US:,} "
                         "µs, so it is damaged. Use another copy."
                     ) from None
+                gaps = self.decoder.gaps
                 yield block
+        seen.finish(after_gap=self.decoder.gaps > gaps)
         self._contents = seen
 
 

@@ -11,8 +11,9 @@ import numpy as np
 
 from irispipe import InputError, freeze
 from irispipe_nodes.dvs.backlog import Backlog
-from irispipe_nodes.dvs.cutter import NEVER, STALE_US, Cutter
+from irispipe_nodes.dvs.cutter import Cutter
 from irispipe_nodes.dvs.events import Bin, Events
+from irispipe_nodes.dvs.restarts import NEVER, STALE_US
 
 MAX_EMPTY = 2500
 DISORDER_US = 100
@@ -47,17 +48,12 @@ class Windows(Cutter):
         self._gaps: list[tuple[int, int]] = []
         self._empty_run = 0
 
-    def advance(self, t_us: int) -> Iterator[Bin]:
-        # After a restart, progress far ahead of the events may still be on the old clock.
-        suspect = self.tally.clock_restarts and t_us > self._newest_us + STALE_US
-        return self._close_until(NEVER if suspect else t_us)
-
-    def gap(self) -> None:
+    def _mark_gap(self) -> None:
         if not self._gaps or self._gaps[-1][1] != _FOREVER:
             self._gaps.append((self._newest_us - self._disorder_us(), _FOREVER))
 
-    def finish(self) -> Iterator[Bin]:
-        self._admit_stale()
+    def _close_all(self) -> Iterator[Bin]:
+        self._admit_strays(self._newest_us)
         yield from self._close_until(self._newest_us)
         if self._backlog:
             start_us = self._backlog.oldest_us() if self._start_us is None else self._start_us
@@ -67,6 +63,8 @@ class Windows(Cutter):
         return max(DISORDER_US, self._backlog.lag_us)
 
     def _resume(self, events: Events) -> None:
+        if self._strays:
+            self._admit_strays(events.t.item(0))
         if self._gaps and self._gaps[-1][1] == _FOREVER:
             since_us = self._gaps.pop()[0]
             until_us = max(int(events.t[0]), self._newest_us) + self._disorder_us()
@@ -80,12 +78,12 @@ class Windows(Cutter):
         self._backlog.add(events, lag_us, due_us)
         return self._close_until(self._newest_us - STALE_US)
 
-    def _admit_stale(self) -> None:
-        for events in self._stale:
-            self.tally.late += len(events)
-            open_us = max(self._newest_us, self._closed_us)
-            self._backlog.add(events, 0, freeze(np.full(len(events), open_us)))
-        self._stale.clear()
+    def _admit_strays(self, next_us: int) -> None:
+        """They join the next event's window, which no progress can have closed."""
+        due_us = max(next_us, self._newest_us, self._closed_us)
+        for events in self._strays:
+            self._backlog.add(events, 0, freeze(np.full(len(events), due_us)))
+        self._strays.clear()
 
     def _close_until(self, t_us: int) -> Iterator[Bin]:
         backlog, window_us = self._backlog, self.window_us
@@ -133,7 +131,7 @@ class Windows(Cutter):
         tally.events += inside - repeated
         tally.outside += outside
         if self._overlap_us:
-            stays = window.events.t >= next_us
+            stays = (window.events.t >= next_us) & (window.events.t < end_us)
             leaving = len(stays) - int(np.count_nonzero(stays))
             in_order = stays[leaving:].all()
             self._carried = window.events[slice(leaving, None) if in_order else stays]

@@ -17,6 +17,8 @@ _LEAST_COST = 64
 class Batch(NamedTuple):
     item: Item
     received_ns: int
+    reached_us: int = 2**62
+    """For events: where stream time stood after them. A stray among them may be far ahead."""
 
 
 class Buffer:

@@ -1,25 +1,22 @@
 """A sensor's clock as seen from the host. All times are in microseconds; nothing reads a clock."""
 
 from collections import Counter, deque
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from irispipe_nodes.recordings.clock import MOST_DRIFT, line_under
+
 SECOND = 1_000_000
 MEMORY_S, LEAST_FOR_DRIFT_S = 120, 5
-MOST_DRIFT = 1e-3
-"""Crystals are ten times better. A stream that is further off is a replay, and has no drift."""
 MOST_SLEW = 0.05
 
 
 class ClockMap:
     """Finds the line that lies under all points of arrival time against sensor time.
 
-    Delay only ever adds to an arrival time, so the quickest batches show how the clocks relate. Of
-    the lines under the points, the closest is an edge of their lower convex hull (Moon, Skelly and
-    Towsley, 1999). The delay that even the quickest batch has can't be seen.
+    The delay that even the quickest batch has can't be seen.
     """
 
     def __init__(self) -> None:
@@ -51,21 +48,11 @@ class ClockMap:
     def _fit(self) -> None:
         if len(self._lowest) < LEAST_FOR_DRIFT_S:
             return
-        hull: list[tuple[int, int]] = []
-        for point in self._lowest:
-            while len(hull) > 1 and _slope(*hull[-2:]) >= _slope(hull[-1], point):
-                hull.pop()
-            hull.append(point)
-        middle_us = sum(at_us for at_us, _ in self._lowest) // len(self._lowest)
-        left, right = next(edge for edge in pairwise(hull) if edge[1][0] >= middle_us)
-        if abs(slope := _slope(left, right)) <= MOST_DRIFT:
-            self.drift, self._anchor = slope, left
+        anchor, slope = line_under(self._lowest)
+        if abs(slope) <= MOST_DRIFT:
+            self.drift, self._anchor = slope, anchor
         else:
-            self.drift, self._anchor = None, min(hull, key=lambda point: point[1])
-
-
-def _slope(left: tuple[int, int], right: tuple[int, int]) -> float:
-    return (right[1] - left[1]) / (right[0] - left[0])
+            self.drift, self._anchor = None, min(self._lowest, key=lambda point: point[1])
 
 
 class Slew:

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing
-from itertools import groupby
+from itertools import chain, groupby
 from time import perf_counter_ns
 from typing import Any, ClassVar, Literal, TypeAlias
 
@@ -19,7 +19,7 @@ from irispipe import (
     Yields,
     setting,
 )
-from irispipe_nodes.dvs.backlog import survey
+from irispipe_nodes.dvs import restarts
 from irispipe_nodes.dvs.calibration import Calibration
 from irispipe_nodes.dvs.events import Events
 from irispipe_nodes.dvs.imu import Imu
@@ -39,6 +39,8 @@ _WARNINGS = {
     "`buffer_events`. Speed it up, or make a later edge lossy.",
     "dropped_imu": "{:,} IMU samples were dropped.",
     "outside": selection.OUTSIDE,
+    "strays": "{:,} events had a stray time, over a second away from those around them. All are "
+    "kept.",
     "clock_restarts": "The sensor's clock restarted (times: {:,}). Later times were shifted, so "
     "that they go on rising.",
 }
@@ -89,7 +91,7 @@ class LiveSource(Source):
         self.results.update(received=0, events=0, dropped=0, outside=0)
         self.results.update(dict.fromkeys(self.losses, 0))
         selection.compile_kernels()
-        survey(Events.none(1, 1).t, 0, 0)  # Compiles the timeline's kernel.
+        restarts.compile_kernels()
 
     def listen(self) -> None:
         """Begin to receive. Unless `start` calls this, it waits until all nodes are ready."""
@@ -101,28 +103,37 @@ class LiveSource(Source):
         try:
             with closing(self.receive()) as items:
                 for item in items:
-                    if item is not None:
-                        self._accept(item, perf_counter_ns())
+                    self._accept(item, perf_counter_ns())
                     if self._stop.is_set():
                         break
+            now_ns = perf_counter_ns()
+            self._store(self._timeline.flush(now_ns // 1000), now_ns)
         except Exception as error:  # The node raises it, after what came before it.
             self._failure = error
-            self._buffer.put(Batch(Gap(), perf_counter_ns()))
+            self._accept(Gap(), perf_counter_ns())
         finally:
             self._buffer.end()
 
-    def _accept(self, item: Item, now_ns: int) -> None:
-        parts: Iterator[Item | None] = iter([item])
+    def _accept(self, item: Item | None, now_ns: int) -> None:
+        timeline, now_us = self._timeline, now_ns // 1000
         if isinstance(item, Events):
             inside = selection.within_sensor(item)
             self.results["received"] += len(item)
             self.results["outside"] += len(item) - len(inside)
-            parts = self._timeline.place(inside, now_ns // 1000) if len(inside) else iter(())
+            if len(inside):
+                self._store(timeline.place(inside, now_us), now_ns)
         elif isinstance(item, Imu):
-            parts = iter([self._timeline.place_imu(item)])
-        for part in filter(None, parts):
+            if imu := timeline.place_imu(item):
+                self._buffer.put(Batch(imu, now_ns))
+        elif item is None:
+            self._store(timeline.pause(now_us), now_ns)
+        else:
+            self._store(chain(timeline.flush(now_us), [item]), now_ns)
+
+    def _store(self, parts: Iterator[Events | Gap], now_ns: int) -> None:
+        for part in parts:
             for piece in part.split(PACKET_EVENTS) if isinstance(part, Events) else [part]:
-                self._buffer.put(Batch(piece, now_ns))
+                self._buffer.put(Batch(piece, now_ns, self._timeline.reached_us))
 
     def generate(self) -> Yields:
         self.listen()
@@ -144,7 +155,7 @@ class LiveSource(Source):
         assert isinstance(payload, Events | Imu)
         _, t_ns = payload.span_ns() or (0, 0)
         host_us = batches[-1].received_ns // 1000
-        self._horizon.note(kind, t_ns // 1000, host_us)
+        self._horizon.note(kind, min(t_ns // 1000, batches[-1].reached_us), host_us)
         # The runtime sets progress to the packet's time less this.
         self.hold_ns = t_ns - 1000 * (self._horizon.at(host_us) or 0)
         self.results["events"] += len(payload) if isinstance(payload, Events) else 0
@@ -165,6 +176,7 @@ class LiveSource(Source):
             driver_delay_us=timeline.delays.describe(),
             drift_ppm=None if drift is None else drift * 1e6,
             steps_back=timeline.steps_back,
+            strays=timeline.strays,
             clock_restarts=timeline.restarts,
         )
         for name, warning in {**_WARNINGS, **self.losses}.items():

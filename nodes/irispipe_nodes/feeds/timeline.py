@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from irispipe import Gap, freeze
-from irispipe_nodes.dvs.backlog import survey
-from irispipe_nodes.dvs.cutter import NEVER, RESTART_EVENTS, STALE_US
 from irispipe_nodes.dvs.events import Events
 from irispipe_nodes.dvs.imu import Imu
+from irispipe_nodes.dvs.restarts import NEVER, ClockWatch, HeldEvents, Kind, Piece
 from irispipe_nodes.feeds.clocks import ClockMap, Delays, Slew
 
 
@@ -19,42 +18,61 @@ class Timeline:
 
     def __init__(self, on_host_clock: bool = False) -> None:
         self.clock, self.delays = ClockMap(), Delays()
-        self.restarts = self.steps_back = 0
+        self.restarts = self.steps_back = self.strays = 0
+        self.reached_us = NEVER
+        """The stream time of the newest event that was placed and is no stray."""
+        self._watch, self._held = ClockWatch(), HeldEvents()
         self._on_host_clock = on_host_clock
         self._slew: Slew | None = None
-        self._shift_us = self._stale_run = 0
+        self._shift_us = 0
         self._newest_us = self._previous_us = NEVER
         """The newest and the last event's time, on the sensor's clock."""
         self._heard_us = 0
         """When the last batch came."""
 
     def place(self, events: Events, host_us: int) -> Iterator[Events | Gap]:
-        """Take at least one event. Where the sensor's clock restarts, stream time goes on."""
-        t = events.t
-        fresh, newest_us, lag_us = survey(t, self._newest_us, STALE_US)
-        stale = 0
-        if fresh < len(t):
-            newest = np.maximum.accumulate(np.maximum(t, self._newest_us))
-            stale, newest_us = int(np.cumprod((t < newest - STALE_US)[::-1]).sum()), int(newest[-1])
-        self._stale_run = stale + (self._stale_run if stale == len(t) else 0)
-        if self._stale_run >= RESTART_EVENTS:
-            self._stale_run = 0
-            if stale < len(t):
-                yield from self.place(events[:-stale], host_us)
-            yield Gap()
-            yield from self._restart(events[-stale:], host_us)
-            return
-        if lag_us or fresh < len(t):
-            self.steps_back += int(np.count_nonzero(np.diff(t, prepend=self._previous_us) < 0))
-        self._newest_us, self._previous_us = newest_us, int(t[-1])
-        if not stale:
-            self.delays.add(self.clock.observe(newest_us, host_us))
+        """Take at least one event. Where the sensor's clock restarts, stream time goes on.
+
+        Events that jump in time wait here until later ones show whether they are strays.
+        """
+        # The host's clock vouches for the end of a silence. The very first time is trusted.
+        expected_us = self._newest_us + host_us - self._heard_us
+        reached_us = events.t.item(0) if self._newest_us == NEVER else expected_us
+        runs = self._watch.read(events.t, reached_us)
+        return self._place(self._held.release(runs, events), host_us)
+
+    def pause(self, host_us: int) -> Iterator[Events | Gap]:
+        """Note that nothing is coming just now, so that a jump ahead waits no longer."""
+        return self._place(self._held.release(self._watch.settle(behind=False)), host_us)
+
+    def flush(self, host_us: int) -> Iterator[Events | Gap]:
+        """Let go of all events that wait, before a loss or the end."""
+        return self._place(self._held.release(self._watch.settle()), host_us)
+
+    def _place(self, pieces: list[Piece], host_us: int) -> Iterator[Events | Gap]:
+        for number, (run, events) in enumerate(pieces):
+            if run.kind is Kind.RESTART:
+                yield Gap()
+                self._restart(run.newest_us, pieces[number + 1][0].newest_us, host_us)
+                continue
+            t, steady = events.t, run.kind is Kind.STEADY
+            if run.lag_us or not steady or t.item(0) < self._previous_us:
+                self.steps_back += int(np.count_nonzero(np.diff(t, prepend=self._previous_us) < 0))
+            self._previous_us = t.item(-1)
+            if steady:
+                self._hear(run.newest_us, host_us)
+            else:
+                self.strays += len(t)
+            yield events if (moved := self._stream_us(t)) is t else replace(events, t=moved)
+
+    def _hear(self, newest_us: int, host_us: int) -> None:
+        self._newest_us, self._heard_us = newest_us, host_us
+        self.delays.add(self.clock.observe(newest_us, host_us))
         if self._on_host_clock:
             aim = newest_us, self.clock.host_us(newest_us)
             self._slew = self._slew or Slew(*aim)
             self._slew.aim(*aim)
-        self._heard_us = host_us
-        yield events if (moved := self._stream_us(t)) is t else replace(events, t=moved)
+        self.reached_us = self._stream_us(np.array([newest_us])).item()
 
     def place_imu(self, imu: Imu) -> Imu | None:
         """On the host's clock, samples before the first event have no time, and give None."""
@@ -62,15 +80,12 @@ class Timeline:
             return None
         return replace(imu, t_us=self._stream_us(imu.t_us))
 
-    def _restart(self, events: Events, host_us: int) -> Iterator[Events | Gap]:
-        first_us, span_us = int(events.t[0]), int(events.t[-1] - events.t[0])
-        ended_us = int(self._stream_us(np.array([self._newest_us]))[0])
-        resumed_us = ended_us + max(host_us - self._heard_us - span_us, 1)
+    def _restart(self, first_us: int, newest_us: int, host_us: int) -> None:
+        resumed_us = self.reached_us + max(host_us - self._heard_us - (newest_us - first_us), 1)
         self.restarts += 1
         self.clock, self._newest_us, self._previous_us = ClockMap(), NEVER, NEVER
         self._shift_us = resumed_us - first_us
         self._slew = self._slew and Slew(first_us, resumed_us)
-        return self.place(events, host_us)
 
     def _stream_us(self, t_us: NDArray[np.int64]) -> NDArray[np.int64]:
         if self._slew:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from irispipe import Duration, Facts, InputError, InputFile, Node, Packet, Yields, setting
+from irispipe_nodes.dvs import restarts
 from irispipe_nodes.dvs.calibration import Calibration
 from irispipe_nodes.dvs.events import LARGEST_SIDE, Events
 from irispipe_nodes.dvs.units import whole_us
@@ -59,6 +60,7 @@ class NoiseFilter(Filter):
 
     def compile_kernel(self) -> None:
         self.build(1, 1)(Events.none(1, 1))
+        restarts.compile_kernels()
 
     def apply(self, events: Events) -> Events:
         self._filter = self._filter or self.build(events.width, events.height)

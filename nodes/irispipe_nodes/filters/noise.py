@@ -1,7 +1,7 @@
 """Filters that judge an event by what its pixel and its neighbours did before.
 
 Each is called with one packet after another, and keeps its state between them. Times are compared
-by their distance, so a clock that steps back or restarts does no lasting harm.
+by their distance, so a step back or a stray time does no lasting harm.
 """
 
 from collections.abc import Sequence
@@ -12,11 +12,11 @@ import numpy as np
 from irispipe import InputError
 from irispipe_nodes.dvs.events import Events
 from irispipe_nodes.dvs.prefetch import prefetch
+from irispipe_nodes.dvs.restarts import NEVER, RESTART_EVENTS, ClockWatch, Kind
 from irispipe_nodes.filters.selection import Mask, select
 from irispipe_nodes.filters.vectors import fill_two
 from irispipe_nodes.jit import kernel
 
-_NEVER = -(2**62)
 _SPARE_ROWS = 3
 """Events outside the sensor write here, which spares the inner loop a branch."""
 _BLOCK = 512
@@ -31,21 +31,46 @@ class PixelFilter:
         self.size = width, height
         self.outside = 0
         """Events that were left out because they lay outside the sensor."""
-        self._last_us = np.full((height + 2 + _SPARE_ROWS, width + 2), _NEVER)
+        self._last_us = np.full((height + 2 + _SPARE_ROWS, width + 2), NEVER)
 
     def __call__(self, events: Events) -> Events:
         if (size := (events.width, events.height)) != self.size:
             raise InputError(f"the sensor's size changed from {self.size} to {size}")
         keep = np.empty(len(events), np.bool_)
-        self.outside += self._judge(keep, events.t, events.x, events.y)
+        self.outside += self._judge_packet(keep, events)
         return select(events, keep)
+
+    def _judge_packet(self, keep: Mask, events: Events) -> int:
+        return self._judge(keep, events.t, events.x, events.y)
 
     def _judge(self, keep: Mask, t: Any, x: Any, y: Any) -> int:
         """Fill `keep`, and return how many events lay outside the sensor."""
         raise NotImplementedError
 
 
-class BackgroundActivity(PixelFilter):
+class RecencyFilter(PixelFilter):
+    """Forgets the old clock's times after a restart, since the new clock will reach them too."""
+
+    def __init__(self, width: int, height: int) -> None:
+        super().__init__(width, height)
+        self._watch = ClockWatch()
+
+    def _judge_packet(self, keep: Mask, events: Events) -> int:
+        t, x, y = events.t, events.x, events.y
+        row, done, outside = -len(self._watch.undecided), 0, 0
+        for run in self._watch.read(t):
+            if run.kind is Kind.RESTART:
+                # Forgetting at the event that proves the restart suits packets of any size.
+                part = slice(done, done := max(row + RESTART_EVENTS, done + 1))
+                outside += self._judge(keep[part], t[part], x[part], y[part])
+                self._last_us[self._last_us > t[done - 1]] = NEVER
+            row += run.rows
+        if done:
+            keep, t, x, y = keep[done:], t[done:], x[done:], y[done:]
+        return outside + self._judge(keep, t, x, y)
+
+
+class BackgroundActivity(RecencyFilter):
     """Keeps an event if one of its eight neighbours fired less than `window_us` before it."""
 
     def __init__(self, width: int, height: int, window_us: int = 2000) -> None:
@@ -56,7 +81,7 @@ class BackgroundActivity(PixelFilter):
         return _supported(keep, t, x, y, self._last_us, self.window_us)
 
 
-class Refractory(PixelFilter):
+class Refractory(RecencyFilter):
     """Drops a pixel's events for `period_us` after each one that is kept."""
 
     def __init__(self, width: int, height: int, period_us: int = 1000) -> None:

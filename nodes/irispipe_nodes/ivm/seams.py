@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from irispipe_nodes.dvs.cutter import STALE_US
 from irispipe_nodes.dvs.events import Bin, Events
+from irispipe_nodes.dvs.restarts import is_stale
 
 
 class Seams:
@@ -53,4 +53,6 @@ def _follows(window: Bin, end_us: int) -> bool:
     hole_us = window.t_start_us - end_us
     if 2 * hole_us >= window.t_end_us - window.t_start_us:
         return False
-    return window.repeated > 0 or (window.t_end_us >= end_us and hole_us > -STALE_US)
+    # Only the binner judges restarts. It shows one by starting a window over a second back.
+    restarted = is_stale(window.t_start_us, end_us)
+    return window.repeated > 0 or (window.t_end_us >= end_us and not restarted)

@@ -1,11 +1,18 @@
-"""Unwrapping a sensor's counter, so that time keeps rising when it overflows."""
+"""A sensor's clock: unwrapping its counter, and finding how it relates to a host's."""
 
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from irispipe_nodes.jit import kernel
+
+Point = tuple[int, int]
+"""A time on the sensor, and how much later the host's clock read when it arrived. In µs."""
+MOST_DRIFT = 1e-3
+"""Crystals are ten times better. A stream that is further off is a replay, and has no drift."""
 
 
 class Clock:
@@ -25,6 +32,26 @@ class Clock:
         if len(t):
             _unwrap(t, int(t[0]) if self._now is None else self._now, self._period)
             self._now = int(t[-1])
+
+
+def line_under(points: Sequence[Point]) -> tuple[Point, float]:
+    """Return a point and the slope of the closest line under two or more, whose times rise.
+
+    Delay only ever adds to an arrival time, so the quickest arrivals show how the clocks relate.
+    The line is an edge of the points' lower convex hull (Moon, Skelly and Towsley, 1999).
+    """
+    hull: list[Point] = []
+    for point in points:
+        while len(hull) > 1 and _slope(*hull[-2:]) >= _slope(hull[-1], point):
+            hull.pop()
+        hull.append(point)
+    middle_us = sum(at_us for at_us, _ in points) // len(points)
+    left, right = next(edge for edge in pairwise(hull) if edge[1][0] >= middle_us)
+    return left, _slope(left, right)
+
+
+def _slope(left: Point, right: Point) -> float:
+    return (right[1] - left[1]) / (right[0] - left[0])
 
 
 @kernel

@@ -79,6 +79,8 @@ class Decoder:
         """What the file doesn't state and was inferred."""
         self.warnings: dict[str, str] = {}
         """What is wrong with the file, by kind. Complete once `blocks` has ended."""
+        self.gaps = 0
+        """How often `blocks` has met a loss of events. It rises before the block after one."""
 
     def blocks(self) -> Iterator[Block]:
         """Yield all events in the file's order, a bounded number at a time."""

@@ -8,11 +8,13 @@ from numpy.typing import NDArray
 
 from irispipe_nodes.dvs.triggers import Trigger, Triggers
 from irispipe_nodes.recordings import evt_words
+from irispipe_nodes.recordings.clock import follow
 from irispipe_nodes.recordings.decoder import BLOCK_EVENTS, Block, first_rows, fresh_columns
 from irispipe_nodes.recordings.evt_words import (
     ADDR_X,
     ADDR_Y,
     HIGH,
+    RECORD,
     STATE,
     TIME_HIGH,
     TRIGGERS_FOUND,
@@ -31,6 +33,9 @@ _KERNELS: dict[str, Any] = {
 }
 _UNDEFINED = {"evt2": 1 << 0x9, "evt2.1": 1 << 0x9, "evt3": 1 << 0x9 | 1 << 0xB | 1 << 0xD}
 _MOST_TRIGGERS = 1024
+_HIGHS, _HIGH_SHIFT, _LOW_SHIFT = 2**12, 12, 48
+"""EVT 3's TIME_HIGH has this many values. Its place in a time, and TIME_LOW's in `RECORD`."""
+_AGREEMENT_US, _UNBROKEN_US = 1_000_000, 100_000
 
 
 class EvtStream:
@@ -68,6 +73,28 @@ class EvtStream:
                 yield Triggers(t, np.where(word & 1, Trigger.RISING, Trigger.FALLING), word >> 8)
             elif len(block.t):
                 yield int(block.t[-1])
+
+    def skip(self, words: NDArray[Any]) -> int | None:
+        """Read over words of EVT 3, and return the time after them, if there has been one."""
+        for _ in self.decode(words, 0):
+            pass
+        since_us = int(self._state[HIGH] << _HIGH_SHIFT | self._state[RECORD] >> _LOW_SHIFT)
+        return self._t0_us + since_us if self._timed else None
+
+    def resume(self, word: int, pause_us: int, after_loss: bool) -> None:
+        """Count EVT 3's wraps in a pause, as another clock timed it. `word` is the next TIME_HIGH.
+
+        Nothing changes unless the two clocks then agree.
+        """
+        high = int(self._state[HIGH])
+        counted, expected = follow(high, word, _HIGHS), high + (pause_us >> _HIGH_SHIFT)
+        nearest = expected + (word - expected + _HIGHS // 2) % _HIGHS - _HIGHS // 2
+        agree = abs(nearest - expected) << _HIGH_SHIFT <= _AGREEMENT_US
+        # If the sensor went on unbroken, it was the other clock that stepped.
+        paused = after_loss or abs(counted - high) << _HIGH_SHIFT > _UNBROKEN_US
+        if self._timed and agree and paused and nearest != counted:
+            self._state[HIGH] = nearest
+            self._state[RECORD] &= (1 << _LOW_SHIFT) - 1
 
     def faults(self) -> dict[str, str]:
         """Say what was wrong with the stream, once it has ended."""

@@ -14,7 +14,7 @@ from irispipe_nodes.recordings.inline import CLAIMED, claim, inlined
 
 ADDR_Y, ADDR_X, VECT_BASE_X, VECT_12, VECT_8, TIME_LOW = 0x0, 0x2, 0x3, 0x4, 0x5, 0x6
 TIME_HIGH, TRIGGER = 0x8, 0xA
-HIGH, TRIGGERS_FOUND, TYPES_SEEN, _RECORD, _BASE_X, _ON = STATE = range(6)
+HIGH, TRIGGERS_FOUND, TYPES_SEEN, RECORD, _BASE_X, _ON = STATE = range(6)
 """The places in a kernel's state."""
 _SETS = np.zeros(16, np.int64)
 """EVT 3's latest x, polarity, y and low time are a record of 4 × 16 bits. What each type sets."""
@@ -115,7 +115,7 @@ def _records(
     words: Uint16s, start: int, stop: int, state: Int64s, records: Int64s, triggers: Int64s
 ) -> tuple[int, int]:
     """Write a record for each event, until the high time changes. Returns the next word's place."""
-    record, at, count = state[_RECORD], np.uint64(start), np.uint64(0)
+    record, at, count = state[RECORD], np.uint64(start), np.uint64(0)
     while at < np.uint64(stop):
         word = int(np.int64(words[at]))
         kind, at = word >> 12, at + _ONE
@@ -147,7 +147,7 @@ def _records(
             continue
         elif _other_word(kind, state[HIGH] << 12 | record >> 48, word & 0xF01, state, triggers):
             break
-    state[_RECORD] = record
+    state[RECORD] = record
     return int(np.int64(at)), int(np.int64(count))
 
 

@@ -2,24 +2,27 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from irispipe import InputError
+from irispipe import InputError, freeze
 from irispipe_nodes.dvs.imu import Imu
 from irispipe_nodes.extras import require
+from irispipe_nodes.picture import Picture
 from irispipe_nodes.recordings import ros1
 from irispipe_nodes.recordings import ros_messages as parse
 from irispipe_nodes.recordings.binary import batches
-from irispipe_nodes.recordings.decoder import BLOCK_EVENTS, Block, Decoder, Hints, Side, nearest
-from irispipe_nodes.recordings.evt import EvtStream
+from irispipe_nodes.recordings.decoder import Block, Decoder, Hints, Side, nearest, times_of
+from irispipe_nodes.recordings.ros_clock import NEAR_US, HostClock
+from irispipe_nodes.recordings.ros_events import EventTopic
 
 _SIDE_TYPES = {"imu": "sensor_msgs/Imu", "frames": "sensor_msgs/Image"}
 _ENCODINGS = ("", "evt3", "mono")
-_Messages = list[tuple[parse.EventMessage, float]]
 
 
 class Ros2Bag:
@@ -73,8 +76,8 @@ class RosDecoder(Decoder):
             for side, kind in _SIDE_TYPES.items()
             if (name := nearest((n for n in topics if topics[n] == kind), self._topic, cameras))
         }
-        first = next((message for message, _ in self._messages()), None)
-        self._encoding = first.encoding if first else ""
+        self._events = EventTopic(self, self._messages, self._bag.cdr)
+        first, self._encoding = self._events.first, self._events.encoding
         if self._encoding not in _ENCODINGS:
             raise self.refuse(
                 f"{self._topic} is encoded as {self._encoding!r}, and only evt3 and mono are read. "
@@ -84,41 +87,57 @@ class RosDecoder(Decoder):
         self.sides = {*self._side_topics, *["triggers"] * (self._encoding == "evt3")}
 
     def blocks(self) -> Iterator[Block]:
-        stream = EvtStream("evt3")
         with self.parsing(f"a message on {self._topic}"):
-            for batch in self._batches():
-                messages, share_done = [message for message, _ in batch], batch[-1][1]
-                if self._encoding == "evt3":
-                    yield from (block for block, _ in stream.decode(_words(batch), share_done))
-                elif self._encoding == "mono":
-                    t, x, y, p = map(
-                        np.concatenate, zip(*map(parse.mono_events, messages), strict=True)
-                    )
-                    yield Block(t, x, y, p, share_done)
-                else:
-                    yield Block(*parse.array_events(messages, self._bag.cdr), share_done)
-        # A sensor's stream is cut into messages anywhere, so one may end in mid-event.
-        self.warnings |= {kind: text for kind, text in stream.faults().items() if kind != "cut"}
+            yield from self._events.blocks()
 
     def side(self, name: str) -> Iterator[Side | int]:
         topic = self._side_topics.get(name, self._topic)
-        read = {"imu": self._imu, "frames": self._frames, "triggers": self._triggers}[name]
         with self.parsing(f"a message on {topic}"):
-            yield from read(topic)
+            if name == "triggers":
+                yield from self._events.triggers()
+            else:
+                read = self._imu if name == "imu" else self._frames
+                yield from self._on_the_events_clock(read(topic), topic)
 
-    def _triggers(self, topic: str) -> Iterator[Side | int]:
-        stream = EvtStream("evt3")
-        for batch in self._batches():
-            yield from stream.triggers(_words(batch))
+    def _on_the_events_clock(self, parts: Iterator[Imu | Picture], topic: str) -> Iterator[Side]:
+        if (first := next(parts, None)) is None:
+            return
+        on_host = self._has_own_clock() and self._host.keeps_time_of(times_of(first).item(0))
+        if on_host is None:
+            self.warnings["clocks"] = (
+                f"{topic} and the events are on different clocks, and the stamps of the events' "
+                "messages don't relate the two."
+            )
+        elif on_host:
+            self.note(f"Times on {topic} are moved from the host's clock to the sensor's.")
+        for part in chain([first], parts):
+            if not on_host:
+                yield part
+            elif isinstance(part, Picture):
+                yield replace(part, t_us=self._host.to_sensor(times_of(part)).item())
+            else:
+                yield replace(part, t_us=freeze(self._host.to_sensor(part.t_us)))
 
-    def _imu(self, topic: str) -> Iterator[Side | int]:
+    def _has_own_clock(self) -> bool:
+        """EVT 3 always has. Other events may have been given the host's time by their driver."""
+        if self._encoding == "evt3":
+            return True
+        stamp = next(self._events.stamps(), None)
+        return stamp is not None and abs(stamp.host_us - stamp.first_us) > NEAR_US
+
+    @cached_property
+    def _host(self) -> HostClock:
+        with self.parsing(f"a message on {self._topic}"):
+            return HostClock(self._events.stamps())
+
+    def _imu(self, topic: str) -> Iterator[Imu]:
         self.note(f"IMU samples are from {topic}, and in the camera's axes.")
         samples = (parse.imu_sample(data, self._bag.cdr) for data, _ in self._bag.messages(topic))
         for batch in batches(samples, len, 2**11):
             t_us, rows = zip(*batch, strict=True)
             yield Imu(np.array(t_us), *np.hsplit(np.array(rows), 2))
 
-    def _frames(self, topic: str) -> Iterator[Side | int]:
+    def _frames(self, topic: str) -> Iterator[Picture]:
         self.note(f"Frames are from {topic}.")
         for data, _ in self._bag.messages(topic):
             if picture := parse.picture(data, self._bag.cdr):
@@ -126,26 +145,10 @@ class RosDecoder(Decoder):
             else:
                 self.warnings["frames"] = "Frames that aren't 8-bit gray or RGB are left out."
 
-    def _batches(self) -> Iterator[_Messages]:
-        event_bytes = 2 if self._encoding == "evt3" else 12
-        return batches(
-            self._messages(), lambda pair: len(pair[0].data), event_bytes * BLOCK_EVENTS - 2**14
-        )
-
     def _messages(self) -> Iterator[tuple[parse.EventMessage, float]]:
-        expected, lost = None, 0
         with self.parsing(f"a message on {self._topic}"):
             for data, share_done in self._bag.messages(self._topic):
-                message = parse.event_message(data, self._bag.cdr, self._packed)
-                if message.number is not None:
-                    if expected is not None and message.number > expected:
-                        lost += message.number - expected
-                        self.warnings["lost"] = (
-                            f"{lost:,} messages of events never reached the bag, going by their "
-                            "sequence numbers."
-                        )
-                    expected = message.number + 1
-                yield message, share_done
+                yield parse.event_message(data, self._bag.cdr, self._packed), share_done
 
 
 def _is_ros1(path: Path) -> bool:
@@ -153,7 +156,3 @@ def _is_ros1(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         return file.read(len(ros1.MAGIC)) == ros1.MAGIC
-
-
-def _words(batch: _Messages) -> NDArray[np.uint16]:
-    return np.frombuffer(b"".join(message.data for message, _ in batch), "<u2")

@@ -34,6 +34,8 @@ class EventMessage(NamedTuple):
     number: int | None
     base_ns: int
     data: bytes
+    stamp_us: int
+    """The time in its header."""
 
 
 class _Cursor:
@@ -69,14 +71,13 @@ def event_message(data: bytes, cdr: bool, packed: bool) -> EventMessage:
     if not packed:
         (count,) = cursor.numbers("I")
         events = cursor.take(max(16 * count - 3, 0) if cdr else 13 * count)
-        return EventMessage((width, height), "", None, 0, events)
+        return EventMessage((width, height), "", None, 0, events, cursor.t_us)
     number, base_ns = cursor.numbers("Q", 2)
     encoding = cursor.text()
     if cursor.numbers("B")[0]:
         raise ValueError("its events are big-endian")
-    return EventMessage(
-        (width, height), encoding, number, base_ns, cursor.take(*cursor.numbers("I"))
-    )
+    events = cursor.take(*cursor.numbers("I"))
+    return EventMessage((width, height), encoding, number, base_ns, events, cursor.t_us)
 
 
 def array_events(messages: list[EventMessage], cdr: bool) -> Columns:

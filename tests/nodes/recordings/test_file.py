@@ -12,7 +12,8 @@ from irispipe_nodes.dvs.file import EventFile
 from irispipe_nodes.dvs.imu import Imu
 from irispipe_nodes.dvs.recording import Recording
 from irispipe_nodes.recordings import binary, prophesee
-from irispipe_nodes.recordings.playback import Excerpt, Playback
+from irispipe_nodes.recordings.excerpt import Excerpt
+from irispipe_nodes.recordings.playback import Playback
 from tests.nodes.dvs.streams import events_at, random_events, rows
 from tests.nodes.recordings import samples
 

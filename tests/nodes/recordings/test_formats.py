@@ -10,7 +10,7 @@ import pytest
 from irispipe import InputError
 from irispipe_nodes.dvs.events import Events
 from irispipe_nodes.dvs.recording import Recording
-from irispipe_nodes.recordings import aedat3, aedat4, binary, event_stream, evt, ros
+from irispipe_nodes.recordings import aedat3, aedat4, binary, event_stream, evt, ros_events
 from irispipe_nodes.recordings.clock import Clock
 from tests.nodes.dvs.streams import events_at, random_events, random_packets, rows
 from tests.nodes.recordings import samples
@@ -59,7 +59,7 @@ def test_public_recordings_decode_exactly_with_no_options(data):
 def test_each_format_gives_the_same_events_in_blocks_of_any_size(files, name, monkeypatch):
     recording = Recording(files / name)
     assert (rows(recording.read()), recording.size, recording.warnings) == (ROWS, (240, 180), [])
-    for module in (aedat3, aedat4, binary, event_stream, evt, ros):
+    for module in (aedat3, aedat4, binary, event_stream, evt, ros_events):
         monkeypatch.setattr(module, "BLOCK_EVENTS", 37)
     assert [row for part in Recording(files / name).packets(50) for row in rows(part)] == ROWS
 

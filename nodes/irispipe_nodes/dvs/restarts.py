@@ -1,0 +1,212 @@
+"""The one rule for whether a sensor's clock has restarted, or a time is merely stray.
+
+- A time within a second of the newest one is *steady*.
+- 100 times in a row that are further behind mean a *restart*. Fewer are *strays*.
+- A time that is further ahead ends a silence. But it is a stray too if the stream comes back from
+  it: if 100 of the times that follow lie over a second before it, sooner than 100 don't.
+- The very first time can be a stray only if the second disagrees with it.
+
+A verdict may so wait for up to 199 more times. It never depends on how they are cut into packets.
+"""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from irispipe import freeze
+from irispipe_nodes.dvs.events import Events
+from irispipe_nodes.dvs.prefetch import prefetch
+from irispipe_nodes.jit import kernel
+
+Times = NDArray[np.int64]
+STALE_US = 1_000_000
+RESTART_EVENTS = 100
+NEVER = -(2**62)
+_NO_TIMES = freeze(np.zeros(0, np.int64))
+_UNDECIDED, _SILENCE, _STRAY = range(3)
+_BLOCK = 128
+_AHEAD = 1024
+"""Fetching times this far ahead reads them from memory a third faster."""
+
+
+class Kind(Enum):
+    STEADY = auto()
+    STRAY_BEHIND = auto()
+    STRAY_AHEAD = auto()
+    RESTART = auto()
+    """Has no rows, and stands before the new clock's first."""
+    GAP = auto()
+    """Has no rows, and stands where some were lost."""
+
+
+class Run(NamedTuple):
+    """Consecutive times with one verdict."""
+
+    kind: Kind
+    rows: int
+    newest_us: int
+    """Where the clock stands after them. Strays don't move it."""
+    era: int
+    """How many restarts there have been."""
+    lag_us: int = 0
+    """The furthest that a steady time is behind an earlier one."""
+    silence_us: int = 0
+    """The longest step forward, if it is over a second."""
+
+
+Piece = tuple[Run, Events]
+
+
+class ClockWatch:
+    """Applies the rule to one stream. Each method returns the runs that it could decide, in order.
+
+    A stream that is far sparser than events are can use a lower `run_length` than 100.
+    """
+
+    def __init__(self, run_length: int = RESTART_EVENTS) -> None:
+        self.newest_us, self.restarts = NEVER, 0
+        self.undecided = _NO_TIMES
+        self._run_length = run_length
+
+    def read(self, t: Times = _NO_TIMES, reached_us: int = NEVER) -> list[Run]:
+        """Take the next times. `reached_us` is a time that the clock is known to have reached."""
+        if len(self.undecided):
+            t = freeze(np.concatenate([self.undecided, t]))
+        return self._decide(t, reached_us, settle_ahead=False, settle_behind=False)
+
+    def read_smooth(self, t: Times) -> list[Run]:
+        """Do as `read`, but at once, for times known never to fall or to rise by over a second."""
+        if len(self.undecided) or not 0 <= t.item(0) - self.newest_us <= STALE_US:
+            return self.read(t)
+        self.newest_us = t.item(-1)
+        return [Run(Kind.STEADY, len(t), self.newest_us, self.restarts)]
+
+    def settle(self, behind: bool = True) -> list[Run]:
+        """Decide on what has come, as at the end. Without `behind`, a restart may yet be found."""
+        return self._decide(self.undecided, NEVER, settle_ahead=True, settle_behind=behind)
+
+    def gap(self) -> list[Run]:
+        """Note that times were lost here."""
+        return [*self.settle(), Run(Kind.GAP, 0, self.newest_us, self.restarts)]
+
+    def _decide(
+        self, t: Times, reached_us: int, settle_ahead: bool, settle_behind: bool
+    ) -> list[Run]:
+        runs, length = [], self._run_length
+        while len(t):
+            rows, self.newest_us, lag_us, silence_us, verdict = _steady(
+                t, self.newest_us, reached_us, length, settle_ahead
+            )
+            if rows:
+                kind = Kind.STEADY
+                runs.append(Run(kind, rows, self.newest_us, self.restarts, lag_us, silence_us))
+                if rows == len(t):
+                    t = _NO_TIMES
+                    break
+                t = t[rows:]
+            if verdict == _STRAY:
+                kind, rows = Kind.STRAY_AHEAD, 1
+            elif not (rows := int(np.cumprod(is_stale(t[:length], self.newest_us)).sum())):
+                break
+            elif rows == length:
+                kind, rows = Kind.RESTART, 0
+                self.newest_us, self.restarts = t.item(0), self.restarts + 1
+            elif rows < len(t) or settle_behind:
+                kind = Kind.STRAY_BEHIND
+            else:
+                break
+            clock_us = t.item(1) if self.newest_us == NEVER else self.newest_us
+            runs.append(Run(kind, rows, clock_us, self.restarts))
+            t = t[rows:]
+        self.undecided = t
+        return runs
+
+
+class HeldEvents:
+    """Keeps events until a `ClockWatch` has decided on their times."""
+
+    def __init__(self) -> None:
+        self._held: Events | None = None
+
+    def release(self, runs: list[Run], events: Events | None = None) -> list[Piece]:
+        """Add the `events` that the watch has just read, and return each run with its own."""
+        if self._held:
+            events = Events.merge([self._held, events]) if events else self._held
+        elif events and len(runs) == 1 and runs[0].rows == len(events):
+            return [(runs[0], events)]
+        events, pieces = events or Events.none(1, 1), []
+        for run in runs:
+            pieces.append((run, events[: run.rows]))
+            events = events[run.rows :]
+        self._held = events
+        return pieces
+
+
+def is_stale(t_us: Times | int, newest_us: int) -> NDArray[np.bool_] | bool:
+    """Tell which times are too far behind the newest to be on its clock."""
+    return t_us < newest_us - STALE_US
+
+
+def compile_kernels() -> None:
+    ClockWatch().read(freeze(np.zeros(1, np.int64)))
+
+
+@kernel
+def _steady(
+    t: Times, newest_us: int, reached_us: int, run_length: int, settle: bool
+) -> tuple[int, int, int, int, int]:
+    """Read the steady times at the start of `t`.
+
+    Returns their number, the newest time, `Run`'s lag and silence, and `_STRAY` if the next time
+    is a stray ahead.
+    """
+    lag_us = silence_us = 0
+    for start in range(0, len(t), _BLOCK):
+        block = t[start : start + _BLOCK]
+        for line in range(0, _BLOCK, 8):
+            prefetch(t.ctypes.data + (start + _AHEAD + line) * t.itemsize)
+        # Most blocks are in order and short, and this test of that is vectorised.
+        uneven = (block[0] < newest_us) | (block[-1] > newest_us + STALE_US)
+        if start + _BLOCK < len(t):  # With one more time, the loop has a fixed length and no tail.
+            for offset in range(_BLOCK):
+                at = np.uint64(start + offset)
+                uneven |= t[at + np.uint64(1)] < t[at]
+        else:
+            for row in range(len(block) - 1):
+                uneven |= block[row + 1] < block[row]
+        if not uneven:
+            newest_us = block[-1]
+            continue
+        for row in range(start, start + len(block)):
+            if t[row] < newest_us - STALE_US:
+                return row, newest_us, lag_us, silence_us, _UNDECIDED
+            if t[row] > newest_us + STALE_US:
+                if t[row] > reached_us + STALE_US:
+                    verdict = _judge_jump(t[row:], newest_us, run_length, settle)
+                    if verdict != _SILENCE:
+                        return row, newest_us, lag_us, silence_us, verdict
+                if newest_us != NEVER:
+                    silence_us = max(silence_us, t[row] - newest_us)
+            newest_us = max(newest_us, t[row])
+            lag_us = max(lag_us, newest_us - t[row])
+    return len(t), newest_us, lag_us, silence_us, _UNDECIDED
+
+
+@kernel
+def _judge_jump(t: Times, newest_us: int, run_length: int, settle: bool) -> int:
+    """Judge `t[0]`, which is over a second ahead of the newest time, by the times after it."""
+    if newest_us == NEVER and len(t) > 1 and t[1] >= t[0] - STALE_US:
+        return _SILENCE
+    came_back, is_back = 0, False
+    for row in range(len(t)):
+        is_back = newest_us - STALE_US <= t[row] < t[0] - STALE_US
+        came_back += is_back
+        if came_back == run_length:
+            return _STRAY
+        if row + 1 - came_back == run_length:
+            return _SILENCE
+    if not settle:
+        return _UNDECIDED
+    return _STRAY if is_back and 2 * came_back >= len(t) else _SILENCE
