@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
 from irispipe import InputError
 from irispipe_nodes.dvs.events import Bin, Events
 from irispipe_nodes.dvs.restarts import (
@@ -14,7 +12,6 @@ from irispipe_nodes.dvs.restarts import (
     HeldEvents,
     Kind,
     Piece,
-    is_stale,
 )
 
 
@@ -62,11 +59,7 @@ class Cutter:
             t_us = NEVER
         if self._ready or len(self._watch.undecided):
             yield from self._take(self._held.release(self._watch.read(reached_us=t_us)))
-            # The windows of events that are still held back must stay open.
-            held = self._watch.undecided
-            t_us = int(
-                held.min(initial=t_us, where=np.logical_not(is_stale(held, self._newest_us)))
-            )
+            t_us = self._watch.decided_until(t_us)
         yield from self._close_until(t_us)
 
     def gap(self) -> None:

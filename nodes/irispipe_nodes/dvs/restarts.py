@@ -91,6 +91,11 @@ class ClockWatch:
         """Note that times were lost here."""
         return [*self.settle(), Run(Kind.GAP, 0, self.newest_us, self.restarts)]
 
+    def decided_until(self, t_us: int) -> int:
+        """Hold a stream's progress back behind any undecided time that may prove steady."""
+        may_be_steady = np.logical_not(is_stale(self.undecided, self.newest_us))
+        return int(self.undecided.min(initial=t_us, where=may_be_steady))
+
     def _decide(
         self, t: Times, reached_us: int, settle_ahead: bool, settle_behind: bool
     ) -> list[Run]:

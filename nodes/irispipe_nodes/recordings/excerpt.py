@@ -40,7 +40,7 @@ class Excerpt:
         """Yield what lies inside of each block. Reading stops a second past the end."""
         self._rewind()
         for block in blocks:
-            kept = []
+            kept: list[Piece] = []
             for run, events in block:
                 ended = self._newest_us >= self.limit_us
                 if ended and (run.kind is Kind.RESTART or is_stale(self.limit_us, self._newest_us)):
