@@ -6,6 +6,7 @@ that compile at once can leave one signature pointing at another's code.
 
 Here each signature has one file, which appears whole and is named by a hash of all that it depends
 on. Files are only ever added, so none can be stale, and they need no index and no lock.
+Each ends in a checksum, since damaged machine code would crash the process or give wrong results.
 """
 
 import hashlib
@@ -31,6 +32,7 @@ from numba.core.serialize import dumps
 
 from irispipe_nodes import IMPORTED_NS
 
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
 _PACKAGE = Path(__file__).parent
 _IMPORT = re.compile(r"^ *from irispipe_nodes([\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 
@@ -85,6 +87,11 @@ def _is_needed(environment: Any) -> bool:
     return bool(environment.consts) or not environment.globals["__name__"].startswith("numba.np.")
 
 
+def _seal(path: Path, pickled: bytes) -> bytes:
+    """Append the checksum. It covers the name, so that one kernel's file can't pass for another."""
+    return pickled + hashlib.sha256(os.fsencode(path.name) + pickled).digest()
+
+
 class KernelCache(NullCache):  # type: ignore[misc]
     """What a numba dispatcher loads from and saves to. A file that fails costs only a compile."""
 
@@ -103,8 +110,11 @@ class KernelCache(NullCache):  # type: ignore[misc]
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         if path := self._path(sig, target_context.codegen()):
-            with suppress(OSError, EOFError, pickle.UnpicklingError):
-                parts = pickle.loads(path.read_bytes())
+            with suppress(OSError):
+                stored = path.read_bytes()
+                if stored != _seal(path, pickled := stored[:-_CHECKSUM_BYTES]):
+                    return None
+                parts = pickle.loads(pickled)
                 # numba would import all that compiling needs here, which takes a quarter second.
                 rtsys.initialize(target_context)
                 return CompileResult._rebuild(target_context, *parts)
@@ -118,7 +128,7 @@ class KernelCache(NullCache):  # type: ignore[misc]
             draft = path.with_suffix(f".{uuid.uuid4().hex}")
             with suppress(OSError):
                 try:
-                    draft.write_bytes(dumps(parts))
+                    draft.write_bytes(_seal(path, dumps(parts)))
                     draft.replace(path)
                 finally:
                     draft.unlink(missing_ok=True)
