@@ -1,35 +1,19 @@
 """The fields of a payload: which types they may have, and how values are converted to them."""
 
-import dataclasses
 import operator
 import types
 import typing
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-ArrayT = TypeVar("ArrayT", bound=NDArray[Any])
+from irispipe.arrays import can_change
+from irispipe.arrays import freeze as freeze
+
 NUMERIC_KINDS = "biufc"
-
-
-def freeze(array: ArrayT) -> ArrayT:
-    """Make an array and what it views read-only, so that a payload takes it without a copy."""
-    view: Any = array
-    while isinstance(view, np.ndarray):
-        view.setflags(write=False)
-        view = view.base
-    return array
-
-
-def _can_change(array: Any) -> bool:
-    while isinstance(array, np.ndarray):
-        if array.flags.writeable:
-            return True
-        array = array.base
-    return False
 
 
 def _to_array(dtype: np.dtype[Any] | None, value: Any) -> NDArray[Any]:
@@ -39,7 +23,7 @@ def _to_array(dtype: np.dtype[Any] | None, value: Any) -> NDArray[Any]:
     if dtype is None:
         dtype = array.dtype.newbyteorder("=")
     flags = array.flags
-    if array.dtype == dtype and flags.c_contiguous and flags.aligned and not _can_change(array):
+    if array.dtype == dtype and flags.c_contiguous and flags.aligned and not can_change(array):
         return array
     with np.errstate(invalid="ignore"):
         copy = array.astype(dtype, order="C")
@@ -93,49 +77,3 @@ def read_field(owner: type, name: str, hint: Any) -> Field:
         f"{owner.__name__}.{name} can't be {hint}: a payload holds int, float, bool, str, bytes, "
         "arrays and other payloads. Use an array in place of a list or tuple."
     )
-
-
-def _convert(owner: str, field: Field, value: Any) -> Any:
-    try:
-        return None if value is None and field.optional else field.convert(value)
-    except (TypeError, ValueError) as error:
-        raise type(error)(f"{owner}.{field.name}: {error}") from None
-
-
-def _test_of_readiness(index: int, field: Field) -> str:
-    """Return an expression that is true of a value which needs no conversion."""
-    name, test = field.name, f"_type({field.name}) is _kind{index}"
-    if field.kind is int:
-        return f"{test} and {-(2**63)} <= {name} < {2**63}"
-    if field.kind is np.ndarray:
-        # The flags are numpy's WRITEABLE (0x400), ALIGNED (0x100) and C_CONTIGUOUS (0x1).
-        return (
-            f"{test} and {name}.dtype is _dtype{index} and {name}.flags.num & 0x501 == 0x101"
-            f" and (_type({name}.base) is not _kind{index} or not _can_change({name}.base))"
-        )
-    return test
-
-
-def write_init(owner: Any, fields: Sequence[Field], checks: Sequence[str]) -> Any:
-    """Generate `__init__`, as dataclasses do. A loop over the fields takes four times as long."""
-    names: dict[str, Any] = {"_type": type, "_len": len, "_can_change": _can_change}
-    parameters, lines, sizes = ["_self"], ["_values = _self.__dict__"], ["0"]
-    for index, (field, declared) in enumerate(zip(fields, dataclasses.fields(owner), strict=True)):
-        name, default = field.name, declared.default
-        if declared.default_factory is not dataclasses.MISSING:
-            default = declared.default_factory()
-        names[f"_kind{index}"], names[f"_dtype{index}"] = field.kind, field.dtype
-        names[f"_convert{index}"] = partial(_convert, owner.__name__, field)
-        names[f"_default{index}"] = default
-        parameters.append(name if default is dataclasses.MISSING else f"{name}=_default{index}")
-        lines.append(
-            f"if not ({_test_of_readiness(index, field)}): {name} = _convert{index}({name})"
-        )
-        lines.append(f"_values[{name!r}] = {name}")
-        if field.kind not in (int, float, bool):
-            size = f"_len({name})" if field.kind in (str, bytes) else f"{name}.nbytes"
-            sizes.append(f"(0 if {name} is None else {size})" if field.optional else size)
-    lines += [f"_values['nbytes'] = {' + '.join(sizes)}", *(f"_self.{name}()" for name in checks)]
-    exec(f"def __init__({', '.join(parameters)}):\n    " + "\n    ".join(lines), names)
-    names["__init__"].__qualname__ = f"{owner.__qualname__}.__init__"
-    return names["__init__"]

@@ -5,13 +5,17 @@ Fields are converted when a payload is made, so it is the same whether or not it
 
 import dataclasses
 import typing
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self, dataclass_transform
 
-from irispipe.fields import Field, read_field, write_init
+import numpy as np
+
+from irispipe.arrays import freeze
+from irispipe.constructors import write_from_fields, write_init
+from irispipe.fields import Field, read_field
 
 
-@dataclass_transform(frozen_default=True, eq_default=False)
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(dataclasses.field,))
 class Payload:
     """Base of all payload types. Subclass it and annotate the fields, as for a dataclass.
 
@@ -21,17 +25,28 @@ class Payload:
     payload_fields: ClassVar[tuple[Field, ...]] = ()
     nbytes: ClassVar[int]
     """Size of an instance's arrays, bytes and text: what it counts against an edge's bound."""
+    _from_fields: ClassVar[Callable[..., Any]]
+    """Makes a received payload from the values of `payload_fields`, in order."""
 
-    def __init_subclass__(cls) -> None:
-        record: Any = dataclasses.dataclass(frozen=True, eq=False)(cls)
+    def __init_subclass__(cls, *, kw_only: bool = False, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        record: Any = dataclasses.dataclass(frozen=True, eq=False, kw_only=kw_only)(cls)
         hints = typing.get_type_hints(cls)
         names = [field.name for field in dataclasses.fields(record)]
         if "nbytes" in names:
             raise TypeError(f"{cls.__name__}.nbytes: irispipe uses that name; rename it")
         cls.payload_fields = tuple(read_field(cls, name, hints[name]) for name in names)
-        checks = ["__post_init__"] if hasattr(cls, "__post_init__") else []
-        checks += ["validate"] if cls.validate is not Payload.validate else []
-        record.__init__ = write_init(cls, cls.payload_fields, checks)
+        init_vars = [name for name in record.__dataclass_fields__ if _is_init_var(hints[name])]
+        validates = cls.validate is not Payload.validate
+        record.__init__ = write_init(cls, init_vars, validates)
+        record._from_fields = staticmethod(write_from_fields(cls, init_vars, validates))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Make the arrays read-only again after pickle or `copy.deepcopy`."""
+        vars(self).update(state)
+        for field in self.payload_fields:
+            if isinstance(value := state.get(field.name), np.ndarray):
+                vars(self)[field.name] = field.convert(freeze(value))
 
     @classmethod
     def unchecked(cls, fields: dict[str, Any], nbytes: int) -> Self:
@@ -55,3 +70,7 @@ class Payload:
     def merge(cls, parts: Sequence[Self]) -> Self:
         """Join consecutive payloads without losing data. Define it to allow `merge` edges."""
         raise NotImplementedError
+
+
+def _is_init_var(hint: Any) -> bool:
+    return hint is dataclasses.InitVar or isinstance(hint, dataclasses.InitVar)

@@ -29,6 +29,9 @@ class RunFailed(RuntimeError):
             self.add_note(error["traceback"])
         self.result = result
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.result,), vars(self)
+
 
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C ended the run. `result` holds what there was until then."""
@@ -36,3 +39,6 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, result: Result) -> None:
         super().__init__(f"results so far are in {result.out}")
         self.result = result
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.result,), vars(self)

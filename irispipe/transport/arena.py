@@ -3,15 +3,22 @@
 The sender copies an array into a slot, and the receiver views it there. A slot is given back only
 when the last view of it has been collected, so a kept array never changes. With no slot free the
 array goes through the socket instead, so keeping arrays never stalls the edge.
+
+A forked child shares the memory, and nothing tells when it is done with it. So the slots that are
+in view when the receiver forks are never given back.
 """
 
 import mmap
+import os
+import sys
 import weakref
 from collections import defaultdict, deque
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from irispipe.arrays import LentMemory
 
 
 def arena_bytes(capacity_bytes: int) -> int:
@@ -63,11 +70,13 @@ class _Loan(weakref.ref[NDArray[Any]]):
 
 class ArenaReader:
     def __init__(self, fd: int) -> None:
-        self._memory = mmap.mmap(fd, 0, access=mmap.ACCESS_READ)
+        self._memory = LentMemory(fd, 0, access=mmap.ACCESS_READ)
         self._loans: dict[int, _Loan] = {}
         self._floor = 0
         self.returned: deque[_Loan] = deque()
         """Filled by whichever thread drops the last view."""
+        self._kept_for_children: dict[int, NDArray[Any]] = {}
+        _readers.append(self)
 
     def fetch(self, dtype: np.dtype[Any], count: int, offset: int) -> NDArray[Any]:
         # Every view made from `slot` keeps it alive, since it is the array nearest the buffer.
@@ -85,7 +94,14 @@ class ArenaReader:
                 offsets.append(offset)
         return offsets
 
+    def keep_lent_slots(self) -> None:
+        for offset, loan in self._loans.copy().items():
+            if (slot := loan()) is not None:
+                self._kept_for_children[offset] = slot
+
     def close(self) -> None:
+        _readers.remove(self)
+        self._kept_for_children.clear()
         del self._memory  # It is unmapped when the last kept array goes.
 
     def hand_over(self) -> int:
@@ -94,3 +110,15 @@ class ArenaReader:
         end = max((loan.offset + loan.nbytes for loan in self._loans.values()), default=0)
         self._floor = -(-end // mmap.PAGESIZE) * mmap.PAGESIZE
         return self._floor
+
+
+_readers: list[ArenaReader] = []
+
+
+def _before_fork() -> None:
+    for reader in _readers.copy():
+        reader.keep_lent_slots()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(before=_before_fork)

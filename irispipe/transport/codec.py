@@ -50,7 +50,7 @@ class Codec:
     def __init__(
         self, payload_type: type[Payload], store: Store | None = None, fetch: Fetch | None = None
     ) -> None:
-        names: dict[str, Any] = {"kind": payload_type, "store": store, "fetch": fetch}
+        names: dict[str, Any] = {"make": payload_type._from_fields, "store": store, "fetch": fetch}
         names |= {"encode_array": encode_array, "decode_array": decode_array}
         encoded, received, decoded = [], [], []
         for index, field in enumerate(payload_type.payload_fields):
@@ -68,6 +68,6 @@ class Codec:
             received.append(got)
         exec(f"def encode(payload): return [{', '.join(encoded)}]", names)
         unpack = f"[{', '.join(received)}] = fields"
-        exec(f"def decode(fields): {unpack}; return kind({', '.join(decoded)})", names)
+        exec(f"def decode(fields): {unpack}; return make({', '.join(decoded)})", names)
         self.encode: Callable[[Payload], list[Any]] = names["encode"]
         self.decode: Callable[[Sequence[Any]], Payload] = names["decode"]
