@@ -1,4 +1,4 @@
-"""The error for a user's mistake, and the wording of its likely fix."""
+"""The errors for a user's mistake, and the wording of its likely fix."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -13,6 +13,14 @@ class InputError(ValueError):
     def __init__(self, message: str, *, setting: str | None = None) -> None:
         super().__init__(message)
         self.setting = setting
+
+
+class MergeFailed(Exception):
+    """Raised from the error of a payload's `merge`, which runs outside any node's hooks."""
+
+    def __init__(self, payload: str, edge: str, sender: str) -> None:
+        super().__init__(payload, edge, sender)
+        self.payload, self.edge, self.sender = payload, edge, sender
 
 
 def suggest(wrong: str, known: Iterable[str]) -> str:

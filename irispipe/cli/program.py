@@ -3,8 +3,13 @@
 
 def main() -> None:
     try:
-        from irispipe.cli.main import main as commands
+        from irispipe.signals import interrupt_on_termination
+        from irispipe.streams import forgiving_streams
 
-        commands(prog_name="irispipe")
+        interrupt_on_termination()
+        with forgiving_streams():
+            from irispipe.cli.main import main as commands
+
+            commands(prog_name="irispipe")
     except KeyboardInterrupt:
         raise SystemExit(130) from None

@@ -11,10 +11,10 @@ from irispipe import system
 from irispipe.errors import InputError
 from irispipe.measure.board import Board
 from irispipe.plan import EdgePlan
-from irispipe.runtime.failure import Failure
+from irispipe.runtime.failure import Failure, failure_of
 from irispipe.runtime.flow import DirectLink, Inlet, Outlet
 from irispipe.runtime.orders import Orders
-from irispipe.transport.channel import SILENCE_MS, Channel
+from irispipe.transport.channel import SILENCE_MS, Channel, allow_many_sockets
 from irispipe.transport.keys import Gate
 from irispipe.transport.link import Link, ReceivingLink, SendingLink
 
@@ -34,6 +34,7 @@ class Ends:
         self._orders, self._board, self._fail = orders, board, fail
         self._linked: list[EdgePlan] = []
         self._context: zmq.Context[Any] = zmq.Context()
+        allow_many_sockets(self._context)
         self._gate = Gate(self._context) if orders.crossings else None
 
     def build(self, nursery: trio.Nursery, after_input: Callable[[], None]) -> None:
@@ -66,6 +67,7 @@ class Ends:
         link: Link
         if isinstance(end, Outlet):
             link = SendingLink(channel, fail, end, shared)
+            link.on_merge_failed = lambda error: self._fail(failure_of(error, [edge.sender]))
         else:
             offset = self._board.clock_offsets[crossing.other_host] if crossing else (0,)
             link = ReceivingLink(channel, fail, end, shared, offset)

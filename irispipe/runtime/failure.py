@@ -1,11 +1,13 @@
 """Why a run ended early."""
 
+import errno
 import traceback
 from dataclasses import dataclass, field
 from types import FrameType
 
-from irispipe.errors import InputError
+from irispipe.errors import InputError, MergeFailed
 
+HOW_TO_ALLOW_FILES = "Raise it with `ulimit -n`, or with LimitNOFILE in a systemd unit"
 _PLUMBING = ("irispipe.runtime.", "trio.", "outcome.")
 
 
@@ -28,11 +30,22 @@ def failure_of(error: BaseException, nodes: list[str]) -> Failure:
         error = error.exceptions[0]
     if isinstance(error, InputError):
         return Failure(f"{name_nodes(nodes)}: {error}", nodes, bad_input=True)
+    culprit = name_nodes(nodes)
+    if isinstance(error, MergeFailed) and error.__cause__:
+        culprit, nodes = f"{error.payload}.merge() on the edge {error.edge}", [error.sender]
+        error = error.__cause__
     frames = error.__traceback__
     while frames and frames.tb_next and _is_plumbing(frames.tb_frame):
         frames = frames.tb_next
     trace = "".join(traceback.format_exception(type(error), error, frames))
-    return Failure(f"{name_nodes(nodes)} raised {type(error).__name__}: {error}", nodes, trace)
+    return Failure(f"{culprit} raised {type(error).__name__}: {explain(error)}", nodes, trace)
+
+
+def explain(error: BaseException) -> str:
+    """Return an error's message, with the fix if it is the limit on open files."""
+    if getattr(error, "errno", None) == errno.EMFILE:
+        return f"{error}. That is the system's limit for one process. {HOW_TO_ALLOW_FILES}"
+    return str(error)
 
 
 def _is_plumbing(frame: FrameType) -> bool:

@@ -1,19 +1,50 @@
 """Runs a job from trio or from ordinary code."""
 
+import queue
 import threading
+from collections.abc import Callable, Iterator
 from concurrent import futures
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import trio
 
+from irispipe.arrays import guard_ufunc_at
 from irispipe.runtime.job import Job
+from irispipe.runtime.open_files import allow_open_files
 from irispipe.runtime.supervisor import Supervisor
 from irispipe.runtime.virtual import VirtualRun
+from irispipe.signals import answering_signals
+from irispipe.streams import forgiving_streams
 
 
 async def launch(job: Job) -> dict[str, Any]:
-    return VirtualRun(job).run() if job.plan.virtual else await _supervise(Supervisor(job))
+    if job.plan.virtual:
+        return _simulate(job)
+    supervisor, token = Supervisor(job), trio.lowlevel.current_trio_token()
+    with _hosting(job, lambda: token.run_sync_soon(supervisor.interrupt)):
+        return await _supervise(supervisor)
+
+
+@contextmanager
+def _hosting(job: Job, interrupt: Callable[[], None]) -> Iterator[None]:
+    """Make this process fit to launch a job and to run nodes."""
+    with forgiving_streams(), answering_signals(interrupt):
+        allow_open_files(job.plan, job.network.host if job.network else None, job.in_caller)
+        guard_ufunc_at()
+        yield
+
+
+def _simulate(job: Job) -> dict[str, Any]:
+    run = VirtualRun(job)
+
+    def interrupt() -> None:
+        run._interrupts += 1
+        if run._interrupts > 2:
+            raise KeyboardInterrupt
+
+    with _hosting(job, interrupt):
+        return run.run()
 
 
 async def _supervise(supervisor: Supervisor) -> dict[str, Any]:
@@ -44,14 +75,15 @@ async def _supervise(supervisor: Supervisor) -> dict[str, Any]:
 def launch_and_wait(job: Job) -> dict[str, Any]:
     """Run trio on a thread of its own, so that it works under Jupyter's event loop too.
 
-    A first KeyboardInterrupt drains the run and a second stops it. A third leaves a hook that
-    won't return to itself.
+    A first Ctrl-C, SIGTERM or SIGHUP drains the run and a second stops it. A third leaves a hook
+    that won't return to itself.
     """
     if job.plan.virtual:
-        return VirtualRun(job).run()
+        return _simulate(job)
     supervisor = Supervisor(job)
     token: futures.Future[trio.lowlevel.TrioToken] = futures.Future()
     summary: futures.Future[dict[str, Any]] = futures.Future()
+    received = passed_on = 0
 
     async def announce_and_launch() -> dict[str, Any]:
         token.set_result(trio.lowlevel.current_trio_token())
@@ -63,21 +95,30 @@ def launch_and_wait(job: Job) -> dict[str, Any]:
         except BaseException as error:
             summary.set_exception(error)
 
+    def interrupt() -> None:
+        nonlocal received
+        received += 1
+        if received > 2:
+            raise KeyboardInterrupt
+        news.put(None)
+
     thread = threading.Thread(target=serve, name="irispipe", daemon=True)
-    received = passed_on = 0
-    while True:
-        try:
-            if thread.ident is None:
-                thread.start()
-            while passed_on < received:
-                passed_on += 1
-                with suppress(trio.RunFinishedError):
-                    token.result().run_sync_soon(supervisor.interrupt)
-            # With a timeout, since an endless wait can't be interrupted on Windows.
-            if futures.wait([summary], timeout=0.5).done:
-                break
-        except KeyboardInterrupt:
-            received += 1
-            if received > 2:
-                raise
+    news: queue.SimpleQueue[object] = queue.SimpleQueue()  # A signal handler may put to this kind.
+    summary.add_done_callback(news.put)
+    with _hosting(job, interrupt):
+        while not summary.done():
+            try:
+                if thread.ident is None:
+                    thread.start()
+                while passed_on < received:
+                    passed_on += 1
+                    with suppress(trio.RunFinishedError):
+                        token.result().run_sync_soon(supervisor.interrupt)
+                # With a timeout, since an endless wait can't be interrupted on Windows.
+                with suppress(queue.Empty):
+                    news.get(timeout=0.25)
+            except KeyboardInterrupt:  # The program's own handler may raise it too.
+                interrupt()
+    if received and summary.result()["status"] == "ok":
+        raise KeyboardInterrupt  # It came too late for the run, and is meant for the program too.
     return summary.result()

@@ -12,21 +12,29 @@ import trio
 import zmq
 
 from irispipe import system
+from irispipe.arrays import guard_ufunc_at
 from irispipe.runtime.failure import failure_of
 from irispipe.runtime.orders import Message, Orders
 from irispipe.runtime.share import Share
+from irispipe.signals import survive_stop_signals
+from irispipe.streams import forgiving_streams
 from irispipe.transport.channel import Channel
+from irispipe.transport.pulse import answer_heartbeats
 from irispipe.transport.values import pack_value, unpack_value
 
 GIL_TURN_S = 0.0002
 """Python's 5 ms would let one blocking node delay every packet of the process by that much."""
 
 
-async def work(address: str, token: str, nodes: list[str]) -> None:
+async def work(address: str, token: str, nodes: list[str], signal_fd: int | None) -> None:
+    survive_stop_signals(signal_fd)  # Not before trio has started, which claims the same hook.
     inbox, commands = trio.open_memory_channel[bytes](math.inf)
     context: zmq.Context[Any] = zmq.Context()
     channel = Channel(context, {"deployment": token}, listens=False, max_bytes=-1)
     channel.on_message = inbox.send_nowait
+    pulse = answer_heartbeats(context, system.local_address())
+    greeting = pack_value({"kind": "pulse", "address": pulse.get_string(zmq.LAST_ENDPOINT)})
+    channel.on_open = lambda _: channel.send(greeting)
     channel.dial(address)
 
     def say(message: Message) -> None:
@@ -48,6 +56,7 @@ async def work(address: str, token: str, nodes: list[str]) -> None:
             await share.serve(unpack_value(command) async for command in commands)
         nursery.cancel_scope.cancel()
     channel.close(linger_ms=500)
+    pulse.close()
     context.term()
 
 
@@ -61,12 +70,10 @@ def main() -> None:
     gc.set_threshold(20_000)  # At Python's 700, collections take a tenth of the start-up.
     if not (line := sys.stdin.readline()):
         return
-    # The launcher holds the pipe open for its life. Nodes get an empty stdin in its place.
-    threading.Thread(target=_exit_with_launcher, args=(os.dup(0),), daemon=True).start()
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    sys.setswitchinterval(GIL_TURN_S)
-    trio.run(work, *json.loads(line))
-
-
-if __name__ == "__main__":
-    main()
+    with forgiving_streams():
+        # The launcher holds the pipe open for its life. Nodes get an empty stdin in its place.
+        threading.Thread(target=_exit_with_launcher, args=(os.dup(0),), daemon=True).start()
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        sys.setswitchinterval(GIL_TURN_S)
+        guard_ufunc_at()
+        trio.run(work, *json.loads(line))

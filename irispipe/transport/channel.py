@@ -35,6 +35,11 @@ def _ignore(*_: Any) -> None:
     """Stands in for a callback that nobody needs."""
 
 
+def allow_many_sockets(context: zmq.Context[Any]) -> None:
+    """Lift ZeroMQ's limit of 1,023, before the context's first socket. A channel takes three."""
+    context.set(zmq.MAX_SOCKETS, context.get(zmq.SOCKET_LIMIT))
+
+
 @dataclass
 class Curve:
     """Z85 keys for a link between hosts."""
@@ -84,6 +89,8 @@ class Channel:
                 socket.curve_server, socket.zap_domain = True, curve.peer
             else:
                 socket.curve_serverkey = curve.peer
+        else:
+            socket.handshake_ivl = 0  # Within one host, only a suspended job takes long over it.
         self._encrypted = curve is not None
         self.monitor = socket.get_monitor_socket(_WATCHED)
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import msgpack
 import trio
 
+from irispipe.errors import MergeFailed
 from irispipe.packet import Packet
 from irispipe.runtime.flow import END, MAX_MARKS_IN_FLIGHT, Inlet, Item, Mark, Outlet
 from irispipe.transport import express
@@ -47,6 +48,8 @@ class Link:
         self._broken = False
         self.trusted = True
         """Whether the other end is irispipe, which times its hops and needs no checking."""
+        self.on_merge_failed: Callable[[MergeFailed], None] = lambda error: fail(str(error))
+        """A credit lets waiting packets leave, and so can run their payload's `merge`."""
         channel.on_message = self._receive
         channel.on_lost = self._lost
 
@@ -77,6 +80,9 @@ class Link:
                 message, use_list=False, max_array_len=longest, max_map_len=1024
             )
             self._read(items)
+        except MergeFailed as error:
+            self._broken = True
+            self.on_merge_failed(error)
         except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
             self._broken = True
             self._fail(f"malformed message: {str(error) or type(error).__name__:.300}")

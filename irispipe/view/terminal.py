@@ -32,6 +32,7 @@ class Terminal:
 
     def __enter__(self) -> Self:
         self._screen.start(refresh=True)
+        self._screen.console.show_cursor()  # Ctrl-Z would leave the shell without one.
         return self
 
     def __exit__(self, *_: object) -> None:
