@@ -10,6 +10,7 @@ from typing import Any
 import trio
 
 from irispipe.arrays import guard_ufunc_at
+from irispipe.errors import InputError
 from irispipe.runtime.job import Job
 from irispipe.runtime.open_files import allow_open_files
 from irispipe.runtime.supervisor import Supervisor
@@ -30,7 +31,11 @@ async def launch(job: Job) -> dict[str, Any]:
 def _hosting(job: Job, interrupt: Callable[[], None]) -> Iterator[None]:
     """Make this process fit to launch a job and to run nodes."""
     with forgiving_streams(), answering_signals(interrupt):
-        allow_open_files(job.plan, job.network.host if job.network else None, job.in_caller)
+        try:
+            allow_open_files(job.plan, job.network.host if job.network else None, job.in_caller)
+        except InputError:
+            job.folder.withdraw()
+            raise
         guard_ufunc_at()
         yield
 

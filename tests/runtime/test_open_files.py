@@ -90,6 +90,7 @@ def test_too_low_a_hard_limit_is_named_with_one_that_is_enough(launcher):
     ran = run_fan("-n 100", launcher, sinks=30)
     needed = re.search(r"needs (\d+) open files .* limit is 100\. .*ulimit -n", ran.stderr)
     assert needed, ran.stderr
+    assert not Path("out").exists()
     if launcher is COMMAND:
         assert (ran.returncode, ran.stderr.count("\n")) == (2, 1)
     assert run_fan(f"-n {needed[1]}", launcher, sinks=30).returncode == 0
