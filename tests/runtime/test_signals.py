@@ -12,8 +12,9 @@ from pathlib import Path
 
 import psutil
 import pytest
+import trio
 
-from irispipe import Graph, Source
+from irispipe import Graph, RunFailed, Source
 from irispipe.signals import answering_signals
 from tests.kit import Tick, kit, logged, pid_of, wait_until, write_deployment
 
@@ -180,3 +181,14 @@ def test_a_signal_to_every_process_of_a_sweep_ends_it_with_no_point_failed():
         assert process.wait(60) == 130
     assert logged("sink") == logged("source")
     assert "killed" not in Path("stderr").read_text()
+
+
+async def test_a_killed_worker_is_noticed_when_trio_has_no_thread_to_spare():
+    """As with more than 40 workers."""
+    graph = Graph().add("source", kit("Clock"))
+    graph.add("sink", kit("Logged"), input="source", fault="kill", process="own")
+    limiter = trio.to_thread.current_default_thread_limiter()
+    limiter.total_tokens = 1
+    async with limiter:
+        with pytest.raises(RunFailed, match="killed by SIGKILL"):
+            await graph.run_async()
