@@ -28,6 +28,7 @@ _MODELS = {
 }
 DEEPEST, MOST_VALUES, LONGEST_PLAIN_LINE, MOST_PLAIN_LINES = 32, 200_000, 4096, 1000
 _TOO_DEEP = f"it is nested over {DEEPEST} levels deep. Keep only the camera's entry."
+_TOO_MANY = f"it holds over {MOST_VALUES:,} values. Keep only the camera's entry."
 Entry = dict[str, Any]
 
 
@@ -66,8 +67,12 @@ def _load(text: str) -> Any:
             return tree(ElementTree.fromstring(text.strip()))
         if text.lstrip().startswith("{"):
             return json.loads(text)
+        if sum(map(text.count, (",", ": ", "- "))) > MOST_VALUES:  # Parsing them would take long.
+            raise InputError(_TOO_MANY)
         # OpenCV's first line isn't YAML. The base loader makes only text, lists and mappings.
         return yaml.load(re.sub("^%YAML.*", "", text, flags=re.M), yaml.BaseLoader)
+    except InputError:
+        raise
     except (ElementTree.ParseError, ValueError, yaml.YAMLError) as error:
         raise InputError(f"it is not valid: {' '.join(str(error).split())}.") from None
     except RecursionError:
@@ -82,7 +87,7 @@ def _within_limits(document: Any) -> Any:
         # Text may hold numbers too, and an alias repeats all of it.
         count += sum(map(len, groups)) + sum(len(v) // 16 for v in level if type(v) is str)
         if count > MOST_VALUES:
-            raise InputError(f"it holds over {MOST_VALUES:,} values. Keep only the camera's entry.")
+            raise InputError(_TOO_MANY)
         if not (level := [value for group in groups for value in group]):
             return document
     raise InputError(_TOO_DEEP)

@@ -13,6 +13,8 @@ Table = NDArray[np.float64]
 POSE_SPAN_S = 0.05
 """Poses are differentiated over this long, since motion capture is noisy."""
 LARGEST_FILE_BYTES = 2**27
+_MEASURED_ROWS = 50
+"""A truth with fewer rows may be typed by hand, with any spacing."""
 _RATES, _POSES = "t wx wy wz", "t qx qy qz qw"
 _UNNAMED = {4: _RATES, 8: "t px py pz qx qy qz qw"}
 _EXPECTED = (
@@ -52,7 +54,7 @@ def _read(readings: Readings) -> Table:
     if len(table) < 2:
         raise readings.refuse("it needs two rows or more.")
     step = np.median(np.diff(table[:, 0]))
-    if "t" not in columns.units and len(table) >= 50 and step > 0.25:
+    if "t" not in columns.units and len(table) >= _MEASURED_ROWS and step > 0.25:
         raise readings.refuse(f"its rows are {step:g} apart, so t may not be in s. State its unit.")
     table[:, 0] /= round(1 / columns.units.get("t", 1))
     if "wx" in columns.roles:
@@ -75,8 +77,18 @@ def _differentiate(times: Table, quaternions: Table) -> Table:
 
 
 def covered(rows: Table, truth: Table) -> Table:
-    """Return the rows of a rotation.csv that lie within the truth's time."""
-    return rows.compress((rows[:, 0] >= truth[0, 0] * 1e6) & (rows[:, 1] <= truth[-1, 0] * 1e6), 0)
+    """Return the rows of a rotation.csv that lie within the truth's time, and in no gap of it."""
+    t_us = truth[:, 0] * 1e6
+    within = (rows[:, 0] >= t_us[0]) & (rows[:, 1] <= t_us[-1])
+    if len(truth) >= _MEASURED_ROWS:
+        steps = np.diff(t_us)
+        gaps = np.flatnonzero(steps > max(10 * np.median(steps), 1e5))
+        begun, ended = (
+            t_us[gaps].searchsorted(rows[:, 1]),
+            t_us[gaps + 1].searchsorted(rows[:, 0], "right"),
+        )
+        within &= begun == ended
+    return rows.compress(within, 0)
 
 
 def errors_deg_s(rows: Table, truth: Table) -> Table:

@@ -7,6 +7,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from irispipe_nodes.extras import require
 from irispipe_nodes.picture import Picture
 from irispipe_nodes.recordings import stated
@@ -144,10 +146,21 @@ def _table_of_frame(arrays: dict[str, Any], group: str, blocks: dict[str, list[s
         raise ValueError("its columns differ in length")
 
     def read(start: int, stop: int) -> list[Any]:
-        columns = [column for block in blocks for column in arrays[block][start:stop].T]
+        columns = [column for block in blocks for column in _rows(arrays[block], start, stop).T]
         return [columns[at] for at in order]
 
     return Table(rows, [names[at] for at in order], read)
+
+
+def _rows(block: Any, start: int, stop: int) -> Any:
+    """pandas' booleans are bit fields, which h5py reads only if it need not convert them."""
+    h5py = library()
+    if not isinstance(kind := block.id.get_type(), h5py.h5t.TypeBitfieldID) or start == stop:
+        return block[start:stop]
+    rows, chosen = np.empty((stop - start, block.shape[1]), block.dtype), block.id.get_space()
+    chosen.select_hyperslab((start, 0), rows.shape)
+    block.id.read(h5py.h5s.create_simple(rows.shape), chosen, rows, kind)
+    return rows
 
 
 def _band_bytes(array: Any) -> int:

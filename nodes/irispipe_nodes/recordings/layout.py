@@ -42,12 +42,9 @@ class Layout:
     order_guessed: bool
     unit_guessed: bool
 
-    def order(self) -> list[str]:
-        """Return t, x, y and p in the order of their columns."""
-        return sorted("txyp", key=lambda role: self.places["txyp".index(role)])
-
     def assumed(self) -> list[str]:
-        sentences = [f"The columns are {', '.join(self.order())}."] * self.order_guessed
+        order = ", ".join(role for _, role in sorted(zip(self.places, "txyp", strict=True)))
+        sentences = [f"The columns are {order}."] * self.order_guessed
         return sentences + [f"Times are in {self.time_unit}."] * self.unit_guessed
 
 

@@ -104,12 +104,14 @@ class NpyDecoder(ArrayDecoder):
                 raise self.refuse(f"{problem} It is stored by column, so save it again.")
             self.warnings["cut"] = problem.capitalize()
         self._array = array
-        if array.dtype == EVENT_DTYPE:  # This is what `write` makes, so its times are in µs.
-            self.hints = replace(self.hints, time_unit=self.hints.time_unit or "us")
+        if array.dtype == EVENT_DTYPE:
+            # `write` makes such arrays in µs, of any timing, and they may have no footer.
+            self.checks_timing = False
             with self.path.open("rb") as file:
                 file.seek(min(array.offset + array.rows * array.row_bytes, self.bytes))
                 if footer := _FOOTER.match(file.read(64)):
                     self.size = int(footer[1]), int(footer[2])
+                    self.hints = replace(self.hints, time_unit=self.hints.time_unit or "us")
         return table._replace(rows=min(present, table.rows))
 
     def blocks(self) -> Iterator[Block]:

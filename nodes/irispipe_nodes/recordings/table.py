@@ -20,6 +20,8 @@ class TableDecoder(Decoder):
     """A decoder of rows and columns."""
 
     takes: tuple[str, ...] = ("columns", "time_unit")
+    checks_timing = True
+    """Whether a guessed time unit must give timing that a sensor can make."""
     layout: Layout
     off: int | None
     """The polarity that stands for OFF, if the sample shows it."""
@@ -30,6 +32,7 @@ class TableDecoder(Decoder):
             self.layout = find_layout(sample, names, floating, self.hints)
         except InputError as error:
             raise self.refuse(str(error)) from None
+        self._column_count = sample.shape[1]
         self.assumed += self.layout.assumed()
         zeros, negatives = (np.sum(sample[:, self.layout.places[3]] == off) for off in (0, -1))
         self.off = None if zeros == negatives else -int(negatives > zeros)
@@ -49,10 +52,12 @@ class TableDecoder(Decoder):
         x, y = np.concatenate([run.x for run in runs]), np.concatenate([run.y for run in runs])
         if fault := coordinates.fault_in(x, y, size):
             raise self.refuse(fault)
-        if self.layout.unit_guessed and (doubt := doubt_about(runs, rows)):
+        if self.layout.unit_guessed and self.checks_timing and (doubt := doubt_about(runs, rows)):
             unit = self.layout.time_unit
             raise self.refuse(f"its times state no unit, and read as {unit}, {doubt}. {SET_UNIT}")
-        if self.layout.order_guessed and (size or y.max() > x.max()):
+        if self.hints.columns is None and (
+            size or (self.layout.order_guessed and y.max() > x.max())
+        ):
             self._refuse_if_turned(x, y, size)
 
     def _refuse_if_turned(
@@ -65,7 +70,8 @@ class TableDecoder(Decoder):
         if size and np.mean((x > size[0]) | (y > size[1])) < 0.01:
             return
         if sensor := coordinates.sensor_on_its_side(right, bottom, size):
-            order = ",".join(self.layout.order())
+            roles = dict(zip(self.layout.places, "txyp", strict=True))
+            order = ",".join(roles.get(place, "-") for place in range(self._column_count))
             turned = order.translate(str.maketrans("xy", "yx"))
             raise self.refuse(
                 f'read as "{order}", it shows a {sensor[0]}×{sensor[1]} sensor on its side. Set '

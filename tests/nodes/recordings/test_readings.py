@@ -9,7 +9,7 @@ from irispipe import InputError
 from irispipe_nodes.dvs.calibration import Calibration
 from irispipe_nodes.dvs.imu import Imu
 from irispipe_nodes.dvs.recording import Recording
-from irispipe_nodes.ivm.truth import read_truth
+from irispipe_nodes.ivm.truth import covered, read_truth
 
 T = np.arange(100) / 100
 OMEGA, GRAVITY = np.array([0.1, -0.2, 0.3]), np.array([0.0, -9.80665, 0.0])
@@ -79,6 +79,13 @@ def test_an_unclear_truth_is_refused(head, columns, message):
         read_truth(table("truth.txt", head, columns))
 
 
+def test_windows_in_a_gap_of_the_truth_are_not_scored():
+    truth = np.column_stack([np.r_[T, T + 2], np.ones((200, 3))])
+    starts = np.arange(0, 3e6, 250_000)
+    scored = covered(np.column_stack([starts, starts + 250_000]), truth)
+    assert (scored[:, 0] / 1e6).tolist() == [0, 0.25, 0.5, 2, 2.25, 2.5]
+
+
 def imu(head=None, columns=None):
     Path("events.txt").write_text("0.1 1 1 1\n0.2 2 2 0\n")
     if columns:
@@ -141,6 +148,7 @@ DOCUMENTS = {
     "JSON": ('{"camera_matrix": ' + "[" * 10**5, "nested over 32"),
     "XML": ("<opencv_storage>" + "<a>" * 5000 + "</a>" * 5000 + "</opencv_storage>", "nested over"),
     "aliases": (ALIASES + "camera_matrix: *a28", "over 200,000 values"),
+    "values": ("camera_matrix: [" + "1," * 300_000, "over 200,000 values"),
     "entities": ('<!DOCTYPE a [<!ENTITY b "1">]><opencv_storage/>', "entities"),
     "one line": ("1," * 10**5, "4,096 characters"),
     "empty lines": ("\n" * 10**5, "1,000 lines"),

@@ -111,6 +111,8 @@ def test_an_upright_picture_is_read_if_it_is_named_stated_or_of_no_known_sensor(
     t, x, y, p = COLUMNS.values()
     assert saved("npz", t, y, x, p).size == (180, 240)
     assert saved("npy", t, y, x, p, width=180, height=240).size == (180, 240)
+    with pytest.raises(InputError, match="on its side"):
+        saved("npz", t, y, x, p, width=240, height=180)
     assert saved("npy", t, y // 2, x, p).size == (90, 240)
 
 
@@ -161,12 +163,19 @@ def test_other_facts_that_a_file_states_are_used():
     assert rows(Recording("a.h5").read()) == rows(EVENTS)
 
 
-@pytest.mark.parametrize("blocks", [["tyxp"], ["yxp", "t"]])
+@pytest.mark.parametrize("blocks", [["tyxp"], ["yxp", "t"], ["p", "tyx"]])
 def test_the_columns_of_a_pandas_frame_go_by_their_names(blocks):
     with h5py.File("a.h5", "w") as file:
         file["frame/axis0"], file["frame/axis1"] = np.array(list("tyxp"), "S"), range(len(EVENTS))
         for number, names in enumerate(blocks):
             file[f"frame/block{number}_items"] = np.array(list(names), "S")
-            file[f"frame/block{number}_values"] = np.column_stack([COLUMNS[n] for n in names])
+            name = f"frame/block{number}_values"
+            values = np.column_stack([COLUMNS[column] for column in names])
+            if names == "p":  # pandas stores booleans as bit fields.
+                bits, space = h5py.h5t.STD_B8LE, h5py.h5s.create_simple(values.shape)
+                block = h5py.h5d.create(file.id, name.encode(), bits, space)
+                block.write(space, space, values.astype("u1"), bits)
+            else:
+                file[name] = values
     assert rows(Recording("a.h5").read()) == rows(EVENTS)
     assert rows(Recording("a.h5", columns="t,y,x,p").read()) == rows(EVENTS)
