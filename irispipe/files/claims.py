@@ -6,8 +6,9 @@ from pathlib import Path
 
 from irispipe.errors import InputError
 from irispipe.files import LEDGER, RECORDS
-from irispipe.files.folder import Results, host_of, running, token_of
+from irispipe.files.folder import Results
 from irispipe.files.ledger import stamp
+from irispipe.files.locks import host_of, running, token_of
 from irispipe.files.rule import files_at, missing_folders
 
 

@@ -11,12 +11,10 @@ from datetime import datetime
 from pathlib import Path
 from typing import Self
 
-import filelock
-
 from irispipe.errors import InputError
-from irispipe.files import LEDGER
 from irispipe.files.first_release import head, written_with
 from irispipe.files.ledger import Entry, Ledger, stamp
+from irispipe.files.locks import host_of, lock_on, running, token_of
 from irispipe.files.rule import (
     OVERWRITE,
     Inputs,
@@ -127,7 +125,7 @@ class ResultFolder(Results):
         try:
             self._make_root()
             self.scratch.mkdir(parents=True)
-            self._lock = _lock(self.ledger.folder / f"{self.token}.lock")
+            self._lock = lock_on(self.ledger.folder / f"{self.token}.lock")
             self._lock.acquire()
         except OSError as error:
             remove_if_empty([self.scratch, self.ledger.folder, *self._made])
@@ -225,31 +223,6 @@ class ResultFolder(Results):
         for path in list(leftovers):
             _delete(path)
         remove_if_empty([self.ledger.folder])
-
-
-def token_of(path: Path) -> str:
-    return path.name.partition(".")[0]
-
-
-def host_of(token: str) -> str:
-    return token.partition("@")[0]
-
-
-def running(root: Path, own: str) -> set[str]:
-    """Return the tokens, other than `own`, of the commands that have a folder open."""
-    tokens = set()
-    for file in (root / LEDGER).glob("*.lock"):
-        if token_of(file) != own:
-            try:  # It waits a moment, in case another process is only looking too.
-                with _lock(file).acquire(timeout=0.1, poll_interval=0.01):
-                    pass
-            except filelock.Timeout:
-                tokens.add(token_of(file))
-    return tokens
-
-
-def _lock(file: Path) -> filelock.BaseFileLock:
-    return filelock.FileLock(file, thread_local=False)
 
 
 def _delete(path: Path) -> None:

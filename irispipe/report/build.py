@@ -6,6 +6,7 @@ from typing import Any
 
 from irispipe.errors import InputError
 from irispipe.files.folder import GUEST, ResultFolder
+from irispipe.files.locks import taking_turns
 from irispipe.report import compare, wording
 from irispipe.report.diagram import draw_graph
 from irispipe.report.history import history_plots
@@ -38,9 +39,10 @@ def write_report(
     results = [run.folder / it for run in runs for it in _result_names(run)]
     is_own = not others and page.absolute() == own.absolute()
     beside = ResultFolder(page.parent, overwrite=overwrite or is_own, inputs=results, host=GUEST)
-    beside.check(page.name, data)
-    with beside, beside.writing(page.name) as draft, beside.writing(data) as sheets:
-        _write(draft, runs, Sheets(sheets))
+    with taking_turns(beside.root):
+        beside.check(page.name, data)
+        with beside, beside.writing(page.name) as draft, beside.writing(data) as sheets:
+            _write(draft, runs, Sheets(sheets))
     return page
 
 

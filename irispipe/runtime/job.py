@@ -11,6 +11,7 @@ from irispipe.files import RECORDS, SUMMARY, TIMELINE, TRACE
 from irispipe.files.claims import locate
 from irispipe.files.first_release import read_record
 from irispipe.files.folder import ResultFolder
+from irispipe.files.locks import taking_turns
 from irispipe.measure.trace import write_trace
 from irispipe.plan import Plan
 from irispipe.runtime.failure import Failure
@@ -67,7 +68,8 @@ class Job:
         """Delete the results that this run replaces. Call it once every node has started."""
         self.begun = True
         try:
-            self.folder.clear(*RECORDS if self.folder.overwrite else ())
+            with taking_turns(self.out):
+                self.folder.clear(*RECORDS if self.folder.overwrite else ())
         except OSError as error:
             return Failure(f"can't replace {error.filename}: {error.strerror}")
         return None
@@ -87,10 +89,11 @@ class Job:
         status = "failed" if cause else "interrupted" if interrupted else "ok"
         try:
             summary = live.summary(status, cause)
-            self._write(SUMMARY, json.dumps(summary, indent=2))
-            self._write(TIMELINE, json.dumps(live.timeline()))
-            if self.trace:
-                self._write_trace(live.began_ns)
+            with taking_turns(self.out):
+                self._write(SUMMARY, json.dumps(summary, indent=2))
+                self._write(TIMELINE, json.dumps(live.timeline()))
+                if self.trace:
+                    self._write_trace(live.began_ns)
         except (OSError, InputError) as error:
             reason = error.strerror if isinstance(error, OSError) else error
             problem = f"can't write the run's records to {self.out}: {reason}"

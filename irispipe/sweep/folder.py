@@ -46,7 +46,10 @@ class SweepResults(ResultFolder):
 
 
 class SweepFolder:
-    def __init__(self, results: ResultFolder, axes: dict[str, list[str]]) -> None:
+    def __init__(
+        self, results: ResultFolder, axes: dict[str, list[str]], manifest: dict[str, Any]
+    ) -> None:
+        self._manifest = manifest
         self.results, self.root, self.axes = results, results.root, axes
         self.done: dict[Point, Outcome] = {}
         """Earlier points that failed are not here, so that they run again."""
@@ -73,7 +76,12 @@ class SweepFolder:
             key=lambda row: ([ranks[key][text] for key, text in row[0].cell], row[0].repeat),
         )
 
-    def load(self) -> None:
+    def begin(self) -> None:
+        """Discard the earlier sweep or load its points. Until now nothing has been changed."""
+        # Tables and plots go at once, so that none outlives the points that it was made from.
+        self.results.clear(*DERIVED, *(POINTS, *RECORDS) if self.results.overwrite else ())
+        with self.results.writing(MANIFEST) as draft:
+            _write_json(draft, self._manifest)
         for file in self.root.glob(f"{POINTS}/*/{OUTCOME}"):
             with suppress(ValueError, LookupError, TypeError):  # Then the point runs again.
                 record = json.loads(file.read_bytes())
@@ -108,13 +116,7 @@ def open_folder(
             raise InputError(f"{refusal}.") from None
         raise InputError(f"{refusal}, or --overwrite.")
     with results:
-        # Tables and plots go at once, so that none outlives the points that it was made from.
-        results.clear(*DERIVED, *(POINTS, *RECORDS) if overwrite else ())
-        with results.writing(MANIFEST) as draft:
-            _write_json(draft, manifest)
-        folder = SweepFolder(results, axes)
-        folder.load()
-        yield folder
+        yield SweepFolder(results, axes, manifest)
 
 
 def _describe(setup: Setup, axes: dict[str, list[str]]) -> dict[str, Any]:

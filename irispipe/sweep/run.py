@@ -58,15 +58,16 @@ class Sweep:
         axes: dict[str, list[str]] = ({self.search.key: []} if self.search else {}) | self.axes
         tables = [TABLE, SPREAD, PAGE, *[ANSWERS] * bool(self.search), *PLOTS * bool(self.plot)]
         with open_folder(out, self.setup, axes, tables, overwrite) as folder:
-            if folder.done:
-                say(f"Resuming: {format_count(len(folder.done), 'point')} done already.")
             interrupted = False
-            try:
-                with open_runner(self.setup, folder.root / POINTS, jobs, scheduler) as runner:
+            with open_runner(self.setup, folder.root / POINTS, jobs, scheduler) as runner:
+                folder.begin()
+                if folder.done:
+                    say(f"Resuming: {format_count(len(folder.done), 'point')} done already.")
+                try:
                     while points := self._wanted(folder):
                         self._run_round(runner, points, folder, say)
-            except KeyboardInterrupt:
-                interrupted = True
+                except KeyboardInterrupt:
+                    interrupted = True
             return self._report(folder, interrupted)
 
     def _check(self) -> None:

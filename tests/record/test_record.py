@@ -104,7 +104,7 @@ def test_what_a_lossy_edge_delivered_is_replayed_with_its_gaps():
     lossy = {"from": "source", "capacity": 2, "when_full": "drop-oldest"}
     graph.add("tape", "mcap.record", input=lossy, service="3ms")
     live, _ = witness(graph, "tape", out="live", clock="virtual")
-    again, _ = witness(replay("live/tape.partial.mcap", payload=Tick), "replay")
+    again, _ = witness(replay("live/tape.mcap", payload=Tick), "replay")
     assert "gap" in live["seen"]
     assert again["seen"] == live["seen"]
 
@@ -200,7 +200,7 @@ def test_the_recording_of_a_run_that_was_cut_short_says_so():
     graph = Graph().add("source", Flaky, count=200, fault="raise")
     with pytest.raises(RunFailed):
         graph.add("tape", "mcap.record", input="source").run(out="live")
-    again, nodes = witness(replay("live/tape.mcap", payload=Tick), "replay")
+    again, nodes = witness(replay("live/tape.partial.mcap", payload=Tick), "replay")
     assert again["seen"][-1] == "gap"
     assert "cut off" in nodes["replay"]["warnings"][0]
 

@@ -27,6 +27,8 @@ class Shutter(Node):
     size: tuple[PositiveInt, PositiveInt] | None = setting(None, "Resize to this [width, height].")
     save: Path | None = setting(None, "Write an .npz of the pictures and labels under this name.")
 
+    _path: Path | None = None
+
     def check(self, upstream: Mapping[str, Facts]) -> Facts:
         seen = upstream["pictures"]
         size = self.size or (seen.get("width"), seen.get("height"))
@@ -73,8 +75,9 @@ class Shutter(Node):
             picture = Picture(picture.t_us, np.asarray(resized))
         t_ns = picture.t_us * 1000
         if self._path:
+            first = self._saved[0][0] if self._saved else picture.pixels
+            check_same_size(first.shape, picture.pixels.shape, t_ns)
             self._saved.append((picture.pixels, label))
-            check_same_size(self._saved[0][0].shape, picture.pixels.shape, t_ns)
         yield Labels.from_rows([(t_ns, self.results["frames"], label)])
         self.results["frames"] += 1
         yield picture
@@ -85,6 +88,10 @@ class Shutter(Node):
             self.results["missed"] = len(labels)
             self.warn(f"{len(labels):,} cues came after the last picture. Check their clock.")
             yield Labels(t_ns, self.results["frames"] + np.arange(len(labels)), labels)
+        if self._path and not self._saved:
+            self.warn(f"No picture was taken, so there is no {self.save}.")
+
+    def close(self) -> None:
         if self._path and self._saved:
             images, numbers = zip(*self._saved, strict=True)
             names = {n: called[0] for n, called in self.context.facts.get("classes", [])}
