@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -42,7 +43,7 @@ from tests.kit import (
 RUN = "run graph.toml --clock virtual --out out"
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "result-folders-0.1.0"
 NOT_OURS = "not a file as irispipe wrote it"
-EVENTS = "".join(f"{n / 1000:.6f} {n % 8} {n % 5} {n % 2}\n" for n in range(60))
+EVENTS = "".join(f"{n / 1000:.6f} {n % 20} {n % 17} {n % 2}\n" for n in range(60))
 
 
 def put(path, text="mine"):
@@ -238,7 +239,9 @@ def test_a_result_is_partial_if_its_stream_was_cut_off(how, failures):
 
 def test_a_second_ctrl_c_leaves_results_partial():
     graph = Graph().add("source", Clock).add("log", Logged, input="source")
-    graph.callback("stop", lambda _: [os.kill(os.getpid(), 2) for _ in "12"], input="log")
+    graph.callback(
+        "stop", lambda _: [signal.raise_signal(signal.SIGINT) for _ in "12"], input="log"
+    )
     with pytest.raises(KeyboardInterrupt):
         graph.run(out="out", clock="virtual")
     assert logged("log")
