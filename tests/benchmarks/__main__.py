@@ -34,6 +34,7 @@ SECTIONS = {
     "iris_digits": "Digits through all five nodes",
     "cpa": "The CPA compiler",
     "ivm": "IVM",
+    "tricks": "What each speed trick gains",
 }
 PEERS = ("dv-processing", "eventcv", "evutils", "expelliarmus", "faery", "aedat", "evt3")
 PEERS += ("pandas", "lightgbm", "scipy")

@@ -26,10 +26,11 @@ def scratch():
         yield
 
 
-def irispipe(*arguments):
+def irispipe(*arguments, env=None, program=(PROGRAM,)):
     with Path("output.txt").open("w") as output:
         began_ns = time.perf_counter_ns()
-        process = subprocess.Popen([PROGRAM, *map(str, arguments)], stdout=output, stderr=output)
+        command = [*program, *map(str, arguments)]
+        process = subprocess.Popen(command, stdout=output, stderr=output, env=env)
         _, process.returncode, usage = os.wait4(process.pid, 0)
     seconds = (time.perf_counter_ns() - began_ns) / 1e9
     if process.returncode:
@@ -37,7 +38,7 @@ def irispipe(*arguments):
     return Ran(began_ns, seconds, usage.ru_maxrss / 1000)
 
 
-def run(file, *options):
+def run(file, *options, env=None):
     """Run a deployment. Return how the command went, and its summary."""
-    ran = irispipe("run", file, "--out", "out", "--overwrite", *options)
+    ran = irispipe("run", file, "--out", "out", "--overwrite", *options, env=env)
     return ran, json.loads(Path("out/summary.json").read_text())
