@@ -18,6 +18,8 @@ class Ran(NamedTuple):
     seconds: float
     peak_mb: float
     """Of the largest process."""
+    user_s: float
+    system_s: float
 
 
 @contextlib.contextmanager
@@ -35,7 +37,7 @@ def irispipe(*arguments, env=None, program=(PROGRAM,)):
     seconds = (time.perf_counter_ns() - began_ns) / 1e9
     if process.returncode:
         sys.exit(Path("output.txt").read_text())
-    return Ran(began_ns, seconds, usage.ru_maxrss / 1000)
+    return Ran(began_ns, seconds, usage.ru_maxrss / 1000, usage.ru_utime, usage.ru_stime)
 
 
 def run(file, *options, env=None):

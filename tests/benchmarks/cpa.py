@@ -4,7 +4,8 @@ Name sizes to run just those: python -m tests.benchmarks.cpa 640x480
 
 The step is the whole metric model with its picture, unpooled. The baseline is the same step written
 for speed in float32 numpy, with BLAS sums (`tests/benchmarks/cpa_numpy.py`); a test fails if the
-two disagree. The target applies to the default number of threads. At 1280×720 the registers outgrow
+two disagree. The target applies to the default number of threads. numpy has one thread for all but
+its sums, so the rows with one thread are the like-for-like ones. At 1280×720 the registers outgrow
 the cache, and one thread is limited by memory.
 """
 
@@ -42,7 +43,8 @@ def time_step(card, width, height):
             us[plain] / us[machine],
             "×",
             at_least=8 if machine is cpa else None,
-            detail=f"{us[machine]:,.0f} µs against {us[plain]:,.0f} µs",
+            detail=f"{us[machine]:,.0f} µs against {us[plain]:,.0f} µs"
+            + f"; {machine.threads} cores against numpy's one" * (machine.threads > 1),
         )
 
 

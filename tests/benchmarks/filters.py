@@ -4,12 +4,12 @@ The input is 12 M real events at 640×480: a short public clip, repeated. Each l
 them in memory, in its own container, and ends with the frames or events that its own users get.
 Filters must keep as many events as the peers do. Contenders take turns on one core, and each one's
 best time counts. A call is the plain function or class, and a node is the time in its hooks in a
-pipeline. The peers run as calls.
+pipeline, without the runtime's own. The peers run as calls.
 
 Binning makes 25 ms frames, and does not read `Bin.events`. Ours are int32, and those of
 dv-processing and evutils 8-bit. Ours reads every time, to find events that are out of order, where
-the evutils row assumes that none is. Most of eventcv's time goes to cutting windows, so it is also
-shown with them cut beforehand.
+the evutils row assumes that none is. Most of eventcv's time goes to cutting windows, so the
+target applies with them cut beforehand too.
 
 `python -m tests.benchmarks.filters [binning|denoising|others]...` runs the chosen sections, or all.
 evutils is under the GPL, so it is raced only if it is installed: see `gpl-peers.txt`.
@@ -95,7 +95,7 @@ def binning(card, events, store, stream):
     peers = {
         "dv-processing": (with_dv, 2),
         "eventcv": (with_eventcv, 2),
-        "eventcv, cut beforehand": (lambda: deque((part.count().numpy() for part in cut), 0), None),
+        "eventcv, cut beforehand": (lambda: deque((part.count().numpy() for part in cut), 0), 2),
     }
     if importlib.util.find_spec("evutils"):
         from evutils.dense import frame_diff

@@ -23,6 +23,13 @@ def race(contenders, rounds=7):
     return {name: min(seconds[1:]) for name, seconds in times.items()}
 
 
+def cores_used(run):
+    """Return how many cores a callable keeps busy: this process's CPU time over the wall time."""
+    began, began_cpu = time.perf_counter(), time.process_time()
+    run()
+    return (time.process_time() - began_cpu) / (time.perf_counter() - began)
+
+
 class Scorecard:
     """Prints Markdown rows as they are measured. `finish` exits with 1 if any missed its target."""
 

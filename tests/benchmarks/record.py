@@ -1,4 +1,7 @@
-"""The `disk` recording from memory to a file in the page cache, and back. Best of three."""
+"""The `disk` recording from memory to a file in the page cache, and back. Best of three.
+
+Replay reads ahead on a second core.
+"""
 
 import tempfile
 from pathlib import Path

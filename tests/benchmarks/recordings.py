@@ -3,16 +3,17 @@
 Files hold 12 M real events (public clips, repeated) and are in the page cache. Contenders take
 turns, and each one's best time counts.
 
-Reading is `packets()`, given the sensor's size, or `read()`, against the fastest peer that gets the
-same events, whole or streamed. AEDAT 4, `.npy` and text decode on up to four threads. `np.load`
-only copies the bytes. Making columns of them and checking those takes about 1.6 times its CPU time,
-so the `.npy` row needs both cores. Writing is what `convert` does after reading.
+Reading compares like with like: `read()` with the fastest peer that gives the whole file at once,
+and `packets()`, given the sensor's size, with the fastest that streams it. A peer counts only if it
+gets the same events. Ours decodes AEDAT 4, `.npy` and text on up to four threads, so each rate is
+followed by the cores that it kept busy. `np.load` only copies the bytes, where `read()` also makes
+columns of them and checks those. Writing is what `convert` does after reading.
 
 The pipeline is `dvs.file` → `dvs.denoise` (2 ms) → `dvs.binner` (25 ms), timed as a whole `run()`
-in one process, with its start and its result files. It uses two cores, so other load slows it more
-than it does the peers. "Its reading alone" is the source's work on one thread, which it can't beat:
-for AEDAT 4 that is mostly LZ4. Memory is the peak of the pipeline's largest process, or of
-`convert`.
+in one process, with its start and its result files. It reads on a second core, which the peers'
+loops don't. "Its reading alone" is the source's work on one thread, which it can't beat. For
+AEDAT 4 that is mostly the LZ4 library's, so those rows have no target. Memory is the peak of the
+pipeline's largest process, or of `convert`.
 
 `python -m tests.benchmarks.recordings [--keep FOLDER] [reading|writing|pipeline|memory|FORMAT]...`
 runs the chosen sections, or all. evutils and expelliarmus are raced if they are installed: see
@@ -43,7 +44,7 @@ from irispipe import Graph
 from irispipe_nodes.dvs.recording import Recording
 from irispipe_nodes.recordings.writers import write
 from tests.benchmarks import recordings_files as files
-from tests.benchmarks.harness import Scorecard, race
+from tests.benchmarks.harness import Scorecard, cores_used, race
 
 # Each peer yields parts, and says how to get the times and x from one.
 
@@ -83,9 +84,13 @@ def by_numpy(path):
     yield loaded if path.suffix == ".npy" else {n[0]: loaded[n] for n in ("ts", "x", "y", "p")}
 
 
-def by_pandas(path):
+def by_pandas(path, whole):
     options = {} if path.suffix == ".csv" else {"sep": " ", "header": None}
-    yield pd.read_csv(path, **options)
+    if whole:
+        yield pd.read_csv(path, **options)
+    else:
+        with pd.read_csv(path, chunksize=2**17, **options) as reader:
+            yield from reader
 
 
 def keyed(part):
@@ -121,8 +126,17 @@ PEERS = {
     "h5py": (["hdf5"], by_h5py, keyed),
     "rosbags with evt3": (["ros1"], by_rosbags, lambda part: dotted(part)),
     "numpy": (["npy", "npz"], by_numpy, keyed),
-    "pandas": (["csv", "txt"], by_pandas, framed),
+    "pandas": (["csv", "txt"], partial(by_pandas, whole=False), framed),
+    "pandas whole": (["csv", "txt"], partial(by_pandas, whole=True), framed),
+    "faery whole": (
+        [*PROPHESEE, "aedat4", "es"],
+        lambda path: [faery.events_stream_from_file(path).to_array()],
+        keyed,
+    ),
+    "evt3 whole": (["evt3"], lambda path: [evt3.decode_file(str(path))], dotted),
 }
+WHOLE = {"eventcv", "expelliarmus", "h5py", "numpy", *(name for name in PEERS if "whole" in name)}
+"""The peers that give a whole file at once. The others stream it."""
 
 
 def digest(parts, columns):
@@ -154,17 +168,34 @@ def reading(card, folder, kind):
                 contenders[name] = lambda read=read: deque(read(path), 0)
             else:
                 wrong.append(name)
-    seconds = race(contenders, 1 if kind in ("csv", "txt") else 5)
-    rates = ", ".join(f"{name} {len(whole) / s / 1e6:,.0f}" for name, s in seconds.items())
-    detail = f"{rates} M events/s" + f"; wrong or refused: {', '.join(wrong)}" * bool(wrong)
-    ours = min(seconds.pop("packets"), seconds.pop("read"))
-    if seconds:
-        target = 1 if "pandas" in seconds else 0.9
-        card.row(
-            f"Reading {kind}", min(seconds.values()) / ours, "×", at_least=target, detail=detail
-        )
-    else:
-        card.row(f"Reading {kind}", len(whole) / ours / 1e6, " M events/s", detail=detail)
+    cores = {}
+    seconds = race(counting_cores(contenders, cores), 1 if kind in ("csv", "txt") else 5)
+    for ours, way, at_once in (("read", "whole", True), ("packets", "streamed", False)):
+        peers = [name for name in seconds if name in PEERS and (name in WHOLE) == at_once]
+        detail = rates(len(whole), {name: seconds[name] for name in (ours, *peers)}, cores)
+        if refused := [name for name in wrong if (name in WHOLE) == at_once]:
+            detail += f"; wrong or refused: {', '.join(refused)}"
+        measure = f"Reading {kind}, {way}"
+        if peers:
+            target = None if kind == "aedat4" else 1 if kind in ("csv", "txt") else 0.9
+            ratio = min(map(seconds.get, peers)) / seconds[ours]
+            card.row(measure, ratio, "×", at_least=target, detail=detail)
+        else:
+            card.row(measure, len(whole) / seconds[ours] / 1e6, " M events/s", detail=detail)
+
+
+def counting_cores(contenders, cores):
+    """Wrap contenders so that each notes in `cores` the most that it has kept busy."""
+
+    def counted(name):
+        cores[name] = max(cores.get(name, 0), cores_used(contenders[name]))
+
+    return {name: partial(counted, name) for name in contenders}
+
+
+def rates(count, seconds, cores):
+    texts = (f"{name} {count / s / 1e6:,.0f} ({cores[name]:.1f})" for name, s in seconds.items())
+    return f"M events/s (cores): {', '.join(texts)}"
 
 
 def pipeline_of(path):
@@ -227,11 +258,16 @@ def pipeline(card, folder, kind):
     kept = ours()
     assert kind != "aedat4" or kept == frames_by_dv(path)
     contenders = {"irispipe": ours, "its reading alone": partial(on_one_thread, path)}
-    seconds = race(contenders | {name: partial(run, path) for name, run in peers.items()}, 5)
-    count = contents.events
-    rates = ", ".join(f"{name} {count / s / 1e6:,.0f}" for name, s in seconds.items())
-    ratio = min(seconds[name] for name in peers) / seconds["irispipe"]
-    card.row(f"{kind} → denoise → frames", ratio, "×", at_least=2, detail=f"{rates} M events/s")
+    contenders |= {name: partial(run, path) for name, run in peers.items()}
+    cores = {}
+    seconds = race(counting_cores(contenders, cores), 5)
+    card.row(
+        f"{kind} → denoise → frames",
+        min(seconds[name] for name in peers) / seconds["irispipe"],
+        "×",
+        at_least=None if kind == "aedat4" else 2,
+        detail=rates(contents.events, seconds, cores),
+    )
 
 
 def writing(card, folder):

@@ -1,8 +1,13 @@
 """Every command, and each job that streams on one input and on ten times as much.
 
-The inputs are 10 M and 100 M events: a public clip at 1280×720, played again and again. `ivm` gets
-half as many of `disk`, packets of 100 events a tenth, and IRIS 5,000 and 50,000 of CIFAR-10's
-images. Time includes start-up, and for a deployment the detail gives `wall_s`, which doesn't.
+The inputs are 10 M and 100 M events: a public clip at 1280×720, played again and again. Each lap is
+moved sideways, or its pixels would become hot and the longer input would be different work. `ivm`
+gets half as many events of `disk`, packets of 100 events a tenth, and IRIS 5,000 and 50,000 of
+CIFAR-10's images.
+
+Time leaves out start-up, which would hide growth. It is `wall_s` for a deployment on the real
+clock. Any other job is timed in a process that has just done it on a tiny input. The detail gives
+the CPU time of the whole command, as user + system: the system's share grows with a large output.
 
 Memory is the largest process's peak, and shows growth only if both inputs fill the edges alike. An
 edge may hold 32 MB, which is 2.5 M events, so the smaller input is several times that. Between
@@ -15,7 +20,9 @@ of each paper. `cameras` needs a camera, and `data` the internet.
 and 4 GB of temporary files.
 """
 
+import json
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -28,28 +35,51 @@ FORMATS = (".npy", ".csv", ".h5", ".aedat4", ".raw")
 UNTIMED = {"cameras", "data cifar10"}
 SIZES = (0, 1, 10)
 """Multiples of the smaller input. The first stands for a tiny one, which compiles the kernels."""
+TWICE = """
+import json, pathlib, sys, time
+from irispipe.cli.main import main
+
+for arguments in json.loads(sys.argv[1]):
+    began = time.perf_counter()
+    try:
+        main(arguments)
+    except SystemExit as end:
+        if end.code:
+            raise
+pathlib.Path("seconds.txt").write_text(str(time.perf_counter() - began))
+"""
 
 
-def repeat(clip_file, file, count):
+def repeat(clip_file, file, count, sideways):
     """Write a clip again and again. Children inherit this process's peak, so it keeps it small."""
     clip = np.load(clip_file)
+    width = int(clip["x"].max()) + 1
     with Path(file).open("wb") as out:
         header = np.lib.format.header_data_from_array_1_0(clip) | {"shape": (count,)}
         np.lib.format.write_array_header_1_0(out, header)
         for written in range(0, count, len(clip)):
             out.write(clip[: count - written].tobytes())
             clip["t"] += np.ptp(clip["t"]) + 1
+            clip["x"] = (clip["x"] + sideways) % width
 
 
-def command(*arguments):
-    return irispipe(*arguments), None
+def command(arguments, k):
+    """Return how a command went on input `k`, and its seconds after a run on the tiny input."""
+    lines = json.dumps([[str(word) for word in arguments(size)] for size in (0, k)])
+    ran = irispipe(lines, program=(sys.executable, "-P", "-c", TWICE))
+    return ran, float(Path("seconds.txt").read_text())
 
 
-def pipeline(*tables, options=(), **edge):
+def deployment(*tables, file="graph.toml", **edge):
     nodes = {f"n{i}": dict(table) for i, table in enumerate(tables)}
     for before, table in zip(nodes, list(nodes.values())[1:], strict=False):
         table["input"] = {"from": before, **edge}
-    return run(write_deployment(nodes), *options)
+    return write_deployment(nodes, file=file)
+
+
+def pipeline(*tables, options=(), **edge):
+    ran, summary = run(deployment(*tables, **edge), *options)
+    return ran, summary["wall_s"]
 
 
 def deployments(data, millions):
@@ -70,6 +100,10 @@ def deployments(data, millions):
     def load(k):
         return {"type": "load.source", "count": int(3000 * millions * k)}, {"type": "load.sink"}
 
+    def virtual(k):
+        file = deployment(*load(k), file=f"virtual{k}.toml")
+        return "run", file, "--clock", "virtual", "--out", "virtual", "--overwrite"
+
     return {
         "File → three filters → binner": filtered,
         "The same, a process each": lambda k: filtered(k, each),
@@ -81,12 +115,12 @@ def deployments(data, millions):
         ),
         "Emitter → arbiter → voter": lambda k: pipeline(*iris(k)),
         "Load, a process each": lambda k: pipeline(*load(k), options=each),
-        "Load, in virtual time": lambda k: pipeline(*load(k), options=("--clock", "virtual")),
+        "Load, in virtual time": partial(command, virtual),
     }
 
 
 def single_commands(data):
-    """Return the arguments by command. `graph.toml` and `out` are those of the last deployment."""
+    """Return the arguments by command. `graph.toml` and `out` are those of the last `pipeline`."""
     cifar = data / "cifar-10-batches-bin"
     return {
         "check": ["graph.toml"],
@@ -104,20 +138,20 @@ def single_commands(data):
 
 
 def compare(card, name, job):
-    _, (small, first), (large, second) = map(job, SIZES)
-    detail = f"{small.seconds:.2f} s, {large.seconds:.2f} s"
-    if first and first["clock"] == "real":
-        detail += f"; `wall_s` {first['wall_s']:.3f}, {second['wall_s']:.3f}"
-    card.row(f"{name}: time", large.seconds / small.seconds, "×", at_most=10, detail=detail)
+    _, (small, small_s), (large, large_s) = map(job, SIZES)
+    cpu = ", ".join(f"{ran.user_s:.1f} + {ran.system_s:.1f} s" for ran in (small, large))
+    detail = f"{small_s:.3f} s, {large_s:.3f} s; CPU {cpu}"
+    card.row(f"{name}: time", large_s / small_s, "×", at_most=10, detail=detail)
     detail = f"{small.peak_mb:.0f} MB, {large.peak_mb:.0f} MB"
     card.row("… memory", large.peak_mb / small.peak_mb, "×", at_most=1.15, detail=detail)
 
 
 def convert_and_read(card, suffix):
-    compare(
-        card, f"`convert` to {suffix}", lambda k: command("convert", f"hd{k}.npy", f"{k}{suffix}")
-    )
-    compare(card, f"`info` on {suffix}", lambda k: command("info", f"{k}{suffix}"))
+    def convert(k):
+        return "convert", f"hd{k}.npy", f"{k}{suffix}", "--overwrite"
+
+    compare(card, f"`convert` to {suffix}", partial(command, convert))
+    compare(card, f"`info` on {suffix}", partial(command, lambda k: ("info", f"{k}{suffix}")))
     for k in SIZES:
         Path(f"{k}{suffix}").unlink()
 
@@ -145,11 +179,12 @@ def main(millions=10.0):
     irispipe("grove", "train", batch, "--method", "paper", "--out", "model")
     for name, clip, share in (("hd", "hd", 1), ("tenth", "hd", 0.1), ("disk", "disk", 0.5)):
         for k in SIZES:
-            repeat(f"{clip}.npy", f"{name}{k}.npy", round(1e6 * millions * share * k) or 400_000)
+            count = round(1e6 * millions * share * k) or 400_000
+            repeat(f"{clip}.npy", f"{name}{k}.npy", count, sideways=37 * (clip == "hd"))
     for suffix in FORMATS:
         convert_and_read(card, suffix)
     options = ("--calibration", data / "rotation/disk/calib.txt", "--pictures-every", 0)
-    compare(card, "`ivm`", lambda k: command("ivm", f"disk{k}.npy", *options))
+    compare(card, "`ivm`", partial(command, lambda k: ("ivm", f"disk{k}.npy", *options)))
     for name, job in deployments(data, millions).items():
         compare(card, name, job)
     for name, arguments in (singles := single_commands(data)).items():

@@ -1,15 +1,23 @@
-"""Packets between two Python processes: irispipe with its metrics on, beside dora-rs 1.1.0 (with
-either queue policy), ezmsg 3.9.0 and bare blocking pyzmq. Ratios are to the better of dora and
-ezmsg. Every queue holds 1,000 packets or 128 MB. Latency is the median one way at 1 kHz (100 Hz for
-4 MB), and each figure the median of three rounds.
+"""Packets between Python processes: irispipe with default edges and its metrics on, beside dora-rs
+1.1.0 and ezmsg 3.9.0. The sender writes new contents into all of every packet, and each reader sums
+and checks all of it. Every node has a process, and the rate is that of the slowest reader.
 
-"Direct calls" is the limit in one process: the two hooks and their latency samples in a bare loop,
-with no queue, counts, credits or scheduler. At 64 B those can't fit in the time that it leaves.
+dora runs both ways: with `backpressure`, and with its default policy and a lent buffer. A window
+outside dora bounds its queue, and any packets that it still loses are shown.
+
+Each peer tries a queue as deep as ours and one other depth (in
+brackets) for 0.5 s. The best of those, and any close second, then take turns with irispipe for
+three rounds of 1.5 s. Ratios are of those rounds' medians.
+
+Latency is the median over one hop at 1 kHz (100 Hz for 4 MB), from starting to write a packet to
+having read it. Bare blocking pyzmq is shown beside it.
 
 It needs Linux. The peers get an environment of their own, and every contender runs in a network
-namespace with only loopback, because dora looks for others by multicast.
+namespace with only loopback, because dora looks for others by multicast. dora locks its shared
+memory, and without leave to do so it silently copies instead, so run this as root or after
+`ulimit -l unlimited`. The benchmark checks that dora's memory is there.
 
-    python -m tests.benchmarks.transport [--rounds N] [--sizes BYTES...]
+    python -m tests.benchmarks.transport [--rounds N] [--sizes SIZE...] [--shapes SHAPE...]
 """
 
 import argparse
@@ -20,23 +28,35 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 from irispipe import Graph
 from tests.benchmarks.harness import Scorecard
 
 PEERS = Path(__file__).with_name("peers").absolute()
-RATE_TARGETS = {64: 3, 16_384: 3, 262_144: 2, 4_194_304: 1}
-CONTENDERS = {
-    "irispipe": ("with_irispipe.py", "each"),
-    "polling": ("with_irispipe.py", "polling"),
-    "one process": ("with_irispipe.py", "one"),
-    "direct calls": ("with_irispipe.py", "direct"),
-    "dora": ("with_dora.py", "default"),
+SIZES = {"1.3kB": 1304, "64kB": 2**16, "4MB": 2**22}
+DEPTHS = {"1.3kB": (64, 1000), "64kB": (64, 500), "4MB": (8, 3)}
+"""The first is about what a default edge holds: 64 packets or 32 MB."""
+SHAPES = {"hop": "one hop", "relay": "passed on by a node", "readers": "three readers"}
+SCRIPTS = {
+    "irispipe": ("with_irispipe.py",),
     "dora backpressure": ("with_dora.py", "backpressure"),
+    "dora lent": ("with_dora.py", "lent"),
     "ezmsg": ("with_ezmsg.py",),
     "pyzmq": ("with_pyzmq.py",),
 }
-RIVALS = ("dora", "dora backpressure", "ezmsg")
+RIVALS = ("dora backpressure", "dora lent", "ezmsg")
+HEAT_S, ROUND_S = 0.5, 1.5
+CLOSE = 0.85
+"""A second peer with this share of the best one's rate in the heats also runs in the rounds."""
+
+
+class Contender(NamedTuple):
+    name: str
+    depth: int | None = None
+
+    def __str__(self):
+        return f"{self.name} ({self.depth})" if self.depth else self.name
 
 
 def peers_python():
@@ -48,63 +68,89 @@ def peers_python():
     return folder / "bin/python"
 
 
-def run_trial(contender, size):
-    script, *arguments = CONTENDERS[contender]
-    python = sys.executable if "irispipe" in script else peers_python()
-    # The PID namespace takes along whatever a contender leaves behind.
-    isolate = ["unshare", "--map-root-user", "--net", "--pid", "--kill-child", "--mount-proc"]
-    isolate += ["sh", "-c", 'ip link set lo up && "$@"', "sh"]
+def run_trial(contender, size, shape, seconds, tries=3):
+    """Return the slowest reader's figures, with the packets that all the readers lost."""
+    script, *arguments = SCRIPTS[contender.name]
+    python = sys.executable if contender.name == "irispipe" else peers_python()
+    # The namespaces take along whatever a contender leaves behind, in processes or shared memory.
+    isolate = ["unshare", "--net", "--pid", "--kill-child", "--mount-proc"]
+    isolate += ["--map-root-user"] if os.geteuid() else []  # It would cost root the right to lock.
+    isolate += ["sh", "-c", 'ip link set lo up && mount -t tmpfs shm /dev/shm && "$@"', "sh"]
+    readers = 3 if shape == "readers" else 1
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "received").write_bytes(bytes(16))
+        Path(folder, "progress").write_bytes(bytes(8 * readers))
+        settings = {"folder": folder, "shape": shape, "readers": readers, "seconds": seconds}
+        settings |= {"size_bytes": SIZES[size], "depth": contender.depth}
         ran = subprocess.run(
             [*isolate, python, PEERS / script, *arguments],
             cwd=folder,
-            env=os.environ | {"TRIAL_FOLDER": folder, "TRIAL_BYTES": str(size)},
+            env=os.environ | {"TRIAL": json.dumps(settings)},
             capture_output=True,
             text=True,
             timeout=90,
         )
-        if not Path(folder, "result.json").exists():
-            sys.exit(f"{contender} gave no result:\n{ran.stdout}{ran.stderr}")
-        return json.loads(Path(folder, "result.json").read_text())
+        results = [json.loads(file.read_text()) for file in Path(folder).glob("result*.json")]
+    if len(results) < readers and contender.name == "dora lent" and tries > 1:
+        return run_trial(contender, size, shape, seconds, tries - 1)  # It can drop the last packet.
+    if len(results) < readers:
+        sys.exit(f"{contender} gave no result for {size}, {shape}:\n{ran.stdout}{ran.stderr}")
+    slowest = min(results, key=lambda result: result["rate_hz"])
+    return slowest | {"lost": sum(result["lost"] for result in results)}
 
 
-def compare(card, size, rounds):
-    trials = [{name: run_trial(name, size) for name in CONTENDERS} for _ in range(rounds)]
-    rate, latency = (
-        {name: statistics.median(trial[name][key] for trial in trials) for name in CONTENDERS}
-        for key in ("rate_hz", "latency_us")
+def finalists(heats, shape):
+    """Return the peers that did best in the heats, by rate and, over one hop, by latency."""
+    first, second, *_ = sorted(heats, key=lambda peer: -heats[peer]["rate_hz"])
+    chosen = (
+        [first, second] if heats[second]["rate_hz"] > CLOSE * heats[first]["rate_hz"] else [first]
     )
-    lost = {name: sum(trial[name]["lost"] for trial in trials) for name in CONTENDERS}
-    label = (
-        f"{size} B" if size < 1024 else f"{size >> 10} KB" if size < 2**20 else f"{size >> 20} MB"
+    if shape == "hop":
+        quickest = min(heats, key=lambda peer: heats[peer]["latency_us"])
+        # A lone packet never queues, so its latency is the same at any depth.
+        chosen += [] if quickest.name in (peer.name for peer in chosen) else [quickest]
+    return chosen
+
+
+def listed(trials, key):
+    """Return each contender's median, and a text that gives them all with any loss."""
+    medians = {who: statistics.median(run[key] for run in runs) for who, runs in trials.items()}
+    lost = {who: sum(run["lost"] for run in runs) for who, runs in trials.items()}
+    texts = (
+        f"{who} {n:,.0f}" + f" (lost {lost[who]})" * bool(lost[who]) for who, n in medians.items()
     )
-    best_rate, best_latency = max(map(rate.get, RIVALS)), min(map(latency.get, RIVALS))
-    rates = ", ".join(
-        f"{n} {r:,.0f}" + f" (lost {lost[n]})" * bool(lost[n]) for n, r in rate.items()
-    )
-    apart = (name for name in latency if name not in ("one process", "direct calls"))
-    latencies = ", ".join(f"{name} {latency[name]:.0f}" for name in apart) + " µs"
-    target = RATE_TARGETS.get(size)
+    return medians, ", ".join(texts)
+
+
+def compare(card, size, shape, rounds):
+    peers = [Contender(name, depth) for name in RIVALS for depth in DEPTHS[size]]
+    heats = {peer: run_trial(peer, size, shape, HEAT_S) for peer in peers}
+    ours, rivals = Contender("irispipe"), finalists(heats, shape)
+    trials = {who: [] for who in (ours, *rivals)}
+    for _ in range(rounds):
+        for who, runs in trials.items():
+            runs.append(run_trial(who, size, shape, ROUND_S))
+    if any(run["lost"] for run in trials[ours]):
+        sys.exit(f"irispipe lost packets: {size}, {shape}")
+    rate, detail = listed(trials, "rate_hz")
+    _, others = listed({peer: [heats[peer]] for peer in peers if peer not in rivals}, "rate_hz")
     card.row(
-        f"Packets/s, {label}", rate["irispipe"] / best_rate, "×", at_least=target, detail=rates
+        f"Packets/s, {size}, {SHAPES[shape]}",
+        rate[ours] / max(map(rate.get, rivals)),
+        "×",
+        at_least=2,
+        detail=f"{detail}; in the heats {others}",
     )
-    card.row(f"The same in one process, {label}", rate["one process"] / best_rate, "×", at_least=5)
-    if size == 64:
-        left_us, taken_us = (
-            1e6 / hz - 1e6 / rate["direct calls"] for hz in (5 * best_rate, rate["one process"])
-        )
-        room = f"5× leaves the runtime {left_us:.2f} µs a packet, and it takes {taken_us:.2f}"
-        card.row("… as direct calls", rate["direct calls"] / best_rate, "×", detail=room)
-    scored = size <= 262_144
-    for measure, ratio, limit, detail in (
-        ("Latency against the better peer", latency["irispipe"] / best_latency, 1, latencies),
-        ("Latency against bare pyzmq", latency["irispipe"] / latency["pyzmq"], 1.5, ""),
-        ("Latency with busy polling", latency["polling"] / best_latency, 1 / 3, ""),
-    ):
-        card.row(
-            f"{measure}, {label}", ratio, "×", at_most=limit if scored else None, detail=detail
-        )
+    if shape == "hop":
+        bare = Contender("pyzmq", DEPTHS[size][0])
+        trials[bare] = [run_trial(bare, size, shape, 0.1) for _ in range(rounds)]
+        latency, detail = listed(trials, "latency_us")
+        for measure, theirs, limit, text in (
+            ("the better peer", min(map(latency.get, rivals)), 1, f"{detail} µs"),
+            ("bare pyzmq", latency[bare], 1.5, ""),
+        ):
+            target = None if size == "4MB" else limit
+            ratio = latency[ours] / theirs
+            card.row(f"Latency against {measure}, {size}", ratio, "×", at_most=target, detail=text)
 
 
 def pacing(card):
@@ -121,10 +167,12 @@ def pacing(card):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--sizes", type=int, nargs="*", default=list(RATE_TARGETS))
+    parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
     options = parser.parse_args()
     card = Scorecard()
-    for size in options.sizes:
-        compare(card, size, options.rounds)
+    for shape in options.shapes:
+        for size in options.sizes:
+            compare(card, size, shape, options.rounds)
     pacing(card)
     card.finish()

@@ -68,24 +68,21 @@ class Build:
     """A copy of the source with its own kernel cache, and a process that runs graphs from it."""
 
     def __init__(self, folder, cache):
-        self._cache, self._warm = cache, []
+        self._cache = cache
         self._env = os.environ | {"PYTHONPATH": str(folder), "NUMBA_CACHE_DIR": str(cache)}
-        command, pipe = [sys.executable, "-P", "-c", RUNNER, folder], subprocess.PIPE
-        self._runner = subprocess.Popen(command, env=self._env, stdin=pipe, stdout=pipe, text=True)
+        self._folder, self._runner = folder, None
 
     def kernels(self):
         return {path.name for path in self._cache.glob("kernels/*")}
 
     def measure(self, pipeline):
         """Return the pipeline's figure in seconds, and its nodes' counts."""
-        if not pipeline.fresh:
-            self.warm_up(pipeline)
         before, result = self.kernels(), self._run(pipeline)
         return result if self.kernels() == before else self._run(pipeline)
 
     def warm_up(self, pipeline):
-        if pipeline not in self._warm:
-            self._warm.append(pipeline)
+        """Run a graph once, so that the process that runs graphs has loaded all that it needs."""
+        if not pipeline.fresh:
             self._run(pipeline)
 
     def _run(self, pipeline):
@@ -97,10 +94,7 @@ class Build:
             file = write_deployment(pipeline.nodes)
             ran, summary = run(file, "--processes", pipeline.processes, env=self._env)
         else:
-            print(json.dumps(pipeline.nodes), file=self._runner.stdin, flush=True)
-            if not self._runner.stdout.readline():
-                sys.exit(f"{pipeline.title} failed")
-            summary = json.loads(Path("out/summary.json").read_text())
+            summary = self._run_graph(pipeline)
         counts = {
             (name, key): value
             for name, node in summary["nodes"].items()
@@ -112,8 +106,19 @@ class Build:
             return max(latencies) / 1e6, counts
         return ran.seconds if pipeline.figure == "command" else summary["wall_s"], counts
 
+    def _run_graph(self, pipeline):
+        command, pipe = [sys.executable, "-P", "-c", RUNNER, self._folder], subprocess.PIPE
+        self._runner = self._runner or subprocess.Popen(
+            command, env=self._env, stdin=pipe, stdout=pipe, text=True
+        )
+        print(json.dumps(pipeline.nodes), file=self._runner.stdin, flush=True)
+        if not self._runner.stdout.readline():
+            sys.exit(f"{pipeline.title} failed")
+        return json.loads(Path("out/summary.json").read_text())
+
     def close(self):
-        self._runner.communicate()
+        if self._runner:
+            self._runner.communicate()
 
 
 @contextlib.contextmanager
@@ -145,19 +150,28 @@ def _lend(source, target):
         os.link(source, target)
 
 
-def try_trick(card, name, on, rounds):
+def measure_trick(name, chosen, rounds):
+    """Both sides get new processes, so that their memory has the same history."""
+    trick, shared, own = TRICKS[name], Path("caches/on").absolute(), Path("caches", name).absolute()
+    with built([], shared) as on:
+        for pipeline in chosen:
+            make_inputs(pipeline)
+            on.warm_up(pipeline)
+        # Kernels are filed by a hash of their source, so those that no edit touches can be lent.
+        shutil.copytree(shared, own, copy_function=_lend, dirs_exist_ok=True)
+        with built(trick.edits, own) as off:
+            for pipeline in chosen:
+                off.warm_up(pipeline)
+            results = [compare(on, off, pipeline, rounds) for pipeline in chosen]
+            if trick.compiled and off.kernels() <= on.kernels():
+                sys.exit(f"The edits for {name} changed no kernel that its pipelines use.")
+    return results
+
+
+def try_trick(card, name, rounds):
     trick = TRICKS[name]
     chosen = [pipelines()[key] for key in trick.pipelines]
-    for pipeline in chosen:
-        make_inputs(pipeline)
-        on.warm_up(pipeline)
-    # Kernels are filed by a hash of their source, so those that the edits leave alone can be lent.
-    cache = Path("caches", name).absolute()
-    shutil.copytree("caches/on", cache, copy_function=_lend, dirs_exist_ok=True)
-    with built(trick.edits, cache) as off:
-        results = [compare(on, off, pipeline, rounds) for pipeline in chosen]
-        if trick.compiled and off.kernels() <= on.kernels():
-            sys.exit(f"The edits for {name} changed no kernel that its pipelines use.")
+    results = measure_trick(name, chosen, rounds)
     rows = list(zip(chosen, results, strict=True))
     best = max(gain for pipeline, (gain, _) in rows if pipeline.scored)
     for pipeline, (gain, detail) in rows:
@@ -186,9 +200,9 @@ def main():
         (cache := folder / "caches/on").mkdir(parents=True, exist_ok=True)
         if compiled := kernel_cache.folder():
             shutil.copytree(compiled, cache / "kernels", dirs_exist_ok=True)
-        with contextlib.chdir(folder), built([], cache) as on:
+        with contextlib.chdir(folder):
             for name in options.tricks:
-                try_trick(card, name, on, options.rounds)
+                try_trick(card, name, options.rounds)
     card.finish()
 
 

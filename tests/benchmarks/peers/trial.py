@@ -1,7 +1,8 @@
 """The trial that every transport is put through: one schedule to send, one way to score it.
 
-The two ends share a count of packets received, outside the transport. It lets the sender wait
-between phases, and bounds the queue of a transport that has no backpressure of its own.
+A packet is 64-bit words: its phase, the time at which its making began, and then its own number in
+all the rest. Each reader shares how far it has got, outside the transport. That lets the sender
+wait between phases, and bounds the queue of a transport that has no backpressure of its own.
 """
 
 import json
@@ -11,42 +12,46 @@ import statistics
 import time
 from pathlib import Path
 
-WARM_UP, LATENCY, THROUGHPUT, END = range(4)
-SECONDS = 0.4
+import numpy as np
+
+WARM_UP, LATENCY, THROUGHPUT, REPORT, END = range(5)
+SETTINGS = json.loads(os.environ["TRIAL"])
+FOLDER, SHAPE = Path(SETTINGS["folder"]), SETTINGS["shape"]
+SIZE_BYTES, DEPTH, READERS = SETTINGS["size_bytes"], SETTINGS["depth"], SETTINGS["readers"]
+WORDS = SIZE_BYTES // 8
+_HEADER = 2
 
 
-def size_bytes():
-    return int(os.environ["TRIAL_BYTES"])
-
-
-def depth():
-    return min(1000, 128_000_000 // size_bytes())
-
-
-def _received():
-    with Path(os.environ["TRIAL_FOLDER"], "received").open("r+b") as file:
+def _progress():
+    with (FOLDER / "progress").open("r+b") as file:
         return memoryview(mmap.mmap(file.fileno(), 0)).cast("q")
 
 
 def schedule(window=None):
-    """Yield each packet's phase when it is to be sent, or a time in seconds to sleep first."""
-    received, sent = _received(), 0
-    period_s = 0.01 if size_bytes() > 10**6 else 0.001
-    for phase in (WARM_UP, LATENCY, THROUGHPUT):
-        began, first = time.perf_counter(), sent
-        while time.perf_counter() - began < SECONDS or sent - first < 50:
+    """Yield each packet's phase and number when it is due, or a time in seconds to sleep first."""
+    progress, sent = _progress(), 0
+    period_s = 0.01 if SIZE_BYTES > 10**6 else 0.001
+    phases = {WARM_UP: 0.3, LATENCY: 0.5 * (SHAPE == "hop"), THROUGHPUT: SETTINGS["seconds"]}
+    for phase, seconds in phases.items():
+        ends = time.perf_counter() + seconds
+        while time.perf_counter() < ends:
             if phase == LATENCY:
                 yield period_s
             for _ in range(1 if phase == LATENCY else 16):
-                while window and sent - received[0] >= window:
+                while window and sent - min(progress) >= window:
                     yield 0.0001
+                yield phase, sent
                 sent += 1
-                yield phase
-        stalled_at = time.perf_counter() + 10
-        while received[0] < sent and time.perf_counter() < stalled_at:
-            yield 0.002
-    received[1] = sent
-    yield END
+        yield from _wait_for(progress, sent)
+    yield REPORT, sent
+    yield from _wait_for(progress, sent + 1)
+    yield END, sent + 1
+
+
+def _wait_for(progress, sent):
+    stalled_at = time.perf_counter() + 10
+    while min(progress) < sent and time.perf_counter() < stalled_at:
+        yield 0.002
 
 
 def blocking_schedule(window=None):
@@ -57,24 +62,37 @@ def blocking_schedule(window=None):
             yield step
 
 
-class Score:
-    def __init__(self):
-        self.received = _received()
-        self.latencies, self.count, self.began_ns, self.ended_ns = [], 0, 0, 0
+def fill(words, phase, number, began_ns):
+    words.fill(number)
+    words[0], words[1] = phase, began_ns
+    return words
 
-    def take(self, phase, sent_ns, data):
+
+class Score:
+    def __init__(self, reader):
+        self.reader, self.progress = reader, _progress()
+        self.latencies, self.taken, self.timed, self.began_ns, self.ended_ns = [], 0, 0, 0, 0
+
+    def take(self, words):
+        """Read and check all of a packet, and return its phase."""
+        phase, began_ns, number = words[: _HEADER + 1].tolist()
+        total = int(np.add.reduce(words))
+        if total != phase + began_ns + number * (WORDS - _HEADER) or number < self.taken:
+            raise ValueError(f"packet {number} is damaged or repeated")
         now_ns = time.perf_counter_ns()
-        assert data[-1] == 1
         if phase == THROUGHPUT:
-            self.began_ns, self.ended_ns = self.began_ns or sent_ns, now_ns
-            self.count += 1
+            self.began_ns, self.ended_ns = self.began_ns or began_ns, now_ns
+            self.timed += 1
         elif phase == LATENCY:
-            self.latencies.append(now_ns - sent_ns)
-        elif phase == END:
+            self.latencies.append(now_ns - began_ns)
+        elif phase == REPORT:
+            assert words.flags.aligned, "numpy is slow to read an array that is not aligned"
             result = {
-                "latency_us": statistics.median(self.latencies) / 1000,
-                "rate_hz": self.count * 1e9 / (self.ended_ns - self.began_ns),
-                "lost": self.received[1] - self.received[0],
+                "latency_us": statistics.median(self.latencies) / 1000 if self.latencies else None,
+                "rate_hz": self.timed * 1e9 / (self.ended_ns - self.began_ns),
+                "lost": number - self.taken,
             }
-            Path(os.environ["TRIAL_FOLDER"], "result.json").write_text(json.dumps(result))
-        self.received[0] += 1
+            (FOLDER / f"result{self.reader}.json").write_text(json.dumps(result))
+        self.taken += 1
+        self.progress[self.reader] = number + 1
+        return phase

@@ -1,7 +1,5 @@
-"""Bare blocking pyzmq over ipc: the floor for latency."""
+"""Bare blocking pyzmq over ipc, for one hop: the floor for latency."""
 
-import os
-import struct
 import subprocess
 import sys
 import time
@@ -10,24 +8,21 @@ import numpy as np
 import trial
 import zmq
 
-ADDRESS = f"ipc://{os.environ['TRIAL_FOLDER']}/socket"
+ADDRESS = f"ipc://{trial.FOLDER}/socket"
 
 
 def send(socket):
     socket.connect(ADDRESS)
-    data = np.ones(trial.size_bytes(), np.uint8)
-    for phase in trial.blocking_schedule(trial.depth()):
-        struct.pack_into("qq", data, 0, phase, time.perf_counter_ns())
-        socket.send(data)
+    words = np.empty(trial.WORDS, np.int64)
+    for step in trial.blocking_schedule(trial.DEPTH):
+        socket.send(trial.fill(words, *step, time.perf_counter_ns()))
 
 
-def receive(socket):
+def read(socket):
     socket.bind(ADDRESS)
-    score, phase, copy = trial.Score(), None, trial.size_bytes() < 65536
-    while phase != trial.END:
-        data = np.frombuffer(socket.recv(copy=copy), np.uint8)
-        phase, sent_ns = struct.unpack_from("qq", data)
-        score.take(phase, sent_ns, data)
+    score, copy = trial.Score(0), trial.SIZE_BYTES < 65536
+    while score.take(np.frombuffer(socket.recv(copy=copy), np.int64)) != trial.END:
+        pass
 
 
 if __name__ == "__main__":
@@ -37,4 +32,4 @@ if __name__ == "__main__":
             send(socket)
         else:
             with subprocess.Popen([sys.executable, __file__, "send"]):
-                receive(socket)
+                read(socket)
