@@ -5,9 +5,9 @@ moved sideways, or its pixels would become hot and the longer input would be dif
 gets half as many events of `disk`, packets of 100 events a tenth, and IRIS 5,000 and 50,000 of
 CIFAR-10's images.
 
-Time leaves out start-up, which would hide growth. It is `wall_s` for a deployment on the real
-clock. Any other job is timed in a process that has just done it on a tiny input. The detail gives
-the CPU time of the whole command, as user + system: the system's share grows with a large output.
+Time leaves out start-up, which would hide growth. It is `wall_s` for a run on the real clock. Any
+other job is timed in a process that has just done it on a tiny input. The detail gives the whole
+command's CPU time, as user + system. Writing gigabytes costs the system more for each byte.
 
 Memory is the largest process's peak, and shows growth only if both inputs fill the edges alike. An
 edge may hold 32 MB, which is 2.5 M events, so the smaller input is several times that. Between
@@ -80,6 +80,12 @@ def deployment(*tables, file="graph.toml", **edge):
 def pipeline(*tables, options=(), **edge):
     ran, summary = run(deployment(*tables, **edge), *options)
     return ran, summary["wall_s"]
+
+
+def ivm(data, k):
+    options = ("--calibration", data / "rotation/disk/calib.txt", "--pictures-every", 0)
+    ran = irispipe("ivm", f"disk{k}.npy", *options, "--out", "ivm", "--overwrite")
+    return ran, json.loads(Path("ivm/summary.json").read_text())["wall_s"]
 
 
 def deployments(data, millions):
@@ -183,8 +189,7 @@ def main(millions=10.0):
             repeat(f"{clip}.npy", f"{name}{k}.npy", count, sideways=37 * (clip == "hd"))
     for suffix in FORMATS:
         convert_and_read(card, suffix)
-    options = ("--calibration", data / "rotation/disk/calib.txt", "--pictures-every", 0)
-    compare(card, "`ivm`", partial(command, lambda k: ("ivm", f"disk{k}.npy", *options)))
+    compare(card, "`ivm`", partial(ivm, data))
     for name, job in deployments(data, millions).items():
         compare(card, name, job)
     for name, arguments in (singles := single_commands(data)).items():

@@ -1,10 +1,10 @@
 """A speed trick stays only if, alone, it gains a quarter or more on a pipeline that users run.
 
 Each trick is switched off by a small edit to a copy of the source, which every process of the run
-imports. A figure is the time without the trick over the time with it, as the median of three pairs
-of runs in alternating order. Where the pairs lie on both sides of the target, there are seven. The
-target applies to a trick's best pipeline. Both runs must count the same results, and a run that
-compiled a kernel is repeated. `control` changes nothing, and so shows the noise.
+imports. A figure is the time without the trick over the time with it, as the median of pairs of
+runs in alternating order. There are two pairs, or six unless all lie on one side of the target by a
+tenth. The target applies to a trick's best pipeline. Both runs must count the same results, and a
+run that compiled a kernel is repeated. `control` changes nothing, and so shows the noise.
 
 The inputs are public recordings, repeated, and CIFAR-10. Pipelines in one process use the Python
 API, unless the trick concerns a process's start; the others use `irispipe run`. Latency is that of
@@ -34,6 +34,7 @@ from tests.kit import write_deployment
 ROOT = Path(__file__).absolute().parents[2]
 PACKAGES = ("irispipe", "nodes/irispipe_nodes", "tests/benchmarks/plain")
 LEAST_GAIN = 1.25
+MOST_PAIRS = 6
 FIGURES = {
     "wall_s": "`wall_s`",
     "command": "the command's time",
@@ -54,14 +55,17 @@ for line in sys.stdin:
 """
 
 
+def occurs_once(file, text):
+    path = ROOT / ("nodes" if file.startswith("irispipe_nodes") else "") / file
+    return path.exists() and path.read_text().count(text) == 1
+
+
 def copy_source(folder, edits):
     for package in PACKAGES:
         shutil.copytree(ROOT / package, folder / Path(package).name)
     for file, old, new in edits:
-        text = (folder / file).read_text() if (folder / file).exists() else ""
-        if text.count(old) != 1:
-            sys.exit(f"{file} has {old!r} {text.count(old)} times. Mend tricks_switches.py.")
-        (folder / file).write_text(text.replace(old, new))
+        assert occurs_once(file, old)
+        (folder / file).write_text((folder / file).read_text().replace(old, new))
 
 
 class Build:
@@ -129,10 +133,14 @@ def built(edits, cache):
             yield build
 
 
+def in_doubt(gains):
+    return min(gains) < 1.1 * LEAST_GAIN and max(gains) > 0.9 * LEAST_GAIN
+
+
 def compare(on, off, pipeline, rounds):
     """Return the trick's gain on a pipeline, and the detail of its row."""
     pairs, gains = [], []
-    while len(pairs) < rounds or (min(gains) < LEAST_GAIN < max(gains) and len(pairs) < 7):
+    while len(pairs) < rounds or (in_doubt(gains) and len(pairs) < MOST_PAIRS):
         ran = {build: build.measure(pipeline) for build in (on, off)[:: (-1) ** len(pairs)]}
         (with_s, expected), (without_s, counts) = ran[on], ran[off]
         if counts != expected:
@@ -183,15 +191,15 @@ def try_trick(card, name, rounds):
 def main():
     parser = argparse.ArgumentParser(epilog=f"The tricks: {', '.join(TRICKS)}.")
     parser.add_argument("tricks", nargs="*", default=list(TRICKS))
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--keep", type=Path, help="a folder that keeps inputs and compiled kernels")
     parser.add_argument("--check", action="store_true", help="only see that every edit applies")
     options = parser.parse_args()
     if unknown := set(options.tricks) - set(TRICKS):
         parser.error(f"No trick is named {', '.join(unknown)}. Choose from: {', '.join(TRICKS)}.")
-    for name in options.tricks:
-        with tempfile.TemporaryDirectory() as folder:
-            copy_source(Path(folder), TRICKS[name].edits)
+    edits = (edit for name in options.tricks for edit in TRICKS[name].edits)
+    if stale := [f"{file}: {old!r}" for file, old, _ in edits if not occurs_once(file, old)]:
+        sys.exit("\n".join(["Mend tricks_switches.py. These don't occur exactly once:", *stale]))
     if options.check:
         return
     card = Scorecard()

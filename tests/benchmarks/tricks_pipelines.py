@@ -57,7 +57,7 @@ def pipelines():
     reset = iris("paper.grove", count=100, input={"from": "n2", "delay": "10us"})
     paced_iris = iris("paper.grove", count=600, exposure="1ms", speed=1)
     paced_ivm = ivm(shapes / "events.txt", "shapes", speed=1)
-    load = chain({"type": "load.source", "count": 50_000}, "load.sink")
+    load = chain({"type": "load.source", "count": 20_000}, "load.sink")
     train = ("grove", "train", cifar / "test_batch.bin", "--classes", "0,1", "--out", "out/model")
     single = {
         "npy": Pipeline("720p `.npy` → binner", frames("hd.npy")),

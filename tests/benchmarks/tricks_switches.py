@@ -70,11 +70,7 @@ TRICKS = {
     "timer-spin": trick(["paced iris"], core("system.py", "SPIN_NS = 80_000", "SPIN_NS = 0")),
     "generated-constructors": trick(
         ["reset", "paced iris", "load"],
-        core(
-            "payload.py",
-            "read_field, write_init\n",
-            "read_field\nfrom plain.payloads import write_init\n",
-        ),
+        core("payload.py", "from irispipe.constructors import", "from plain.payloads import"),
     ),
     "generated-codecs": trick(
         ["paced iris, each", "load, each"],

@@ -5,7 +5,10 @@ import dataclasses
 import numpy as np
 
 
-def write_init(owner, fields, checks):
+def write_init(owner, init_vars, validates):
+    """This does for the built-in payloads, whose `__post_init__` changes no field."""
+    fields = owner.payload_fields
+    checks = ["__post_init__"] * hasattr(owner, "__post_init__") + ["validate"] * validates
     names, defaults = [field.name for field in fields], {}
     sized = [field.name for field in fields if field.kind not in (int, float, bool)]
     for declared in dataclasses.fields(owner):
@@ -30,6 +33,10 @@ def write_init(owner, fields, checks):
     return initialize
 
 
+def write_from_fields(owner, init_vars, validates):
+    return owner
+
+
 def codec(kind, store, fetch, encode_array, decode_array):
     """Return the functions that encode and decode one type of payload."""
     names, encoders, decoders = [field.name for field in kind.payload_fields], {}, {}
@@ -49,5 +56,5 @@ def codec(kind, store, fetch, encode_array, decode_array):
 
     return (
         lambda payload: convert([getattr(payload, name) for name in names], encoders),
-        lambda values: kind(*convert(list(values), decoders)),
+        lambda values: kind._from_fields(*convert(list(values), decoders)),
     )
