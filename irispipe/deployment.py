@@ -55,6 +55,7 @@ class PlacementKeys(pydantic.BaseModel):
     process: str = setting("main", min_length=1, max_length=64)
     host: str | None = None
     deadline: Duration | None = setting(None, gt=0)
+    age_deadline: Duration | None = setting(None, gt=0)
     service: Service | None = None
     restart: Annotated[RestartKeys | None, BeforeValidator(_spell_out_restart)] = None
 

@@ -18,6 +18,8 @@ from irispipe.transport.channel import Channel
 from irispipe.transport.link import Link, ReceivingLink, SendingLink
 
 POLL_MS = 50
+PATIENCE_MS = 3000
+"""How long a run that should end waits for a program that takes nothing."""
 
 
 class Door(Node):
@@ -46,6 +48,7 @@ class Door(Node):
         self._broken = self._broken or reason
 
     def _wait_for(self, condition: Callable[[], object]) -> Iterator[None]:
+        idle_polls = 0
         while True:
             self._link.flush()
             self._channel.poll()
@@ -55,6 +58,13 @@ class Door(Node):
             if condition():
                 return
             if not self._poller.poll(POLL_MS):
+                idle_polls += self.context.stopping
+                if idle_polls * POLL_MS > PATIENCE_MS:
+                    self._break(
+                        "it took no packets after the run was told to stop"
+                        if self._channel.is_open
+                        else "none had called when the run was told to stop"
+                    )
                 yield None
 
     def close(self) -> None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 import pydantic
 
+from irispipe.measure.loss import compound
 from irispipe.packet import Packet, Yields
 from irispipe.payload import Payload
 from irispipe.settings import CONFIG, REQUIRED, Speed, setting, validate
@@ -63,7 +64,22 @@ class Context:
     folder: "RunFolder | None" = None
     virtual: bool = False
     """Whether the clock is simulated, so that real waiting would be pointless."""
+    stopping: bool = False
+    """Whether `--duration` or Ctrl-C is ending the run. A hook that waits should soon give up."""
     warnings: list[str] = field(default_factory=list)
+    loss: float = 0.0
+    overload: dict[str, str] | None = None
+
+    def report_loss(self, lost: int, offered: int) -> None:
+        """Add to the run's `loss` that a feed or modelled hardware lost this many of so many.
+
+        Call it in `close`, once for each stage of the node that can lose data.
+        """
+        self.loss = compound(self.loss, float(lost / offered) if lost else 0.0)
+
+    def report_overload(self, part: str, evidence: str) -> None:
+        """Say that modelled hardware, such as a "bus", can't keep up, for the run's bottleneck."""
+        self.overload = {"part": part, "evidence": evidence}
 
 
 class Node:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Generic, TypeAlias, TypeVar
+from typing import Any, Generic, Self, TypeAlias, TypeVar
 
 from irispipe.payload import Payload
 
@@ -12,6 +12,11 @@ NO_TIME = -(2**63)
 SOURCE_HOP = -1
 Trail: TypeAlias = tuple[tuple[int, int, int, int], ...]
 """For each hop so far: its edge or `SOURCE_HOP`, and its elapsed, transit and compute time."""
+Timing: TypeAlias = tuple[int, int, int, int, int]
+"""What the age of a packet's events is worked out from, in nanoseconds: the stream time that a
+paced or live source had reached, and how long after the origin that was; the packet's oldest stream
+time; and the modelled delay of its oldest and of its newest event."""
+NO_TIMING: Timing = NO_TIME, 0, NO_TIME, 0, 0
 
 
 @dataclass(slots=True)
@@ -32,21 +37,41 @@ class Packet(Generic[PayloadT]):
     source: int
     """The number of the source that `origin_ns` refers to."""
     trail: Trail = ()
+    edge: int = 0
+    """The number of the edge that it came by."""
+    timing: Timing = NO_TIMING
     parts: int = 1
     """How many packets were merged to make it."""
     transit_ns: int = 0
     """How long it took between processes while the receiver was free."""
+    held: bool = False
+
+    def hold(self) -> Self:
+        """Say that the result for this packet will come from a later hook, and return the packet.
+
+        Until `Emit(result, cause=packet)` or `release()`, later progress and gaps wait behind it.
+        """
+        self.held = True
+        return self
+
+    def release(self) -> None:
+        """Say that the work on a held packet is over, when it has no result to yield."""
+        self.held = False
 
 
 @dataclass(slots=True)
 class Emit:
-    """Yield this in place of a bare payload to choose its output or its stream time."""
+    """Yield this in place of a bare payload to choose its output, stream time or cause."""
 
     payload: Payload
     port: str | None = None
     t_ns: int | None = None
     origin_ns: int | None = None
-    """For a live source: the `perf_counter_ns` at which it received the data."""
+    """For a source: the `perf_counter_ns` at which it received the data."""
+    cause: Packet[Any] | None = None
+    """The input that this is the result of, if not the one that the running hook was given."""
+    covers_ns: tuple[int, int] | None = None
+    """The stream times of the oldest and newest input event that it was made from, for its age."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +89,8 @@ class Progress:
 
     t_ns: int
     until_ns: int | None = None
+    restart: bool = False
+    """A paced source sets it where its clock has gone back, so that pacing begins anew here."""
 
 
 Yields: TypeAlias = Iterator[Payload | Emit | Progress | Gap | None]

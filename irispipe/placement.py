@@ -138,7 +138,7 @@ def examine_here(plan: Plan, host: str | None) -> None:
 
 def fingerprint(plan: Plan) -> str:
     """Digest what all hosts must agree on. Settings are each host's own."""
-    nodes = [(node.name, node.host, node.deadline) for node in plan.nodes.values()]
+    nodes = [(it.name, it.host, it.deadline, it.age_deadline) for it in plan.nodes.values()]
     edges = [
         (edge.name, edge.capacity, edge.capacity_bytes, edge.when_full, edge.delay_ns)
         for edge in plan.edges

@@ -27,6 +27,7 @@ class NodePlan:
     host: str | None = None
     restart: RestartKeys | None = None
     deadline: int | None = None
+    age_deadline: int | None = None
     service: Service | None = None
     written_service: Any = None
     output_types: dict[str, type[Payload]] = field(default_factory=dict)
@@ -77,6 +78,10 @@ class EdgePlan:
     """False where nothing downstream would use it."""
     sources: Sequence[int] = ()
     """Those whose packets can reach it."""
+    in_loop: bool = False
+    """Whether it is part of a feedback loop."""
+    ring: int | None = None
+    """Inputs of one node have the same number if, directions aside, they lie on one cycle."""
 
     @property
     def name(self) -> str:
@@ -148,5 +153,5 @@ class Plan:
             edges = [edge for edge in self.edges if edge.receiver in upstream and not edge.delay_ns]
             for source in last.sources if edges and not self.edges_from(last.name) else ():
                 along = [edge.index for edge in edges if source in self.nodes[edge.sender].sources]
-                routes.append(Route(source, last.index, along, last.deadline))
+                routes.append(Route(source, last.index, along, last.deadline, last.age_deadline))
         return Layout(len(self.nodes), len(self.edges), len(self.hosts), routes)

@@ -51,12 +51,15 @@ def wire(deployment: Deployment) -> Plan:
             for keys in inputs[node.name]:
                 if keys.delay:
                     _join(plan, node, keys)
-        if node.deadline and (plan.edges_from(node.name) or not plan.edges_into(node.name)):
-            with deployment.blame(node.name, "deadline"):
+        is_last = plan.edges_into(node.name) and not plan.edges_from(node.name)
+        if (node.deadline or node.age_deadline) and not is_last:
+            with deployment.blame(node.name, "deadline" if node.deadline else "age_deadline"):
                 raise InputError("a deadline is for a path. Put it on the path's last node.")
     for edge in plan.edges:
         edge.sources = plan.nodes[edge.sender].sources
     _spare_progress(plan)
+    _mark_loops(plan)
+    _mark_rings(plan)
     return plan
 
 
@@ -79,6 +82,12 @@ def _read_node(deployment: Deployment, name: str) -> NodePlan:
             function = getattr(found, hook, None)
             if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
                 raise InputError(f"{hook}() can't be async. If it waits, set blocking = True.")
+        for hook in ("check", "start", "close"):
+            if inspect.isgeneratorfunction(inspect.unwrap(getattr(found, hook))):
+                raise InputError(
+                    f"{hook}() can't yield, as no packet can be sent then. Yield from "
+                    f"{'on_end()' if hook == 'close' else 'on_packet() or generate()'} instead."
+                )
     if "input" not in table and found.inputs:
         with deployment.blame(name):
             _refuse_typo("input", table.keys() - settings_model(found).model_fields.keys())
@@ -90,6 +99,8 @@ def _read_node(deployment: Deployment, name: str) -> NodePlan:
         settings.pop("service", None)
     elif own.annotation is not Service:
         where.pop("service", None)
+    is_own = "age_deadline" in settings_model(found).model_fields  # And likewise this key.
+    (where if is_own else settings).pop("age_deadline", None)
     with deployment.blame(name):
         keys = dict(validate(PlacementKeys, where, deployment.base))
     return NodePlan(
@@ -246,3 +257,32 @@ def _spare_progress(plan: Plan) -> None:
         )
         for edge in plan.edges_into(node.name):
             edge.carries_progress = needed
+
+
+def _mark_loops(plan: Plan) -> None:
+    for feedback in (edge for edge in plan.edges if edge.delay_ns):
+        upstream, downstream = plan.ancestors(feedback.sender), {feedback.receiver}
+        feedback.in_loop = True
+        for edge in plan.edges:  # Forward edges are in the order of their receivers.
+            if edge.sender in downstream and edge.receiver in upstream and not edge.delay_ns:
+                edge.in_loop = True
+                downstream.add(edge.receiver)
+
+
+def _mark_rings(plan: Plan) -> None:
+    """Group each node's inputs by whether their senders are still connected without that node."""
+    neighbours: dict[str, set[str]] = {name: set() for name in plan.nodes}
+    for edge in plan.edges:
+        neighbours[edge.sender].add(edge.receiver)
+        neighbours[edge.receiver].add(edge.sender)
+    for name in plan.nodes:
+        ungrouped = plan.edges_into(name)
+        while len(ungrouped) > 1:
+            reached, new = {name}, {ungrouped[0].sender}
+            while new:
+                reached |= new
+                new = {other for node in new for other in neighbours[node]} - reached
+            group = [edge for edge in ungrouped if edge.sender in reached]
+            ungrouped = [edge for edge in ungrouped if edge.sender not in reached]
+            for edge in group if len(group) > 1 else ():
+                edge.ring = group[0].index

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
+from irispipe.measure.loss import edge_loss
 from irispipe.node import Source
 from irispipe.plan import Plan
 
@@ -30,7 +31,44 @@ def _late_sources(summary: dict[str, Any]) -> dict[str, float]:
     return {name: s for name, s in lateness.items() if s >= HELD_BACK * summary["wall_s"]}
 
 
+def _overloaded_hardware(summary: dict[str, Any]) -> tuple[str, str, str] | None:
+    """Name modelled hardware that says it can't keep up, unless an edge lost more than it did."""
+    nodes = {name: node for name, node in summary["nodes"].items() if node["overload"]}
+    name = max(nodes, key=lambda name: nodes[name]["loss"], default=None)
+    if name is None or nodes[name]["loss"] < max(map(edge_loss, summary["edges"]), default=0):
+        return None
+    part, evidence = nodes[name]["overload"]["part"], nodes[name]["overload"]["evidence"]
+    return part, name, f"The bottleneck is the modelled {part} {name!r}: {evidence}."
+
+
+def _side_branches(plan: Plan, busy: dict[str, float]) -> set[str]:
+    """Return the nodes that can't have held a source back, as an edge before them drops.
+
+    There are none if nothing but such branches takes the sources' packets.
+    """
+    holding = set()
+    for name in plan.nodes:
+        edges = plan.edges_into(name)
+        if not edges or any(e.sender in holding and "drop" not in e.when_full for e in edges):
+            holding.add(name)
+    if not any(plan.edges_into(name) and not plan.edges_from(name) for name in holding):
+        return set()
+    if plan.virtual or any(busy[name] >= DOMINANT for name in holding):
+        return plan.nodes.keys() - holding
+    # A branch can still hold the others up by keeping the event loop of their process.
+    places = {plan.nodes[name].place for name in holding}
+    return {
+        name
+        for name, node in plan.nodes.items()
+        if name not in holding and (node.node_type.blocking or node.place not in places)
+    }
+
+
 def _judge(plan: Plan, summary: dict[str, Any]) -> tuple[str, str | None, str]:
+    if summary["status"] == "failed":
+        return "none", None, "There is no bottleneck to name, since the run failed."
+    if hardware := _overloaded_hardware(summary):
+        return hardware
     if not summary["wall_s"]:
         return "none", None, "There is no bottleneck to name, since the run took no time."
     if summary["edges"] and not any(edge["sent"] for edge in summary["edges"]):
@@ -40,6 +78,10 @@ def _judge(plan: Plan, summary: dict[str, Any]) -> tuple[str, str | None, str]:
     for node in sources:
         if issubclass(node.node_type, Source) and node.node_type.live:
             busy[node.name] = 0  # Its hook's time is spent waiting for the world.
+    held_back = any(not node.paced or blocked[node.name] >= HELD_BACK for node in sources)
+    if held_back:
+        for name in _side_branches(plan, busy):
+            busy[name] = starved[name] = 0
     top = max(busy, key=busy.__getitem__)
     late = _late_sources(summary)
     # A source that was blocked is late through no fault of its own or of the CPU.
@@ -52,7 +94,6 @@ def _judge(plan: Plan, summary: dict[str, Any]) -> tuple[str, str | None, str]:
             f"{starved[hungry]:.0%} of the run."
         )  # fmt: skip
     shedding = [edge for edge in summary["edges"] if edge["dropped"] or edge["merged"]]
-    held_back = any(not node.paced or blocked[node.name] >= HELD_BACK for node in sources)
     if not (shedding or held_back or late or busy[top] >= SATURATED):
         return "none", None, (
             f"There is no bottleneck: every node kept up, and the busiest, {top!r}, worked for "
@@ -107,7 +148,7 @@ def _blame(
         others = max((share for name, share in busy.items() if name != top), default=0)
         return "source", top, (
             f"The bottleneck is the source {top!r}: it worked for {busy[top]:.0%} of the run, and "
-            f"no other node for more than {others:.0%}."
+            f"no node that it waits for worked for more than {others:.0%}."
         )  # fmt: skip
     edge = max(inputs, key=lambda edge: edge["max_depth"] / edge["capacity"])
     effect = f"its queue reached {edge['max_depth']} of {edge['capacity']}"

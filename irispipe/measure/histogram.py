@@ -27,7 +27,7 @@ class Histogram:
 
     def __init__(self, words: NDArray[np.int64]) -> None:
         self._words = words
-        self.buckets = words[FIRST_BUCKET : self.WORDS]
+        self.buckets = words[FIRST_BUCKET : Histogram.WORDS]
 
     def add(self, samples_ns: NDArray[np.int64]) -> None:
         words = self._words

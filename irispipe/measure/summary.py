@@ -7,6 +7,7 @@ from irispipe.measure import board as words
 from irispipe.measure.account import Account
 from irispipe.measure.board import Board
 from irispipe.measure.bottleneck import find_bottleneck
+from irispipe.measure.loss import worst_loss
 from irispipe.measure.machine import describe_machine, describe_versions
 from irispipe.measure.paths import PathTimes
 from irispipe.plan import EdgePlan, NodePlan, Plan
@@ -28,6 +29,9 @@ def summarise(
     began = [node[words.BEGAN_NS] for node in board.nodes if node[words.BEGAN_NS]]
     ended = now_ns or max(node[words.ENDED_NS] for node in board.nodes)
     edges = [_edge(plan, edge, board, accounts, now_ns is not None) for edge in plan.edges]
+    nodes = {name: _node(node, board, accounts, now_ns) for name, node in plan.nodes.items()}
+    for name, node in nodes.items():
+        node["loss"] = node["loss"] or _least_loss(plan.nodes[name], node, board, edges)
     summary = {
         "format_version": FORMAT_VERSION,
         "name": plan.deployment.name,
@@ -35,9 +39,10 @@ def summarise(
         "error": error,
         "clock": "virtual" if plan.virtual else "real",
         "wall_s": max(ended - min(began), 0) / 1e9 if began else 0.0,
-        "nodes": {name: _node(node, board, accounts, now_ns) for name, node in plan.nodes.items()},
+        "loss": max(worst_loss(nodes, edges), *(node["loss"] for node in nodes.values())),
+        "nodes": nodes,
         "edges": edges,
-        "paths": [_path(plan, board, times, edges) for times in board.path_times],
+        "paths": [_path(plan, board, times, nodes, edges) for times in board.path_times],
         "processes": {
             name: {key: value for key, value in figures.items() if key != "memory_bytes"}
             for account in accounts.values()
@@ -61,10 +66,21 @@ def _node(node: NodePlan, board: Board, accounts: Accounts, now_ns: int | None) 
         "starved_s": None,
         "results": {},
         "warnings": [],
+        "loss": 0.0,
+        "overload": None,
         "restarts": [],
         "files": [],
         "settings": {},
     } | accounts[node.host].nodes.get(node.name, {})
+
+
+def _least_loss(
+    plan: NodePlan, node: dict[str, Any], board: Board, edges: list[dict[str, Any]]
+) -> float:
+    """A node that announced gaps of unknown size, or restarted, lost at least a packet in each."""
+    gaps = board.nodes[plan.index][words.GAPS] + len(node["restarts"])
+    sent = max((edge["sent"] for edge in edges if edge["from"] == plan.name), default=0)
+    return float(gaps / (gaps + sent)) if gaps else 0.0
 
 
 def _edge(
@@ -102,10 +118,15 @@ def _edge(
 
 
 def _path(
-    plan: Plan, board: Board, times: PathTimes, edges: list[dict[str, Any]]
+    plan: Plan,
+    board: Board,
+    times: PathTimes,
+    nodes: dict[str, dict[str, Any]],
+    edges: list[dict[str, Any]],
 ) -> dict[str, Any]:
-    route, reading, nodes = times.route, times.read(), list(plan.nodes.values())
-    source, latency = nodes[route.source], reading.latency
+    route, reading, planned = times.route, times.read(), list(plan.nodes.values())
+    source, latency = planned[route.source], reading.latency
+    ages = {"newest": reading.newest_age, "oldest": reading.oldest_age}
     along = [edges[index] for index in route.edges]
     ends = [(None, source.name), *((edge["from"], edge["to"]) for edge in along)]
 
@@ -116,14 +137,18 @@ def _path(
 
     return {
         "from": source.name,
-        "to": nodes[route.last].name,
+        "to": planned[route.last].name,
         "packets": latency.count(),
+        "loss": worst_loss(nodes, along),
         "under_saturation": not board.nodes[source.index][words.PACED],
         "window_us": next((edge["window_us"] for edge in reversed(along) if edge["window_us"]), 0),
         "latency_us": latency.describe_us(),
         "clock_error_us": round(sum(edge["clock_error_us"] for edge in along), 3),
         "deadline_us": route.deadline_ns and route.deadline_ns / 1000,
-        "deadline_misses": reading.misses(),
+        "deadline_misses": latency.misses(),
+        "age_us": {event: age.describe_us() for event, age in ages.items()},
+        "age_deadline_us": route.age_deadline_ns and route.age_deadline_ns / 1000,
+        "age_deadline_misses": {event: age.misses() for event, age in ages.items()},
         "percentiles_us": [[p, latency.percentile_us(p)] for p in PERCENTS if latency.count()],
         "hops": hops(None),
         "hops_by_percentile": {f"p{percent}": hops(percent) for percent in (50, 90, 99)},

@@ -32,7 +32,11 @@ def _conditions(summary: Row) -> Row:
         name: {key: edge[key] for key in EDGE_RULES}
         for name, edge in zip(edge_names(summary), summary["edges"], strict=True)
     }
-    paths = {f"{route(path)}.deadline_us": path["deadline_us"] for path in summary["paths"]}
+    paths = {
+        f"{route(path)}.{key}": path.get(key)
+        for path in summary["paths"]
+        for key in ("deadline_us", "age_deadline_us")
+    }
     # In brackets, since a node may have any of these names.
     rest = {f"({key})": summary[key] for key in ("clock", "machine", "versions")}
     return nodes | edges | paths | rest

@@ -45,6 +45,14 @@ def path_notes(path: Row) -> str:
     return ", ".join(notes)
 
 
+def ages(path: Row, *figures: str) -> list[str]:
+    """These figures of the age of a path's newest event, and then of its oldest, if it has any."""
+    known = path.get("age_us")  # The first release did not measure it.
+    if not known or known["newest"]["max"] is None:
+        return []
+    return [format_us(known[event][name]) for event in ("newest", "oldest") for name in figures]
+
+
 def failure(error: Row) -> str:
     where = f" on host {error['host']!r}" if error.get("host") else ""
     return f"Failed{where}: {error['message']}"
@@ -76,6 +84,12 @@ def warnings(summary: Row) -> list[str]:
             lines.append(
                 f"{route(path)}: {_part(misses, path['packets'])} missed the deadline of "
                 f"{format_us(path['deadline_us'])}."
+            )
+        if (misses := path.get("age_deadline_misses")) and misses["oldest"]:
+            lines.append(
+                f"{route(path)}: {_part(misses['oldest'], path['packets'])} had an event older "
+                f"than the deadline of {format_us(path['age_deadline_us'])}, and in "
+                f"{misses['newest']:,} even the newest was."
             )
     return lines
 

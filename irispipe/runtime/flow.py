@@ -8,6 +8,7 @@ Invariants:
 - sent = delivered + dropped + waiting + in flight, with a merged packet counted as its parts.
 - Wherever packets were dropped, the receiver meets a gap before any later packet or progress.
 - Marks take no capacity and are never dropped. A run of them is joined, so their number is bounded.
+- While a packet waits at the sender and the receiver takes nothing, the receiver learns of it.
 """
 
 from collections import deque
@@ -16,8 +17,9 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 from irispipe.measure import board
+from irispipe.measure.ages import merged_timing
 from irispipe.measure.histogram import EdgeTimes
-from irispipe.packet import NO_TIME, Packet, Trail
+from irispipe.packet import NO_TIME, NO_TIMING, Packet, Timing, Trail
 from irispipe.payload import Payload
 from irispipe.plan import EdgePlan
 
@@ -39,6 +41,9 @@ class Mark:
     transit_ns: int = 0
     life: int = 0
     """Above zero on the gap that begins a restarted source's stream. Progress starts again here."""
+    timing: Timing = NO_TIMING
+    shifted: bool = False
+    """From here on, progress on this edge may differ from its sources'. See `choice`."""
 
 
 Item: TypeAlias = Packet[Any] | Mark
@@ -54,7 +59,8 @@ def _append(marks: list[Mark], mark: Mark) -> None:
     if marks and (marks[-1].gap or not mark.gap) and not special:
         last = marks[-1]
         older = mark if last.t_ns == NO_TIME else last
-        marks[-1] = replace(older, t_ns=max(last.t_ns, mark.t_ns), gap=last.gap)
+        t_ns, shifted = max(last.t_ns, mark.t_ns), last.shifted or mark.shifted
+        marks[-1] = replace(older, t_ns=t_ns, gap=last.gap, shifted=shifted)
     else:
         marks.append(mark)
 
@@ -72,7 +78,9 @@ class _Waiting:
         if len(self.packets) > 1:
             payload = first.payload.merge([packet.payload for packet in self.packets])
             parts = sum(packet.parts for packet in self.packets)
-            first = replace(first, payload=payload, t_ns=self.packets[-1].t_ns, parts=parts)
+            last = self.packets[-1]
+            timing = merged_timing(first.timing, last.timing, last.origin_ns - first.origin_ns)
+            first = replace(first, payload=payload, t_ns=last.t_ns, parts=parts, timing=timing)
             self.packets, self.nbytes = [first], payload.nbytes
         return first
 
@@ -85,6 +93,8 @@ class Outlet:
         self.counters = counters
         self.transmit: Callable[[Item], None] = _nothing
         self.wake: Callable[[], None] = _nothing
+        self.on_full: Callable[[], None] = _nothing
+        """Called whenever a packet is left waiting."""
         self.blocked = False
         self.waiting: deque[_Waiting] = deque()
         self._waiting_bytes = 0
@@ -166,7 +176,9 @@ class Outlet:
             self._room_bytes -= entry.nbytes
             self._in_flight.append(entry.nbytes)
             self.transmit(packet)
-        if not waiting and self._has_room_for_marks():
+        if waiting:
+            self.on_full()
+        elif self._has_room_for_marks():
             self._send_marks(self._trailing)
         if self.blocked:
             self.blocked = bool(waiting) if self.edge.when_full == "block" else self._overfull()
@@ -249,6 +261,9 @@ class Inlet:
         """Progress as of the last item that arrived."""
         self.lives: dict[int, int] = {}
         """The last restart of each source that has come through."""
+        self.shifted = False
+        """Whether its progress may differ from that of its sources."""
+        self._full_at = -1
         self._tells_time = edge.payload_type.span_ns is not Payload.span_ns
         self._marks = self._delivered = self._most_queued = self._last_ns = 0
 
@@ -256,6 +271,17 @@ class Inlet:
     def untimed(self) -> bool:
         """Whether its packets have no stream time, so that there is no point in waiting for it."""
         return self._last_ns == NO_TIME == self.progress_ns and not self._tells_time
+
+    @property
+    def full(self) -> bool:
+        """Whether a packet waits at the sender until something is taken here."""
+        return self._full_at == self.taken and bool(self.queue)
+
+    def note_full(self) -> None:
+        """Learn that a packet waits at the sender, though all that was taken has been credited."""
+        if self.edge.ring is not None and self._full_at != self.taken:
+            self._full_at = self.taken
+            self.wake()
 
     def arrive(self, item: Item) -> None:
         queue = self.queue
@@ -279,6 +305,8 @@ class Inlet:
             assert isinstance(item, Mark)
             self._marks -= 1
             self.progress_ns = NO_TIME if item.life else max(self.progress_ns, item.t_ns)
+            if item.shifted or item.life:
+                self.shifted = True
             if item.life:
                 self.lives[item.source] = item.life
 
@@ -288,7 +316,11 @@ class DirectLink:
 
     def __init__(self, outlet: Outlet, inlet: Inlet) -> None:
         self._outlet, self._inlet, self._credited = outlet, inlet, 0
-        outlet.transmit = inlet.arrive
+        outlet.transmit, outlet.on_full = inlet.arrive, self._tell_full
+
+    def _tell_full(self) -> None:
+        if self._credited == self._inlet.taken:
+            self._inlet.note_full()
 
     def flush(self) -> None:
         if self._credited != self._inlet.taken:

@@ -2,9 +2,10 @@
 
 import queue
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent import futures
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import trio
@@ -21,10 +22,13 @@ from irispipe.streams import forgiving_streams
 
 async def launch(job: Job) -> dict[str, Any]:
     if job.plan.virtual:
-        return _simulate(job)
+        simulation = VirtualRun(job)
+        with _hosting(job, simulation.interrupt):
+            on_thread = partial(trio.to_thread.run_sync, simulation.run)
+            return await _supervise(on_thread, simulation.abort)
     supervisor, token = Supervisor(job), trio.lowlevel.current_trio_token()
     with _hosting(job, lambda: token.run_sync_soon(supervisor.interrupt)):
-        return await _supervise(supervisor)
+        return await _supervise(supervisor.run, supervisor.abort)
 
 
 @contextmanager
@@ -40,19 +44,9 @@ def _hosting(job: Job, interrupt: Callable[[], None]) -> Iterator[None]:
         yield
 
 
-def _simulate(job: Job) -> dict[str, Any]:
-    run = VirtualRun(job)
-
-    def interrupt() -> None:
-        run._interrupts += 1
-        if run._interrupts > 2:
-            raise KeyboardInterrupt
-
-    with _hosting(job, interrupt):
-        return run.run()
-
-
-async def _supervise(supervisor: Supervisor) -> dict[str, Any]:
+async def _supervise(
+    run_to_end: Callable[[], Awaitable[dict[str, Any]]], abort: Callable[[], None]
+) -> dict[str, Any]:
     """If cancelled, stop the run at once, but still close its nodes and write its summary."""
     summary: dict[str, Any] = {}
     over = trio.Event()
@@ -61,7 +55,7 @@ async def _supervise(supervisor: Supervisor) -> dict[str, Any]:
     @trio.lowlevel.enable_ki_protection
     async def run() -> None:
         with trio.CancelScope(shield=True):
-            summary.update(await supervisor.run())
+            summary.update(await run_to_end())
         over.set()
 
     async with trio.open_nursery() as nursery:
@@ -71,7 +65,7 @@ async def _supervise(supervisor: Supervisor) -> dict[str, Any]:
         except KeyboardInterrupt as error:
             interrupt = error  # Raised outside the nursery, which would wrap it in a group.
         finally:
-            supervisor.abort()
+            abort()
     if interrupt:
         raise interrupt
     return summary
@@ -84,7 +78,9 @@ def launch_and_wait(job: Job) -> dict[str, Any]:
     that won't return to itself.
     """
     if job.plan.virtual:
-        return _simulate(job)
+        simulation = VirtualRun(job)
+        with _hosting(job, simulation.interrupt):
+            return simulation.run()
     supervisor = Supervisor(job)
     token: futures.Future[trio.lowlevel.TrioToken] = futures.Future()
     summary: futures.Future[dict[str, Any]] = futures.Future()
@@ -92,7 +88,7 @@ def launch_and_wait(job: Job) -> dict[str, Any]:
 
     async def announce_and_launch() -> dict[str, Any]:
         token.set_result(trio.lowlevel.current_trio_token())
-        return await _supervise(supervisor)
+        return await _supervise(supervisor.run, supervisor.abort)
 
     def serve() -> None:
         try:

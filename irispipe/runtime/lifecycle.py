@@ -95,7 +95,8 @@ def report_on(driver: Driver) -> dict[str, Any]:
         if driver.tracer.rows > MOST_ROWS:
             node.warn(f"Its trace holds only its first {MOST_ROWS:,} steps and packets.")
     files = folder.list_results() if folder else []
-    return {"results": plain(node.results), "warnings": node.context.warnings, "files": files}
+    told = {key: getattr(node.context, key) for key in ("warnings", "loss", "overload")}
+    return {"results": plain(node.results), "files": files, **told}
 
 
 def describe_settings(plan: NodePlan) -> dict[str, Any]:

@@ -55,9 +55,10 @@ class Live:
             n: it for account in self.accounts.values() for n, it in account.processes.items()
         }
         now_ns = self._clock()
-        self.rows.sample(self._whole_board(), now_ns - self.began_ns, now_ns, everyone)
+        self.rows.sample(self.whole_board(), now_ns - self.began_ns, now_ns, everyone)
 
-    def _whole_board(self) -> Board:
+    def whole_board(self) -> Board:
+        """Return the counters of all hosts, those of the others as last heard."""
         if len(self.accounts) == 1:
             return self._board
         self.own.read(self._board)
@@ -68,7 +69,7 @@ class Live:
 
     def share_done(self) -> float | None:
         """Return how much of the run is behind it, from 0 to 1, if that is known."""
-        plan, nodes = self.plan, self._whole_board().nodes
+        plan, nodes = self.plan, self.whole_board().nodes
         sources = [node for node in plan.nodes.values() if not plan.edges_into(node.name)]
         share = min(nodes[node.index][DONE_PPM] for node in sources) / 1e6
         if self._duration_s and self.began.is_set():
@@ -78,7 +79,7 @@ class Live:
     def summary(self, status: str = "running", cause: Failure | None = None) -> dict[str, Any]:
         error = {key: getattr(cause, key) for key in ERROR_KEYS} if cause else None
         now_ns = self._clock() if status == "running" else None
-        return summarise(self.plan, self._whole_board(), self.accounts, status, error, now_ns)
+        return summarise(self.plan, self.whole_board(), self.accounts, status, error, now_ns)
 
     def timeline(self) -> dict[str, Any]:
         return self.rows.describe()

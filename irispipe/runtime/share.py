@@ -17,13 +17,19 @@ from irispipe.measure.board import DONE_PPM, Board
 from irispipe.packet import NO_TIME
 from irispipe.plan import NodePlan
 from irispipe.runtime.ends import Ends
-from irispipe.runtime.failure import Failure, failure_of
+from irispipe.runtime.failure import Failure, failure_of, name_nodes
 from irispipe.runtime.lifecycle import close_node, has_fed, make_driver, report_on
 from irispipe.runtime.orders import Message, Orders
 from irispipe.runtime.previews import preview
+from irispipe.runtime.standstill import CHECK_INTERVAL_S
 from irispipe.runtime.tasks import Crew, NodeTask
 
 PROGRESS_INTERVAL_S = 0.25
+STOP_S = 5
+DOES_NOT_STOP = (
+    f"was told to stop, but generate() has not yielded for {STOP_S} s. While it waits for data, "
+    "it must yield None every 50 ms or so."
+)
 
 
 class Share:
@@ -47,6 +53,7 @@ class Share:
                     nursery.start_soon(self._live, self._tasks[-1], scope, name=plan.name)
                 nursery.start_soon(self._show_progress)
                 nursery.start_soon(self._show_previews)
+                nursery.start_soon(self._watch_for_waits)
                 self._say({"kind": "bound", "addresses": self._ends.addresses})
                 async for command in commands:
                     if command["kind"] == "exit":
@@ -130,6 +137,17 @@ class Share:
         self._unclosed -= 1
         if not self._unclosed:
             self._say({"kind": "done"})
+
+    async def _watch_for_waits(self) -> None:
+        await self._go.wait()
+        while True:
+            await trio.sleep(CHECK_INTERVAL_S)
+            for task in self._tasks:
+                task.count_idle_check()
+                is_source = task.thread and not task.driver.inlets
+                if is_source and task.checks_in_step == STOP_S / CHECK_INTERVAL_S:
+                    names = [task.driver.node.context.name]
+                    self._fail(Failure(f"{name_nodes(names)} {DOES_NOT_STOP}", names))
 
     async def _show_progress(self) -> None:
         sources = [task.driver for task in self._tasks if not task.driver.inlets]

@@ -21,6 +21,7 @@ from irispipe.runtime.live import Live
 from irispipe.runtime.members import Member, OwnProcess, Process, Worker
 from irispipe.runtime.orders import Message, Orders
 from irispipe.runtime.resources import Resources
+from irispipe.runtime.standstill import StandstillWatch
 from irispipe.transport.channel import SILENCE_MS
 from irispipe.transport.keys import Gate
 
@@ -70,7 +71,12 @@ class Supervisor:
             async with trio.open_nursery() as self._nursery:
                 if gate:
                     self._nursery.start_soon(gate.serve)
-                for task in (self._launch, self._tick, self._enforce_abort):
+                for task in (
+                    self._launch,
+                    self._tick,
+                    self._watch_for_standstill,
+                    self._enforce_abort,
+                ):
                     self._nursery.start_soon(task)
                 for watcher in job.watchers:
                     self._nursery.start_soon(watcher, self._live)
@@ -163,6 +169,14 @@ class Supervisor:
                 return
             self._sample()
             self._tell_peers({"kind": "account", "account": self._own_account(final=False)})
+
+    async def _watch_for_standstill(self) -> None:
+        await self._live.began.wait()
+        watch = StandstillWatch(self.job.plan)
+        while not (self._failures or self._aborting.is_set() or self._live.own.final):
+            if failure := watch.check(self._live.whole_board()):
+                self._fail_here(failure)
+            await trio.sleep(TICK_NS / 1e9)
 
     async def _stop_after(self, seconds: float) -> None:
         await trio.sleep(seconds)

@@ -7,6 +7,7 @@ from typing import Any
 import outcome
 import trio
 
+from irispipe.measure import board
 from irispipe.runtime.driver import Driver
 from irispipe.runtime.ends import Ends
 from irispipe.runtime.flow import DirectLink
@@ -64,7 +65,10 @@ class NodeTask:
         capacity = min((edge.capacity for edge in ends.edges), default=0)
         least_ns = TURN_NS if self.thread else FLUSH_NS
         self._flush_ns = min(max(capacity * FLUSH_NS_PER_PACKET, least_ns), TURN_NS)
-        self._woken = self._idle = False
+        self._woken = self._idle = self._finished = False
+        self._activity = 0, 0
+        self.checks_in_step = 0
+        """Through how many checks one step of a hook has gone on since it was told to stop."""
         self._parked: trio.lowlevel.Task | None = None
         self._sleep = trio.CancelScope()
         inlets = [*driver.inlets, *driver.feedback]
@@ -95,8 +99,20 @@ class NodeTask:
         self._parked, self._idle = None, False
 
     def stop(self) -> None:
-        self.driver.stopping = True
+        self.driver.stop()
         self._sleep.cancel()
+
+    def count_idle_check(self) -> None:
+        """Count, for the launcher, for how many checks in a row the node has only waited."""
+        driver, counters = self.driver, self.driver.counters
+        taken = sum(inlet.taken for inlet in (*driver.inlets, *driver.feedback))
+        before, self._activity = self._activity, (driver.ended_ns, taken)
+        idle = (self._parked or self._finished) and before == self._activity
+        edge = driver.awaited_edge() if idle and not self._finished else None
+        counters[board.IDLE_CHECKS] = counters[board.IDLE_CHECKS] + 1 if idle else 0
+        counters[board.AWAITED_EDGE] = edge.index + 1 if edge else 0
+        in_step = not (self._parked or self._finished) and before == self._activity
+        self.checks_in_step = self.checks_in_step + 1 if in_step and driver.stopping else 0
 
     async def drive(self) -> None:
         reply, timer = None, None
@@ -120,6 +136,7 @@ class NodeTask:
                     self.driver.flush_at_ns = 0
         finally:
             self.has_new_work = self._idle = False
+            self._finished = True
             self._requests.close()
             self.driver.publish()
             if timer:

@@ -6,10 +6,8 @@ no trio, thread or socket involved, a run is exactly repeatable.
 
 import heapq
 import itertools
-import signal
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -24,11 +22,15 @@ from irispipe.runtime.job import Job
 from irispipe.runtime.lifecycle import close_node, has_fed, make_driver, report_on
 from irispipe.runtime.live import Live
 from irispipe.runtime.requests import OffLoop, Pause, Sleep
+from irispipe.runtime.standstill import describe_standstill
 from irispipe.service import Service
 
 EPOCH_NS = 10**9
 """Where the clock starts, since a counter of zero means "never"."""
 FIRST_INTERVAL_NS = 100_000
+STUCK_CLOCK_S = 5
+_CLOCK_CHECK = 1024
+"""The clock is looked at once in this many events, so that one slow hook never seems endless."""
 
 
 class Processor:
@@ -74,6 +76,18 @@ class VirtualRun:
         self.processors: list[Processor] = []
         self._failures: list[Failure] = []
         self._interrupts = 0
+        self._clock_seen = 0, 0.0
+        """A virtual time, and the real time at which the clock was first seen there."""
+
+    def interrupt(self) -> None:
+        """Drain the first time and stop the second. The third time, leave the running hook."""
+        self._interrupts += 1
+        if self._interrupts > 2:
+            raise KeyboardInterrupt
+
+    def abort(self) -> None:
+        """Stop at once, as a second Ctrl-C does. Any thread may call it."""
+        self._interrupts = max(self._interrupts, 2)
 
     def _read_clock(self) -> int:
         return self.now_ns
@@ -83,25 +97,22 @@ class VirtualRun:
         outlets = [Outlet(edge, board.senders[edge.index]) for edge in plan.edges]
         inlets = [Inlet(e, board.receivers[e.index], board.edge_times[e.index]) for e in plan.edges]
         links = list(map(DirectLink, outlets, inlets))
-        with self._catch_interrupts():
-            for node in plan.nodes.values():
-                if not self._failures and not self._interrupts:
-                    own = [links[edge.index] for edge in plan.edges if edge.receiver == node.name]
-                    self._guard(node.name, partial(self._start, node, inlets, outlets, own))
+        for node in plan.nodes.values():
             if not self._failures and not self._interrupts:
-                if failure := self._job.begin():
-                    self._failures.append(failure)
-                else:
-                    self._simulate()
-            for processor in self.processors:
-                processor.requests.close()
-                processor.driver.publish()
-                sound = all(failure.nodes != [processor.name] for failure in self._failures)
-                driver = processor.driver
-                self._guard(
-                    processor.name, partial(driver.variables.run, close_node, driver, sound)
-                )
-                self._live.own.nodes[processor.name].update(report_on(driver))
+                own = [links[edge.index] for edge in plan.edges if edge.receiver == node.name]
+                self._guard(node.name, partial(self._start, node, inlets, outlets, own))
+        if not self._failures and not self._interrupts:
+            if failure := self._job.begin():
+                self._failures.append(failure)
+            else:
+                self._simulate()
+        for processor in self.processors:
+            processor.requests.close()
+            processor.driver.publish()
+            sound = all(failure.nodes != [processor.name] for failure in self._failures)
+            driver = processor.driver
+            self._guard(processor.name, partial(driver.variables.run, close_node, driver, sound))
+            self._live.own.nodes[processor.name].update(report_on(driver))
         return self._job.conclude(self._live, self._failures, self._interrupts > 0)
 
     def _guard(self, name: str, action: Callable[[], None]) -> bool:
@@ -143,7 +154,7 @@ class VirtualRun:
         live, duration_s, heap = self._live, self._job.duration_s, self._heap
         stop_ns = float("inf") if duration_s is None else EPOCH_NS + round(duration_s * 1e9)
         live.begin()
-        sample_ns, stopped = EPOCH_NS, False
+        sample_ns, stopped, resumed = EPOCH_NS, False, itertools.count()
         while heap and self._interrupts < 2 and all(it.drains for it in self._failures):
             at_ns, _, ticket, processor = heap[0]
             if ticket != processor.ticket or (self._failures and not processor.driver.inlets):
@@ -157,17 +168,33 @@ class VirtualRun:
                 self._stop_sources()
             else:
                 self.now_ns = heapq.heappop(heap)[0]
+                if duration_s is not None and not stopped and not next(resumed) % _CLOCK_CHECK:
+                    self._watch_clock()
                 resume = partial(processor.driver.variables.run, self._resume, processor)
                 if not self._guard(processor.name, resume):
                     self._failures[-1].drains = has_fed(processor.driver)
         live.sample()
-        stuck = [p.name for p in self.processors if p.waits_for is Pause.PARK]
-        if stuck and not heap and not self._failures:
-            self._failures.append(Failure(f"{name_nodes(stuck)} wait for each other", stuck))
+        parked = (it for it in self.processors if it.waits_for is Pause.PARK)
+        waits = {it.name: edge for it in parked if (edge := it.driver.awaited_edge())}
+        if waits and not heap and not self._failures:
+            self._failures.append(describe_standstill(waits))
+
+    def _watch_clock(self) -> None:
+        """Fail a run whose `duration` would never come, because nothing in it takes time."""
+        if self._clock_seen[0] != self.now_ns:
+            self._clock_seen = self.now_ns, time.monotonic()
+        elif time.monotonic() - self._clock_seen[1] > STUCK_CLOCK_S:
+            names = [it.name for it in self.processors if not it.driver.inlets]
+            message = (
+                f"the virtual clock has stood at {(self.now_ns - EPOCH_NS) / 1e9:g} s for "
+                f"{STUCK_CLOCK_S} s, so the duration can't end the run. Pace {name_nodes(names)}, "
+                "give a node a service time, or leave the duration out."
+            )
+            self._failures.append(Failure(message, names))
 
     def _stop_sources(self) -> None:
         for processor in self.processors:
-            processor.driver.stopping = True
+            processor.driver.stop()
             if isinstance(processor.waits_for, Sleep):
                 self._schedule(processor, self.now_ns)
 
@@ -189,23 +216,3 @@ class VirtualRun:
         processor.driver.publish()
         for link in processor.links:
             link.flush()
-
-    @contextmanager
-    def _catch_interrupts(self) -> Iterator[None]:
-        """Count the signals that would raise KeyboardInterrupt, so that Ctrl-C drains here too."""
-
-        def count(*_: Any) -> None:
-            self._interrupts += 1
-            if self._interrupts > 2:
-                raise KeyboardInterrupt
-
-        main = threading.current_thread() is threading.main_thread()
-        numbers = signal.valid_signals() if main else ()
-        taken = [n for n in numbers if signal.getsignal(n) is signal.default_int_handler]
-        for number in taken:
-            signal.signal(number, count)
-        try:
-            yield
-        finally:
-            for number in taken:
-                signal.signal(number, signal.default_int_handler)

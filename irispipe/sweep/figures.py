@@ -2,8 +2,10 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
+from irispipe.measure.loss import edge_loss
 from irispipe.report.sheets import flatten
 from irispipe.report.units import format_us, format_value
 from irispipe.settings import parse_duration
@@ -29,24 +31,31 @@ def runtime_figures(summary: dict[str, Any]) -> Figures:
     edges, paths, wall_s = summary["edges"], summary["paths"], summary["wall_s"]
     figures: Figures = {"wall_s": wall_s}
     for name in _LATENCIES:
-        known = (path["latency_us"][name] for path in paths)
-        figures[f"latency_{name}_us"] = max((us for us in known if us is not None), default=None)
-    figures["loss"] = max(map(_loss, edges), default=0.0)
+        figures[f"latency_{name}_us"] = _greatest(path["latency_us"][name] for path in paths)
+    for event in ("newest", "oldest"):
+        for name in _LATENCIES:
+            known = (path["age_us"][event][name] for path in paths)
+            figures[f"age_{event}_{name}_us"] = _greatest(known)
+    figures["loss"] = summary["loss"]
     figures |= {key: sum(edge[key] for edge in edges) for key in ("dropped", "lost")}
     for path in paths:
-        row = _latencies(path) | {"packets": path["packets"]}
+        row = _latencies(path) | {"packets": path["packets"], "loss": path["loss"]}
         row["rate_hz"] = path["packets"] / wall_s if wall_s else None
-        if path.get("deadline_us") is not None:
+        if path["deadline_us"] is not None:
             row["deadline_misses"] = path["deadline_misses"]
+        for event, age in path["age_us"].items():
+            row |= {f"age_{event}_{name}_us": age[name] for name in _LATENCIES}
+            if path["age_deadline_us"] is not None:
+                row[f"age_{event}_deadline_misses"] = path["age_deadline_misses"][event]
         figures |= flatten({f"path.{path['from']}.{path['to']}": row})
     pairs = Counter((edge["from"], edge["to"]) for edge in edges)
     for edge in edges:
         port = f".{edge['from_port']}" if pairs[edge["from"], edge["to"]] > 1 else ""
         counts = ("sent", "delivered", "dropped", "lost", "merged", "max_depth")
-        row = {key: edge[key] for key in counts} | {"loss": _loss(edge)} | _latencies(edge)
+        row = {key: edge[key] for key in counts} | {"loss": edge_loss(edge)} | _latencies(edge)
         figures |= flatten({f"edge.{edge['from']}{port}.{edge['to']}": row})
     for name, node in summary["nodes"].items():
-        figures |= {f"node.{name}.{key}": node[key] for key in ("busy_s", "blocked_s")}
+        figures |= {f"node.{name}.{key}": node[key] for key in ("busy_s", "blocked_s", "loss")}
     return figures
 
 
@@ -60,8 +69,8 @@ def node_results(summary: dict[str, Any], varied: list[str]) -> Figures:
     }
 
 
-def _loss(edge: dict[str, Any]) -> float:
-    return float((edge["dropped"] + edge["lost"]) / max(edge["sent"], 1))
+def _greatest(times_us: Iterable[float | None]) -> float | None:
+    return max((us for us in times_us if us is not None), default=None)
 
 
 def _latencies(row: dict[str, Any]) -> Figures:

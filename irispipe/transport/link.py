@@ -8,7 +8,7 @@ import msgpack
 import trio
 
 from irispipe.errors import MergeFailed
-from irispipe.packet import Packet
+from irispipe.packet import NO_TIMING, Packet
 from irispipe.runtime.flow import END, MAX_MARKS_IN_FLIGHT, Inlet, Item, Mark, Outlet
 from irispipe.transport import express
 from irispipe.transport.arena import ArenaReader, ArenaWriter
@@ -132,14 +132,14 @@ class SendingLink(Link):
                     it.parts,
                     fields,
                     it.trail,
+                    None if it.timing is NO_TIMING else it.timing,
                 )
             )
             self._batch_bytes += it.payload.nbytes + ITEM_BYTES
         else:
             assert isinstance(it, Mark)
-            self._batch.append(
-                ("mark", it.t_ns, it.origin_ns, it.source, it.gap, it.sent_ns, it.trail, it.life)
-            )
+            public = "mark", it.t_ns, it.origin_ns, it.source, it.gap
+            self._batch.append((*public, it.sent_ns, it.trail, it.life, it.timing, it.shifted))
             self._batch_bytes += ITEM_BYTES
         if self._batch_bytes >= BATCH_BYTES:
             self._send_batch()
@@ -263,7 +263,7 @@ class ReceivingLink(Link):
 
     def _read(self, items: Sequence[Any]) -> None:
         inlet, offset, decode = self._inlet, self._clock_offset[0], self._decode
-        port, arrive = inlet.edge.port, inlet.arrive
+        port, edge, arrive = inlet.edge.port, inlet.edge.index, inlet.arrive
         if not self.trusted and len(inlet.queue) + len(items) > self._most_items:
             raise ValueError("the sender did not wait for credit")
         transit = 0
@@ -271,21 +271,23 @@ class ReceivingLink(Link):
             if inlet.promised_ns == END:
                 raise ValueError("the stream has ended")
             if item[0] == "packet":
-                _, seq, t_ns, origin, sent, source, parts, fields, trail = item
+                _, seq, t_ns, origin, sent, source, parts, fields, trail, timing = item
                 if offset:
                     origin, sent = origin + offset, sent + offset
-                payload = decode(fields)
                 arrive(
-                    Packet(payload, port, seq, t_ns, origin, sent, source, trail, parts, transit)
-                )
+                    Packet(
+                        decode(fields), port, seq, t_ns, origin, sent, source, trail, edge,
+                        timing or NO_TIMING, parts, transit,
+                    )
+                )  # fmt: skip
             elif item[0] == "mark":
-                _, t_ns, origin, source, gap, sent, trail, life = item
-                arrive(
-                    Mark(t_ns, origin + offset, source, gap, sent + offset, trail, transit, life)
-                )
+                _, t_ns, origin, source, gap, sent, trail, life, timing, shifted = item
+                origin, sent = origin + offset, sent + offset
+                arrive(Mark(t_ns, origin, source, gap, sent, trail, transit, life, timing, shifted))
             elif item[0] == "waiting":
                 self._asked = True
-                self._send_credit()
+                if not self._send_credit():
+                    inlet.note_full()
             else:
                 transit = max(perf_counter_ns() - max(item[1] + offset, self.busy_until_ns), 0)
 
@@ -301,4 +303,6 @@ def _complete(item: Sequence[Any]) -> Sequence[Any]:
     numbers = item[1:7] if is_packet else item[1:4]
     if not all(type(number) is int and number <= END for number in numbers):
         raise TypeError(f"expected int64 values, not {numbers!r:.100}")
-    return (*item[:8], ()) if is_packet else (*item[:4], bool(item[4]), 0, (), 0)
+    if is_packet:
+        return *item[:8], (), None
+    return *item[:4], bool(item[4]), 0, (), 0, NO_TIMING, False

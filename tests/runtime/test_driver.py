@@ -12,9 +12,9 @@ from tests.kit import MS, Clock, Judge, Steered, Tick, Verdict, counts
 class Simulation:
     """A run in virtual time whose ties break at random. `cycles` count as nanoseconds."""
 
-    def __init__(self, graph, seed=0):
+    def __init__(self, graph, seed=0, **services):
         for name in graph.deployment.nodes:
-            graph.set(f"{name}.service", {"clock": "1GHz"})
+            graph.set(f"{name}.service", services.get(name, {"clock": "1GHz"}))
         self._run = VirtualRun(graph.prepare(clock="virtual"), random.Random(seed).random)
 
     def run(self):

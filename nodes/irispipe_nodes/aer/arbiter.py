@@ -8,16 +8,16 @@ import numpy as np
 from pydantic import PlainValidator
 
 from irispipe import Duration, Facts, InputError, Node, Packet, SameAs, Yields, freeze, setting
+from irispipe_nodes.aer import packets
 from irispipe_nodes.aer.addresses import to_addresses, to_events
 from irispipe_nodes.aer.bus import Bus
 from irispipe_nodes.aer.link import Delivered, Design, Link, Policy, Receiver
+from irispipe_nodes.aer.packets import in_packets
 from irispipe_nodes.aer.ties import Arrivals, TieSpreader
-from irispipe_nodes.dvs.backlog import survey
-from irispipe_nodes.dvs.cutter import NEVER, STALE_US
 from irispipe_nodes.dvs.events import EVENT_DTYPE, Events
+from irispipe_nodes.dvs.restarts import NEVER, STALE_US, ClockWatch, HeldEvents, Kind, Piece
 from irispipe_nodes.iris.firings import Firings
 
-_LARGEST_PACKET = 2**20
 _PART = 2**16
 """Events of a backlog that are served at a time at the end, so that they stay in the cache."""
 _LONG_WAIT_NS = 1_000_000
@@ -32,10 +32,6 @@ def _read_queue(value: Any) -> Any:
     if value is None or value == "pixel" or (type(value) is int and value >= 0):
         return value
     raise ValueError(f'expected a number of events, or "pixel" for one each, not {value!r}')
-
-
-def _in_packets(events: Firings | Events) -> Yields:
-    yield from events.split(_LARGEST_PACKET) if len(events) > _LARGEST_PACKET else [events]
 
 
 class Arbiter(Node):
@@ -113,11 +109,13 @@ class Arbiter(Node):
         self._outside = self._restarts = 0
         self._newest_us = self._progress_ns = self._reached_ns = NEVER
         self._after_gap = False
+        self._watch, self._held = ClockWatch(), HeldEvents()
         self._shift_us = 0
         """The bus's clock less the stream's. They differ once the stream's has restarted."""
+        packets.compile_kernels()
         one = Events.from_structured(_ONE_EVENT, 1, 1)
         if self.context.types.get("events") is not Firings:
-            survey(one.t, 0, STALE_US)  # One event through each part compiles all of its kernels.
+            ClockWatch().read(one.t)  # One event through each part compiles all of its kernels.
             spreader = TieSpreader()
             spreader.offer(one)
             spreader.drain()
@@ -140,7 +138,8 @@ class Arbiter(Node):
             yield from self._admit(events)
         elif self._link is None:
             crossed_ns = self._bus.carry(events.t_ns)
-            yield events.unchecked(vars(events) | {"t_ns": crossed_ns}, events.nbytes)
+            crossed = events.unchecked(vars(events) | {"t_ns": crossed_ns}, events.nbytes)
+            yield from in_packets(crossed, crossed_ns, events.t_ns)
         elif events.lost is not None:
             raise InputError(_SECOND_BUS)
         else:
@@ -162,16 +161,20 @@ class Arbiter(Node):
         if self._after_gap and len(events):
             self._after_gap = False
             if 1000 * events.t.item(0) < self._progress_ns:
+                self._watch = ClockWatch()
                 yield from self._restart(events.t.item(0))
-        while len(events):
-            count, self._newest_us, _ = survey(events.t, self._newest_us, STALE_US)
-            if count == len(events):
-                yield from self._carry(self._time(events))
-                return
-            if count:
-                yield from self._carry(self._time(events[:count]))
-            events = events[count:]
-            yield from self._restart(events.t.item(0))
+        yield from self._take(self._held.release(self._watch.read(events.t), events))
+
+    def _take(self, pieces: list[Piece]) -> Yields:
+        for run, events in pieces:
+            if run.kind is Kind.RESTART:
+                yield from self._restart(run.newest_us)
+                continue
+            if run.kind is not Kind.STEADY:  # A stray asks for the bus where the clock stands.
+                now_us = freeze(np.full(len(events), run.newest_us))
+                events = events.with_columns(now_us, events.x, events.y, events.p)
+            self._newest_us = run.newest_us
+            yield from self._carry(self._time(events))
 
     def _time(self, events: Events) -> Arrivals | None:
         if self._spreader:
@@ -180,7 +183,7 @@ class Arbiter(Node):
 
     def _restart(self, t_us: int) -> Yields:
         """Empty the bus, and go on from there with the stream's clock at `t_us`."""
-        yield from self.on_end()
+        yield from self._drain()
         left_us = max(self._newest_us, self._progress_ns // 1000) + self._shift_us
         self._shift_us = max(left_us, self._reached_ns // 1000) + 1 - t_us
         self._newest_us = self._progress_ns = NEVER
@@ -201,32 +204,35 @@ class Arbiter(Node):
             crossed = crossed_ns // 1000
             if self._shift_us:
                 crossed -= self._shift_us
-            yield from _in_packets(
-                events.with_columns(freeze(crossed), events.x, events.y, events.p)
-            )
+            events = events.with_columns(freeze(crossed), events.x, events.y, events.p)
+            yield from in_packets(events, crossed_ns, t_ns, 1000 * self._shift_us)
         else:
             t_ns, address, polarity = to_addresses(events, t_ns)
             self._outside += len(events) - len(t_ns)
             yield from self._send(self._link.offer(t_ns, address, polarity))
 
     def _send(self, delivered: Delivered) -> Yields:
-        (t_ns, address, tag, lost), first = delivered, self._first
+        (t_ns, address, tag, lost, arrived_ns), first = delivered, self._first
         if first is None or not len(t_ns):
             return
         size = first.width, first.height
         if isinstance(first, Firings):
-            yield from _in_packets(Firings(t_ns, address, tag, *size, first.resets, lost))
+            firings = Firings(t_ns, address, tag, *size, first.resets, lost)
+            yield from in_packets(firings, t_ns, arrived_ns)
         else:
             self._reached_ns = max(self._reached_ns, t_ns.item(-1))
-            if self._shift_us:
-                t_ns = freeze(t_ns - 1000 * self._shift_us)
-            yield from _in_packets(to_events(t_ns, address, tag, *size))
+            shift_ns = 1000 * self._shift_us
+            events = to_events(freeze(t_ns - shift_ns) if shift_ns else t_ns, address, tag, *size)
+            yield from in_packets(events, t_ns, arrived_ns, shift_ns)
 
     def on_progress(self, t_ns: int) -> Yields:
         if self._restarts and t_ns > 1000 * (self._newest_us + STALE_US):
             # It may still be on the old clock, so it says only that nothing may be held.
-            yield from self.on_end()
+            yield from self._drain()
             return
+        if len(self._watch.undecided):
+            yield from self._take(self._held.release(self._watch.read(reached_us=t_ns // 1000)))
+            t_ns = min(t_ns, 1000 * self._watch.decided_until(t_ns // 1000))
         self._progress_ns = t_ns
         if self._spreader:
             yield from self._carry(self._spreader.advance(t_ns))
@@ -239,10 +245,22 @@ class Arbiter(Node):
         return self.on_end()  # What came before the gap must leave before it.
 
     def on_end(self) -> Yields:
+        yield from self._take(self._held.release(self._watch.settle()))
+        yield from self._drain()
+
+    def _drain(self) -> Yields:
         if self._spreader:
             yield from self._carry(self._spreader.drain())
         while self._link and self._link.waiting:
             yield from self._send(self._link.drain(_PART))
+
+    def _report_to_run(self, dropped: int, longest_ns: float) -> None:
+        self.context.report_loss(dropped, self.results["events"])
+        faults = [f"lost {100 * self.results['loss']:.3g}% of the events"] if dropped else []
+        if longest_ns > _LONG_WAIT_NS:
+            faults.append(f"held events for up to {longest_ns / 1e6:,.1f} ms")
+        if faults:
+            self.context.report_overload("bus", f"it {' and '.join(faults)}")
 
     def close(self) -> None:
         if not hasattr(self, "_outside"):
@@ -254,6 +272,7 @@ class Arbiter(Node):
         if dropped := self.results["dropped"]:
             self.warn(f"the modelled bus lost {dropped:,} of {self.results['events']:,} events")
         longest_ns = self.results["wait_max_ns"] or 0
+        self._report_to_run(dropped, longest_ns)
         if isinstance(self._first, Events) and longest_ns > _LONG_WAIT_NS:
             self.warn(
                 f"the modelled bus delayed events by up to {longest_ns / 1e6:,.1f} ms, which "

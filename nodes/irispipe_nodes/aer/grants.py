@@ -23,8 +23,10 @@ from irispipe_nodes.jit import lean_kernel
 FCFS, PRIORITY, ROUND_ROBIN, ROWS, SCAN, COLLIDE = range(6)
 UNLIMITED = 2**62
 LOST = -1
-DEPARTURE = np.dtype([("stamp", "i8"), ("address", "u4"), ("tag", "u4")], align=True)
-"""An event's end: when it was delivered, or `LOST`."""
+DEPARTURE = np.dtype(
+    [("stamp", "i8"), ("arrival", "i8"), ("address", "u4"), ("tag", "u4")], align=True
+)
+"""An event's end. `stamp` is when it was delivered, or `LOST`."""
 RULES = np.dtype(
     [
         (name, "i8")
@@ -131,6 +133,7 @@ def arbitrate(
             bus["free"] = bus["crossed"] = stamp = grant + service
             if rule["work"]:
                 stamp = _receive(rules, state, fifo, request["tag"])
+            departures[at(left)]["arrival"] = request["arrival"]
             left = _depart(departures, left, stamp, request["address"], request["tag"])
         if not more:
             break

@@ -58,6 +58,8 @@ class Delivered(NamedTuple):
     tag: NDArray[np.uint32]
     lost: NDArray[np.uint32] | None
     """As in `Firings`. None if the tags are not frames, or the link can't lose anything."""
+    arrived_ns: NDArray[np.int64]
+    """When each came to the bus."""
 
 
 class Link:
@@ -103,7 +105,7 @@ class Link:
         self._held = np.zeros(self._pixels // 64 + 1, np.int64)
         self._fifo = np.empty(0, np.int64)
         self._losses = Losses() if frames and design.can_lose else None
-        self._nothing = Delivered(*_NO_EVENTS, _NOTHING if self._losses else None)
+        self._nothing = Delivered(*_NO_EVENTS, _NOTHING if self._losses else None, _NO_EVENTS[0])
         self._zero_ns = 0
 
     def _set(self, **rules: int) -> None:
@@ -186,12 +188,12 @@ class Link:
         )  # fmt: skip
         self._check_time(self._bus["done"])
         departures = self._departures[:left]
-        t_ns, address, tag = _delivered(departures, self._ticks_per_ns, self._zero_ns)
+        t_ns, address, tag, arrived_ns = _delivered(departures, self._ticks_per_ns, self._zero_ns)
         lost = None
         if self._losses:
             lost = self._losses.count(departures)
             self._losses.forget(requests, self.waiting)
-        return Delivered(freeze(t_ns), freeze(address), freeze(tag), lost)
+        return Delivered(freeze(t_ns), freeze(address), freeze(tag), lost, freeze(arrived_ns))
 
     def report(self) -> dict[str, Any]:
         """Return the figures so far. Those that need more events than there were are None."""
@@ -230,11 +232,13 @@ def _extremes(t_ns: NDArray[np.int64], address: Indices) -> tuple[int, int, int]
 @kernel
 def _delivered(
     departures: NDArray[Any], ticks_per_ns: int, zero_ns: int
-) -> tuple[NDArray[np.int64], Indices, Indices]:
+) -> tuple[NDArray[np.int64], Indices, Indices, NDArray[np.int64]]:
     t_ns, sent = np.empty(len(departures), np.int64), 0
     address, tag = np.empty(len(t_ns), np.uint32), np.empty(len(t_ns), np.uint32)
+    arrived_ns = np.empty_like(t_ns)
     for row in departures:
+        arrived_ns[at(sent)] = zero_ns + row["arrival"] // ticks_per_ns
         t_ns[at(sent)] = zero_ns + np.int64(at(row["stamp"]) // at(ticks_per_ns))
         address[at(sent)], tag[at(sent)] = row["address"], row["tag"]
         sent += row["stamp"] != LOST
-    return t_ns[:sent], address[:sent], tag[:sent]
+    return t_ns[:sent], address[:sent], tag[:sent], arrived_ns[:sent]

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from irispipe import freeze
 from irispipe_nodes.aer.addresses import Times
 from irispipe_nodes.aer.flags import at
-from irispipe_nodes.dvs.cutter import STALE_US
 from irispipe_nodes.dvs.events import Events
+from irispipe_nodes.dvs.restarts import STALE_US
 from irispipe_nodes.dvs.tick import learn_tick, no_evidence
 from irispipe_nodes.jit import kernel
 

@@ -14,15 +14,11 @@ from numpy.typing import NDArray
 from irispipe import freeze
 from irispipe_nodes.dvs.accumulate import accumulate
 from irispipe_nodes.dvs.events import Bin, Events, Rows
-from irispipe_nodes.dvs.prefetch import prefetch
 from irispipe_nodes.jit import kernel
 
 Times = NDArray[np.int64]
 _Run = tuple[Times, Events, int]
 """When each of a packet's events is due, the packet, and the first row that still waits."""
-_BLOCK = 128
-_AHEAD = 1024
-"""Fetching times this far ahead reads them from memory a third faster."""
 _BATCH_PIXELS = 2**17
 """Small windows are counted several to a call, in as many planes as stay in the L2 cache."""
 
@@ -144,34 +140,3 @@ def _count_windows(
             return index
         stops[index] = start = stop
     return len(planes)
-
-
-@kernel
-def survey(t: Times, newest_us: int, stale_us: int) -> tuple[int, int, int]:
-    """Read times up to the first that is more than `stale_us` behind the newest before it.
-
-    Returns how many were read, the newest time, and the furthest that any was behind.
-    """
-    lag_us = 0
-    for start in range(0, len(t), _BLOCK):
-        block = t[start : start + _BLOCK]
-        for line in range(0, _BLOCK, 8):
-            prefetch(t.ctypes.data + (start + _AHEAD + line) * t.itemsize)
-        # Most blocks are in order, and this test of that is vectorised.
-        steps_back = block[0] < newest_us
-        if start + _BLOCK < len(t):  # With one more time, the loop has a fixed length and no tail.
-            for offset in range(_BLOCK):
-                at = np.uint64(start + offset)
-                steps_back |= t[at + np.uint64(1)] < t[at]
-        else:
-            for row in range(len(block) - 1):
-                steps_back |= block[row + 1] < block[row]
-        if not steps_back:
-            newest_us = block[-1]
-            continue
-        for row in range(len(block)):
-            if block[row] < newest_us - stale_us:
-                return start + row, newest_us, lag_us
-            newest_us = max(newest_us, block[row])
-            lag_us = max(lag_us, newest_us - block[row])
-    return len(t), newest_us, lag_us

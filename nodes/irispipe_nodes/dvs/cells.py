@@ -6,7 +6,7 @@ from contextlib import suppress
 
 SEPARATORS = (";", "\t", "|", ",", " ")
 """A space stands for any run of blanks."""
-_NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
+_NUMBER = re.compile(r"[-+]?([0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)([eE][-+]?[0-9]+)?")
 
 
 def split(line: str, separator: str) -> list[str]:

@@ -14,8 +14,6 @@ from irispipe_nodes.dvs.restarts import (
     Piece,
 )
 
-__all__ = ["NEVER", "STALE_US", "Cutter", "Tally"]
-
 
 @dataclass
 class Tally:

@@ -8,6 +8,7 @@ from irispipe import Duration, Emit, Facts, InputError, InputPath, Source, Yield
 from irispipe_nodes.dvs.events import LARGEST_SIDE, Events
 from irispipe_nodes.dvs.imu import Imu
 from irispipe_nodes.dvs.recording import PACKET_SIZE, Recording
+from irispipe_nodes.dvs.tick import find_tick_us
 from irispipe_nodes.dvs.triggers import Triggers
 from irispipe_nodes.picture import Picture
 from irispipe_nodes.recordings.decoder import SIDES, THREADS, TimeUnit
@@ -57,7 +58,10 @@ class EventFile(Source):
         if not self.start_time and self.end_time is None:
             refuse_long_wait(recording, seen.silence_us, self.pace())
         about = {"assumed": recording.assumed, "lag_us": seen.lag_us}
-        return {"width": width, "height": height, "recording": about}
+        with closing(self._open(width, height).packets()) as packets:
+            tick_us = find_tick_us(head.t) if (head := next(packets, None)) else 1
+        tick = {"tick_us": tick_us} if tick_us > 1 else {}
+        return {"width": width, "height": height, "recording": about, **tick}
 
     def start(self) -> None:
         facts = self.context.facts or self.check({})
@@ -99,8 +103,6 @@ class EventFile(Source):
         faults = [*decoder.warnings.values(), *seen.faults()]
         for fault in faults:
             self.warn(f"{self.path.name}: {fault}")
-        if seen.restarts and self.pace():
-            self.warn("After the clock's restart, the recording was played as fast as possible.")
         self.results.update(
             assumed=list(dict.fromkeys([*self._assumed, *decoder.assumed])),
             steps_back=seen.steps_back,

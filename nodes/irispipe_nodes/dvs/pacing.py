@@ -9,7 +9,7 @@ from irispipe_nodes.dvs.events import Events
 
 
 def paced(
-    packets: Iterable[Events | Emit | Gap], pace: float | None, hold_ns: int
+    packets: Iterable[Events | Emit | Gap | Progress], pace: float | None, hold_ns: int
 ) -> Iterator[Events | Emit | Gap | Progress]:
     """Cut packets to a millisecond of wall time each, and mark each millisecond of silence.
 

@@ -1,6 +1,6 @@
 """The one reader of event recordings, for `dvs.file`, the commands and Python callers."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -98,7 +98,7 @@ class Recording:
         faults = self.contents.faults()
         return [*self.decoder.warnings.values(), *faults]
 
-    def packets(self, size: int | None = PACKET_SIZE) -> Iterator[Events]:
+    def packets(self, size: int | None = PACKET_SIZE) -> Generator[Events]:
         """Yield the events in the file's order: at most `size` at a time, or as decoded."""
         if size is not None and size < 1:
             raise InputError(f"a packet holds at least one event, not {size}")

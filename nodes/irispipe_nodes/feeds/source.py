@@ -161,6 +161,9 @@ class LiveSource(Source):
         self.results["events"] += len(payload) if isinstance(payload, Events) else 0
         return Emit(payload, origin_ns=batches[0].received_ns)
 
+    def _report_loss(self) -> None:
+        self.context.report_loss(self.results["dropped"], self.results["received"])
+
     def close(self) -> None:
         if self._thread is None:
             return
@@ -179,6 +182,7 @@ class LiveSource(Source):
             strays=timeline.strays,
             clock_restarts=timeline.restarts,
         )
+        self._report_loss()
         for name, warning in {**_WARNINGS, **self.losses}.items():
             if results[name]:
                 self.warn(warning.format(results[name]))

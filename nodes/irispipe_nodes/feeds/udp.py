@@ -140,6 +140,12 @@ class UdpFeed(LiveSource):
             if dropped > stamped and not select.select([link], [], [], 0)[0]:
                 yield Gap()
 
+    def _report_loss(self) -> None:
+        super()._report_loss()
+        kernel, malformed, missing = (self.results[name] or 0 for name in self.losses)
+        unseen = max(kernel, missing)  # Numbered datagrams that the kernel drops are missing too.
+        self.context.report_loss(unseen + malformed, unseen + self.results.get("datagrams", 0))
+
     def close(self) -> None:
         super().close()
         if self._socket:

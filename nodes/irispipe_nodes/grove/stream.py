@@ -30,6 +30,9 @@ class FrameReader:
         self._open = False
         self._intact = True
         self._addresses_read = self._bus_lost = self._newest_ns = 0
+        self.covers_ns = 0, 0
+        """The times of the first and the last address behind the verdicts last returned."""
+        self._began_ns = 0
         self._unread = self._settled_cycles = 0
         self._rows: list[tuple[int, int, int, int, bool, int]] = []
 
@@ -99,12 +102,15 @@ class FrameReader:
                     f"frame {frame} follows {len(missing):,} missing frames, and the limit is "
                     f"{MAX_MISSING_FRAMES:,}. Number the frames 0, 1, 2 and so on."
                 )
+            if missing:
+                self._cover(t_ns, t_ns)
             self._rows += [(self._reached(t_ns), lost, NO_LABEL, 0, False, 0) for lost in missing]
         self._frame, self._open, self._intact = frame, True, not self.after_gap
-        self._addresses_read = self._bus_lost = 0
+        self._began_ns, self._addresses_read, self._bus_lost = t_ns, 0, 0
         self._tally.reset()
 
     def _settle(self, t_ns: int, label: int, complete: bool) -> None:
+        self._cover(self._began_ns, t_ns)
         self._rows.append(
             (
                 self._reached(t_ns),
@@ -117,6 +123,9 @@ class FrameReader:
         )
         self._settled_cycles += self.model.classifier.cycles(self._addresses_read)
         self._open = False
+
+    def _cover(self, first_ns: int, last_ns: int) -> None:
+        self.covers_ns = self.covers_ns[0] if self._rows else first_ns, last_ns
 
     def _reached(self, t_ns: int) -> int:
         return max(t_ns, self._processor.free_ns) if self._processor else t_ns

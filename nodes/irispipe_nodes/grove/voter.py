@@ -5,7 +5,7 @@ from typing import Annotated, TypeVar
 
 import pydantic
 
-from irispipe import Facts, InputError, InputFile, Node, Packet, Service, Yields, setting
+from irispipe import Emit, Facts, InputError, InputFile, Node, Packet, Service, Yields, setting
 from irispipe_nodes.grove.model import Model, plan_training
 from irispipe_nodes.grove.processor import Processor
 from irispipe_nodes.grove.stream import FrameReader
@@ -99,4 +99,4 @@ class Voter(Node):
         if verdicts:
             self.results["frames"] += len(verdicts)
             self.results["incomplete"] += verdicts.complete.tolist().count(False)
-            yield verdicts
+            yield Emit(verdicts, covers_ns=self._reader.covers_ns)

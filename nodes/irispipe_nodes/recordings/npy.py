@@ -105,8 +105,7 @@ class NpyDecoder(ArrayDecoder):
             self.warnings["cut"] = problem.capitalize()
         self._array = array
         if array.dtype == EVENT_DTYPE:
-            # `write` makes such arrays in µs, of any timing, and they may have no footer.
-            self.checks_timing = False
+            # `write` puts the size after such an array, which also vouches for microseconds.
             with self.path.open("rb") as file:
                 file.seek(min(array.offset + array.rows * array.row_bytes, self.bytes))
                 if footer := _FOOTER.match(file.read(64)):

@@ -67,7 +67,9 @@ class Playback:
                 until = key_of(self._era, last_ns // 1000)
                 yield from self._beside(tracks, until, first_ns // 1000 - self.lag_us)
                 self.hold_ns = 1000 * self.lag_us
-            yield Progress(part.t_ns - self.hold_ns) if isinstance(part, Progress) else part
+            if isinstance(part, Progress):
+                part = replace(part, t_ns=part.t_ns - self.hold_ns)
+            yield part
         excerpt = self._excerpt
         if tracks and clipped:
             end_us = excerpt.until_us + shift_us
@@ -86,7 +88,7 @@ class Playback:
             raise decoder.refuse(f"{problem} Leave that output unconnected, or correct the times.")
         return tracks
 
-    def _events(self, size: int, shift_us: int) -> Iterator[Events | Emit | Gap]:
+    def _events(self, size: int, shift_us: int) -> Iterator[Events | Emit | Gap | Progress]:
         """Stay a block behind the reader, so that disorder is known before progress passes it."""
         for block in _delayed(filter(None, self._excerpt.select(self._recording.pieces()))):
             self.lag_us = max(self.lag_us, self._recording.seen.lag_us)
@@ -95,7 +97,10 @@ class Playback:
                 if run.kind is Kind.GAP:
                     yield Gap()
                     continue
-                self._era = run.era
+                restarted, self._era = run.era != self._era, run.era
+                if restarted and self._pace:
+                    t_us = events.t.item(0) if run.kind is Kind.STEADY else run.newest_us
+                    yield Progress(1000 * (t_us + shift_us), restart=True)
                 if shift_us:
                     events = replace(events, t=freeze(events.t + shift_us))
                 parts = -(-len(events) // size)

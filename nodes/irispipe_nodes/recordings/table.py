@@ -20,8 +20,6 @@ class TableDecoder(Decoder):
     """A decoder of rows and columns."""
 
     takes: tuple[str, ...] = ("columns", "time_unit")
-    checks_timing = True
-    """Whether a guessed time unit must give timing that a sensor can make."""
     layout: Layout
     off: int | None
     """The polarity that stands for OFF, if the sample shows it."""
@@ -52,7 +50,7 @@ class TableDecoder(Decoder):
         x, y = np.concatenate([run.x for run in runs]), np.concatenate([run.y for run in runs])
         if fault := coordinates.fault_in(x, y, size):
             raise self.refuse(fault)
-        if self.layout.unit_guessed and self.checks_timing and (doubt := doubt_about(runs, rows)):
+        if self.layout.unit_guessed and (doubt := doubt_about(runs, rows)):
             unit = self.layout.time_unit
             raise self.refuse(f"its times state no unit, and read as {unit}, {doubt}. {SET_UNIT}")
         if self.hints.columns is None and (

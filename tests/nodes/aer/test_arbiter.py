@@ -73,7 +73,7 @@ def test_waiting_events_leave_before_a_gap():
     arbiter.start()
     firings = Firings([0, 0], [1, 0], [0, 0], 2, 1)
     assert not list(arbiter.on_packet(Packet(firings, "events", 0, 0, 0, 0, 0)))
-    assert [part.address.tolist() for part in arbiter.on_gap("events")] == [[0, 1]]
+    assert [it.payload.address.tolist() for it in arbiter.on_gap("events")] == [[0, 1]]
 
 
 def test_events_outside_the_sensor_are_counted():

@@ -29,7 +29,7 @@ def carry(link, events, pieces=1, seed=0):
             parts.append(link.advance(int(random.integers(t_ns[stop - 1], t_ns[stop] + 1))))
     while link.waiting:
         parts.append(link.drain(len(t_ns) // pieces + 1))
-    columns = zip(*parts, strict=True)
+    columns = zip(*(part[:4] for part in parts), strict=True)
     return [np.concatenate(column) for column in columns if column[0] is not None]
 
 

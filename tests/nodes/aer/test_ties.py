@@ -98,7 +98,7 @@ def test_the_source_may_state_the_tick():
     assert "tick_us" not in arbiter.check(arbiter.context.upstream)
     arbiter.start()
     assert not list(arbiter.on_packet(Packet(stream([0, 0]), "events", 0, 0, 0, 0, 0)))
-    assert [(part.t - EPOCH).tolist() for part in arbiter.on_gap("events")] == [[1, 501]]
+    assert [(it.payload.t - EPOCH).tolist() for it in arbiter.on_gap("events")] == [[1, 501]]
 
 
 @pytest.mark.parametrize("tick_us", [1, 20])
@@ -118,12 +118,13 @@ def test_packets_and_progress_change_nothing_and_progress_overtakes_nothing(poli
             if stop < len(sent) and random.random() < 0.5:
                 progress_ns = max(progress_ns, 1000 * int(sent.t[stop:].min()))
                 new += arbiter.on_progress(progress_ns)
-            assert all(1000 * part.t.min() >= promised_ns for part in new)
+            assert all(1000 * it.payload.t.min() >= promised_ns for it in new)
             parts += new
         parts += (last := list(arbiter.on_end()))
-        assert all(1000 * part.t.min() >= progress_ns for part in last)
+        assert all(1000 * it.payload.t.min() >= progress_ns for it in last)
         arbiter.close()
-        return Events.merge(parts).to_structured().tolist(), arbiter.results
+        events = Events.merge([it.payload for it in parts])
+        return events.to_structured().tolist(), arbiter.results
 
     whole = carry([])
     assert whole[1]["tick_ns"] == 1000 * tick_us

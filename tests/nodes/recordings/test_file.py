@@ -41,9 +41,15 @@ def results(result, node):
     return result.summary["nodes"][node]["results"]
 
 
-def test_a_file_that_states_its_size_is_not_read_before_the_run(monkeypatch):
+def test_a_file_that_states_its_size_is_not_read_through_before_the_run(monkeypatch):
     samples.dat(Path("a.dat"), EVENTS)
-    monkeypatch.setattr(prophesee.DatDecoder, "blocks", None)
+    blocks = prophesee.DatDecoder.blocks
+
+    def only_the_first(decoder):
+        yield next(blocks(decoder))
+        raise TypeError
+
+    monkeypatch.setattr(prophesee.DatDecoder, "blocks", only_the_first)
     graph = Graph("check")
     graph.add("camera", "dvs.file", path="a.dat")
     graph.add("binner", "dvs.binner", input="camera")
@@ -149,3 +155,22 @@ def test_the_examples_in_the_docs_run():
     assert rows(Recording("walk.h5").read()) == rows(EVENTS)
     Path("example.toml").write_text(examples["toml"])
     assert Graph.load("example.toml").run().summary["status"] == "ok"
+
+
+def dat_of(t):
+    samples.dat(Path("a.dat"), Events(t, t * 0, t * 0, t * 0, 4, 4))
+    return Graph().add("camera", "dvs.file", path="a.dat", speed=1)
+
+
+def test_a_paced_run_keeps_its_pace_after_the_clock_restarts():
+    graph = dat_of(np.r_[2_000_000:2_300_000:100, 0:200_000:100])
+    summary = graph.add("sink", "load.sink", input="camera").run(clock="virtual").summary
+    assert summary["nodes"]["camera"]["results"]["clock_restarts"] == 1
+    assert summary["wall_s"] == pytest.approx(0.5, abs=0.001)
+    assert summary["paths"][0]["latency_us"]["max"] == 0
+
+
+def test_a_bus_knows_a_files_coarse_tick_from_the_start():
+    graph = dat_of(np.arange(5000) // 100 * 1000)
+    graph.add("bus", "aer.arbiter", input="camera", rate_hz=1e6, queue=4)
+    assert graph.run(clock="virtual").summary["loss"] == 0
