@@ -117,7 +117,7 @@ def suspend_with_us(group: int) -> Iterator[None]:
 
 @contextmanager
 def holding_back_stop_signals() -> Iterator[None]:
-    """A process started in here holds them pending, until it calls `survive_stop_signals`."""
+    """A process started in here holds them pending, until it has set its handlers."""
     with ExitStack() as undo:
         if sys.platform != "win32":
             before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)

@@ -7,6 +7,7 @@ import pytest
 
 from irispipe import Graph, InputError
 from irispipe.bounded_toml import MAX_DEPTH, MAX_KEYS, parse_toml
+from irispipe.cli.running import apply_changes
 
 DOTS = "a." * 30_000 + "a"
 TOO_MUCH = {
@@ -64,3 +65,9 @@ def test_what_pasting_left_in_a_file_is_named(tmp_path, text, advice):
     (tmp_path / "graph.toml").write_text(text, encoding="utf-8")
     with pytest.raises(InputError, match=advice):
         Graph.load(tmp_path / "graph.toml")
+
+
+@pytest.mark.parametrize("text", ["[" * 5000, f"{{{DOTS}=1}}", "1" * 5000], ids=["[", ".", "1"])
+def test_a_value_of_set_has_the_same_limits(text):
+    with pytest.raises(InputError, match=r"--set a\.count is (nested too deeply|too long)"):
+        apply_changes(Graph().add("a", "load.source"), (f"a.count={text}",))

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from irispipe.bounded_toml import parse_toml
 from irispipe.errors import InputError
 from irispipe.files import SUMMARY
 
@@ -88,7 +89,7 @@ def apply_changes(graph: "Graph", changes: tuple[str, ...]) -> None:
         if not equals:
             raise InputError(f"--set takes NODE.KEY=VALUE, not {change!r}")
         try:
-            value = tomllib.loads(f"value = {text}")["value"]
+            value = parse_toml(f"value = {text}", f"--set {key.strip()}")["value"]
         except tomllib.TOMLDecodeError:
             value = text.strip()
         graph.set(key.strip(), value)

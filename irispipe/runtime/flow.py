@@ -16,6 +16,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
+from irispipe.errors import MergeFailed
 from irispipe.measure import board
 from irispipe.measure.ages import merged_timing
 from irispipe.measure.histogram import EdgeTimes
@@ -73,10 +74,16 @@ class _Waiting:
     packets: list[Packet[Any]]
     nbytes: int
 
-    def join(self) -> Packet[Any]:
+    def join(self, edge: EdgePlan) -> Packet[Any]:
         first = self.packets[0]
         if len(self.packets) > 1:
-            payload = first.payload.merge([packet.payload for packet in self.packets])
+            kind = type(first.payload)
+            try:
+                payload = kind.merge([packet.payload for packet in self.packets])
+                if type(payload) is not kind:
+                    raise TypeError(f"it returned {type(payload).__name__}, not {kind.__name__}")
+            except Exception as error:
+                raise MergeFailed(kind.__name__, edge.name, edge.sender) from error
             parts = sum(packet.parts for packet in self.packets)
             last = self.packets[-1]
             timing = merged_timing(first.timing, last.timing, last.origin_ns - first.origin_ns)
@@ -171,7 +178,7 @@ class Outlet:
             entry = waiting.popleft()
             self._waiting_bytes -= entry.nbytes
             self._send_marks(entry.marks)
-            packet = entry.join()
+            packet = entry.join(self.edge)
             self._room -= 1
             self._room_bytes -= entry.nbytes
             self._in_flight.append(entry.nbytes)
@@ -230,7 +237,7 @@ class Outlet:
             if self._waiting_bytes > self.edge.capacity_bytes and len(waiting[-1].packets) > 1:
                 # Joining is put off to save copies, but a sum of bins is smaller than its parts.
                 self._waiting_bytes -= waiting[-1].nbytes
-                waiting[-1].join()
+                waiting[-1].join(self.edge)
                 self._waiting_bytes += waiting[-1].nbytes
             elif len(waiting) > 1 and not any(mark.gap for mark in waiting[-1].marks):
                 newest = waiting.pop()

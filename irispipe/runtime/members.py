@@ -17,7 +17,7 @@ from irispipe import signals, system
 from irispipe.runtime.failure import Failure, explain, name_nodes
 from irispipe.runtime.orders import Message, Orders
 from irispipe.runtime.share import Share
-from irispipe.transport.channel import HEARTBEAT_MS, Channel, allow_many_sockets
+from irispipe.transport.channel import HEARTBEAT_MS, Channel
 from irispipe.transport.pulse import Pulse
 from irispipe.transport.values import pack_value, unpack_value
 
@@ -89,7 +89,6 @@ class Worker(Process):
     ) -> None:
         super().__init__(hear, orders)
         self._context = context
-        allow_many_sockets(context)
         self._channel: Channel | None = None
         self._unsent = [pack_value(orders.to_message())]
         self._lost, self._done = trio.Event(), trio.Event()

@@ -22,7 +22,7 @@ from irispipe.runtime.members import Member, OwnProcess, Process, Worker
 from irispipe.runtime.orders import Message, Orders
 from irispipe.runtime.resources import Resources
 from irispipe.runtime.standstill import StandstillWatch
-from irispipe.transport.channel import SILENCE_MS
+from irispipe.transport.channel import SILENCE_MS, allow_many_sockets
 from irispipe.transport.keys import Gate
 
 DRAIN_S = 0.4
@@ -46,7 +46,7 @@ class Supervisor:
         self._examined = {name: trio.Event() for name in job.plan.nodes}
         self._failures: list[Failure] = []
         self._interrupted = self._launched = False
-        self._restarting = 0
+        self._restarting = self._own_interrupts = 0
         self._stopping, self._aborting = trio.Event(), trio.Event()
 
     def interrupt(self) -> None:
@@ -66,6 +66,7 @@ class Supervisor:
         board = self._resources.board
         self._live = Live(job.plan, board, perf_counter_ns, TICK_NS, self._host, job.duration_s)
         self._context: zmq.Context[Any] = zmq.Context()
+        allow_many_sockets(self._context)
         gate = Gate(self._context) if job.network else None
         try:
             async with trio.open_nursery() as self._nursery:
@@ -231,7 +232,9 @@ class Supervisor:
             case "stop":
                 self._stopping.set()
             case "interrupt" | "abort":
-                at_once = kind == "abort" or (self._interrupted and member is None)
+                # A signal to all hosts comes here twice, once as another host's news.
+                self._own_interrupts += member is None
+                at_once = kind == "abort" or self._own_interrupts > 1
                 if at_once or not self._live.began.is_set():
                     self._aborting.set()
                     if kind == "interrupt":

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from irispipe import system
 from irispipe.errors import InputError
+from irispipe.signals import holding_back_stop_signals
 from irispipe.sweep.point import Outcome, Setup, run_point
 from irispipe.sweep.space import Point
 
@@ -46,18 +47,11 @@ def _usable_cores() -> int:
 
 
 def _follow_parent() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    """Leave Ctrl-C to the parent. It is caught, since a node's programs would inherit SIG_IGN."""
+    signal.signal(signal.SIGINT, lambda *_: None)
+    if sys.platform != "win32":
+        signal.pthread_sigmask(signal.SIG_SETMASK, [])
     system.die_with_parent()
-
-
-@contextmanager
-def _holding_back_ctrl_c() -> Iterator[None]:
-    """A process started in here inherits the mask, so that Ctrl-C can't break into its imports."""
-    with ExitStack() as stack:
-        if sys.platform != "win32":
-            before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-            stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
-        yield
 
 
 class Pool:
@@ -98,11 +92,12 @@ class Pool:
         return suspects
 
     def _submit(self, point: Point) -> futures.Future[Outcome]:
-        self._executor = self._executor or futures.ProcessPoolExecutor(
-            self._jobs, multiprocessing.get_context("spawn"), _follow_parent
-        )
+        with holding_back_stop_signals():  # SIGHUP would kill multiprocessing's resource tracker.
+            self._executor = self._executor or futures.ProcessPoolExecutor(
+                self._jobs, multiprocessing.get_context("spawn"), _follow_parent
+            )
         try:
-            with _holding_back_ctrl_c():
+            with holding_back_stop_signals():
                 return self._executor.submit(run_point, self._setup, point, self._root / point.name)
         except BrokenProcessPool:
             self.stop()

@@ -4,6 +4,7 @@ import json
 import multiprocessing
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -16,7 +17,8 @@ import trio
 
 from irispipe import Graph, RunFailed, Source
 from irispipe.signals import answering_signals
-from tests.kit import Tick, kit, logged, pid_of, wait_until, write_deployment
+from irispipe.transport.keys import create_keys
+from tests.kit import Command, Tick, kit, logged, pid_of, wait_until, write_deployment
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs POSIX signals and /proc")
 RUN = ["-m", "irispipe", "run", "graph.toml", "--out", "out"]
@@ -192,3 +194,34 @@ async def test_a_killed_worker_is_noticed_when_trio_has_no_thread_to_spare():
     async with limiter:
         with pytest.raises(RunFailed, match="killed by SIGKILL"):
             await graph.run_async()
+
+
+def test_a_hang_up_to_every_process_of_a_virtual_sweep_ends_it_quietly():
+    sweep = ["-m", "irispipe", "sweep", "graph.toml", "--vary", "sink.at=1,2", "--clock", "virtual"]
+    with job(sweep) as process:
+        wait_until(lambda: logged("sink"))
+        send(signal.SIGHUP, everyone(process))
+        assert process.wait(60) == 130
+    assert "0 failed" in Path("stderr").read_text()
+    assert "Traceback" not in Path("stderr").read_text()
+
+
+def test_a_signal_to_every_host_is_one_request():
+    hosts = {}
+    for name in ("near", "far"):
+        create_keys(Path("keys"), name)
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            hosts[name] = {"address": f"127.0.0.1:{free.getsockname()[1]}"}
+    source = {"type": kit("LoggedClock"), "host": "near"}
+    sink = {"type": kit("Logged"), "input": "source", "sleep_s": 0.02, "host": "far"}
+    file = write_deployment({"source": source, "sink": sink}, hosts)
+    with (
+        Command(file, "--host", "near", out="near") as near,
+        Command(file, "--host", "far", out="far") as far,
+    ):
+        wait_until(lambda: logged("sink"))
+        near.process.terminate()
+        time.sleep(0.2)
+        far.process.terminate()
+        assert (near.finish(), far.finish()) == (130, 130)
+    assert logged("sink") == logged("source")
