@@ -22,10 +22,7 @@ _SHEET = re.compile(
 def find(root: Path) -> set[Path]:
     """Return the files in `root` that its runs, reports and sweeps wrote."""
     found = _results(root)
-    if read_record(root / TIMELINE, "t_s"):
-        found.add(root / TIMELINE)
-    if b'"otherData": {"format_version": 1}, "traceEvents"' in head(root / TRACE):
-        found.add(root / TRACE)
+    found.update(filter(is_record, (root / TIMELINE, root / TRACE)))
     for page in root.glob("*.html"):
         if " · irispipe</title>".encode() in head(page):
             sheets = files_at(page.with_name(f"{page.stem}-data"))
@@ -36,6 +33,13 @@ def find(root: Path) -> set[Path]:
     if root.parent.name == "points" and read_record(root.parent.with_name("sweep.json"), "shared"):
         found.update(file for path in root.glob("*.partial*") for file in files_at(path))
     return found
+
+
+def is_record(file: Path) -> bool:
+    """Whether a file named like a run's summary, timeline or trace is one."""
+    if file.name == TRACE:
+        return b'"otherData": {"format_version": ' in head(file)
+    return bool(read_record(file, "bottleneck" if file.name == SUMMARY else "t_s"))
 
 
 def _tables(root: Path) -> set[Path]:
@@ -76,7 +80,7 @@ def _results(root: Path) -> set[Path]:
 
 def read_record(file: Path, key: str) -> dict[str, Any]:
     """Return one of irispipe's JSON files, known by a key, or nothing if it is something else."""
-    if b'"format_version": 1' in head(file):
+    if b'"format_version": ' in head(file):
         with suppress(ValueError):
             if isinstance(record := json.loads(file.read_bytes()), dict) and key in record:
                 return record

@@ -196,7 +196,7 @@ class ResultFolder(Results):
             ended = [it for it in ended if "@" in it.name and it.name.startswith(self._prefix())]
             logs = [it for it in ended if it.suffix == ".jsonl"]
             self._catch_up()
-            self.ledger.merge(logs, self.ledger.folder / f"{self.token}.jsonl")
+            self.ledger.merge(logs, self._host)
             self._leave(it for it in ended if it not in logs)
         self._lock.release()
 

@@ -4,6 +4,7 @@ Each writer appends to a log of its own, so processes and hosts that share the f
 docs/stored-files.md gives the format.
 """
 
+import hashlib
 import json
 import zlib
 from collections import defaultdict
@@ -13,11 +14,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from irispipe.files import LEDGER, first_release
+from irispipe.files import LEDGER, SUMMARY, TIMELINE, TRACE, first_release
 from irispipe.files.rule import files_at
 
 FORMAT_VERSION = 1
 MOST_CHECKSUM_BYTES = 2**26
+BY_CONTENT = "record"
+"""The stamp of a run's timings, which differ every time. Equal results then have equal ledgers."""
 Entry = dict[str, Any]
 
 
@@ -50,7 +53,9 @@ class Ledger:
             log.writelines(lines)
 
     def add_files(self, stamps: dict[Path, str]) -> None:
-        self.add({"files": {self.name(file): text for file, text in stamps.items()}})
+        files = {self.name(file): text for file, text in stamps.items()}
+        records = files.keys() & {SUMMARY, TIMELINE, TRACE}
+        self.add({"files": files | dict.fromkeys(records, BY_CONTENT)})
 
     def read(self) -> list[tuple[Path, Entry]]:
         """Take in what has been added since the last call, and return it with each one's log."""
@@ -86,6 +91,8 @@ class Ledger:
         for folder in file.parents:
             if any(fnmatchcase(file.name, it) for it in self._unfinished.get(folder, ())):
                 return True
+        if BY_CONTENT in self._stamps.get(file, ()):
+            return first_release.is_record(file)
         if file in self._stamps:
             return stamp(file) in self._stamps[file]
         return file in self.unlisted
@@ -93,11 +100,9 @@ class Ledger:
     @cached_property
     def unlisted(self) -> set[Path]:
         """What a release that kept no ledger wrote here."""
-        return (
-            set() if self.root / "summary.json" in self._stamps else first_release.find(self.root)
-        )
+        return set() if self.root / SUMMARY in self._stamps else first_release.find(self.root)
 
-    def merge(self, logs: list[Path], into: Path) -> None:
+    def merge(self, logs: list[Path], host: str) -> None:
         """Replace the logs of writers that have ended with one, of the files that still exist."""
         stamps: dict[Path, set[str]] = defaultdict(set)
         for entry in (entry for log in logs for entry in self.logs[log]):
@@ -110,9 +115,11 @@ class Ledger:
         # A file that was written again has several stamps, of which one at most still holds.
         files = {
             self.name(file): stamp(file) if len(known) > 1 and stamp(file) in known else min(known)
-            for file, known in stamps.items()
+            for file, known in sorted(stamps.items())
         }
-        if files:
-            into.write_text(json.dumps({"format_version": FORMAT_VERSION, "files": files}) + "\n")
-        for log in logs:
+        text = json.dumps({"format_version": FORMAT_VERSION, "files": files}) + "\n"
+        merged = self.folder / f"{host}@{hashlib.sha256(text.encode()).hexdigest()[:16]}.jsonl"
+        if files and not self.logs.get(merged):
+            merged.write_text(text)
+        for log in set(logs) - {merged}:
             log.unlink(missing_ok=True)

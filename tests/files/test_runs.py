@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import socket
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -29,10 +30,8 @@ from tests.files.disk import (
     writer,
 )
 from tests.kit import (
-    Clock,
     Command,
     Flaky,
-    Logged,
     is_gone,
     kit,
     logged,
@@ -139,6 +138,17 @@ def test_a_file_added_to_a_result_or_changed_is_the_users(name):
     always_refused(RUN, NOT_OURS)
 
 
+def test_equal_results_have_equal_ledgers():
+    deploy()
+    irispipe(RUN)
+    irispipe("run graph.toml --out other")
+    irispipe("run graph.toml --out other --overwrite")
+    first, second = (
+        [it.name for it in Path(out, ".irispipe").iterdir()] for out in ("out", "other")
+    )
+    assert first == second
+
+
 def test_a_link_is_never_written_through():
     deploy()
     Path("out").mkdir()
@@ -238,14 +248,18 @@ def test_a_result_is_partial_if_its_stream_was_cut_off(how, failures):
 
 
 def test_a_second_ctrl_c_leaves_results_partial():
-    graph = Graph().add("source", Clock).add("log", Logged, input="source")
-    graph.callback(
-        "stop", lambda _: [signal.raise_signal(signal.SIGINT) for _ in "12"], input="log"
-    )
-    with pytest.raises(KeyboardInterrupt):
-        graph.run(out="out", clock="virtual")
-    assert logged("log")
-    assert [path.name for path in Path("out").glob("log*")] == ["log.partial.txt"]
+    source = {"type": kit("Clock"), "count": 3}
+    slow = {"type": "load.delay", "input": "log", "service": "1h"}
+    log = {"type": kit("Logged"), "input": "source"}
+    with Command(deploy(source=source, log=log, slow=slow, rows=rows(input="slow"))) as command:
+        wait_until(lambda: len(logged("log")) == 3)
+        command.process.send_signal(signal.SIGINT)
+        with pytest.raises(subprocess.TimeoutExpired):
+            command.finish(1)
+        command.process.send_signal(signal.SIGINT)
+        assert command.finish() == 130
+    files = [command.summary["nodes"][name]["files"] for name in ("log", "rows")]
+    assert files == [["log.txt"], ["rows.partial.csv"]]
 
 
 def free_port():
