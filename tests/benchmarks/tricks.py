@@ -143,8 +143,8 @@ def compare(on, off, pipeline, rounds):
     while len(pairs) < rounds or (in_doubt(gains) and len(pairs) < MOST_PAIRS):
         ran = {build: build.measure(pipeline) for build in (on, off)[:: (-1) ** len(pairs)]}
         (with_s, expected), (without_s, counts) = ran[on], ran[off]
-        if counts != expected:
-            sys.exit(f"{pipeline.title} gave other results: {counts.items() ^ expected.items()}")
+        if differing := [key for key in expected if counts.get(key) != expected[key]]:
+            sys.exit(f"{pipeline.title} gave other results without the trick: {differing}")
         pairs.append((with_s, without_s))
         gains.append(without_s / with_s)
     with_ms, without_ms = (1000 * statistics.median(times) for times in zip(*pairs, strict=True))

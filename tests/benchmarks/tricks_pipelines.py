@@ -34,6 +34,7 @@ def chain(*nodes):
 def pipelines():
     data = data_folder()
     cifar, shapes = data / "cifar-10-batches-bin", data / "rotation/shapes"
+    disk = data / "rotation/disk"
 
     def played(name, *nodes, **settings):
         return chain({"type": "dvs.file", "path": str(name), **settings}, *nodes)
@@ -41,8 +42,8 @@ def pipelines():
     def frames(name, *filters):
         return played(name, *filters, "dvs.binner", "load.sink")
 
-    def ivm(name, clip, **settings):
-        worker = {"type": "ivm.worker", "calibration": str(data / "rotation" / clip / "calib.txt")}
+    def ivm(name, calibration, **settings):
+        worker = {"type": "ivm.worker", "calibration": str(calibration)}
         nodes = played(name, "dvs.denoise", "dvs.binner", worker, "sink.csv", **settings)
         nodes["n4"]["input"] = "n3.rotation"
         return nodes
@@ -55,10 +56,10 @@ def pipelines():
         return played("short.npy", {"type": "aer.arbiter", "policy": policy}, "load.sink")
 
     reset = iris("paper.grove", count=100, input={"from": "n2", "delay": "10us"})
-    paced_iris = iris("paper.grove", count=600, exposure="1ms", speed=1)
-    paced_ivm = ivm(shapes / "events.txt", "shapes", speed=1)
+    paced_iris = iris("paper.grove", count=1000, exposure="1ms", speed=1)
+    paced_ivm = ivm(shapes / "events.txt", shapes / "calib.txt", speed=1)
     load = chain({"type": "load.source", "count": 20_000}, "load.sink")
-    train = ("grove", "train", cifar / "test_batch.bin", "--classes", "0,1", "--out", "out/model")
+    train = ("grove", "train", cifar / "test_batch.bin", "--epochs", 1, "--out", "out/model")
     single = {
         "npy": Pipeline("720p `.npy` → binner", frames("hd.npy")),
         "denoise": Pipeline("720p `.npy` → denoise → binner", frames("hd.npy", "dvs.denoise")),
@@ -70,8 +71,8 @@ def pipelines():
         "aedat4 bare": Pipeline("VGA AEDAT 4 → binner", frames("vga.aedat4")),
         "csv": Pipeline("VGA CSV → binner", frames("vga.csv")),
         "davis": Pipeline("DAVIS240 `.npy` → binner", frames("davis.npy")),
-        "ivm": Pipeline("DAVIS240 → denoise → binner → IVM", ivm("disk.npy", "disk")),
-        "vga ivm": Pipeline("VGA → denoise → binner → IVM", ivm("short.raw", "disk")),
+        "ivm": Pipeline("DAVIS240 → denoise → binner → IVM", ivm("disk.npy", disk / "calib.txt")),
+        "vga ivm": Pipeline("VGA → denoise → binner → IVM", ivm("short.raw", "vga.txt")),
         "iris": Pipeline("Emitter → arbiter → voter (paper)", iris("paper.grove", count=4000)),
         "cells": Pipeline("Emitter → arbiter → voter (cells)", iris("cells.grove", count=4000)),
         "reset": Pipeline("IRIS with early reset", reset),
@@ -93,7 +94,7 @@ def pipelines():
         for variant, changes in variants.items()
     }
     commands = {
-        "train": ("`grove train` on two classes", train),
+        "train": ("`grove train` for one epoch", train),
         "convert": ("`convert` from CSV to AEDAT 4", ("convert", "vga.csv", "out/vga.aedat4")),
     }
     for name, (title, command) in commands.items():
@@ -122,6 +123,7 @@ MAKERS = {
     "short.raw": lambda path: files.raw(path, 2, EVENTS // 2),
     "hd.raw": lambda path: files.raw(path, 3, 2 * EVENTS),
     "vga.aedat4": lambda path: files.aedat4(path, EVENTS),
+    "vga.txt": lambda path: path.write_text("500 500 319.5 239.5 0 0 0 0 0"),
     "paper.grove": lambda path: _train("paper", path),
     "cells.grove": lambda path: _train("cells", path),
 }

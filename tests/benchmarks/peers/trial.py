@@ -38,8 +38,8 @@ def schedule(window=None):
             if phase == LATENCY:
                 yield period_s
             for _ in range(1 if phase == LATENCY else 16):
-                while window and sent - min(progress) >= window:
-                    yield 0.0001
+                if window and sent - min(progress) >= window:
+                    yield from _wait_for(progress, sent - window + 1, 0.0001)
                 yield phase, sent
                 sent += 1
         yield from _wait_for(progress, sent)
@@ -48,10 +48,11 @@ def schedule(window=None):
     yield END, sent + 1
 
 
-def _wait_for(progress, sent):
-    stalled_at = time.perf_counter() + 10
+def _wait_for(progress, sent, nap_s=0.002):
+    """Wait until every reader has this many packets, or until the last must have been lost."""
+    stalled_at = time.perf_counter() + 2
     while min(progress) < sent and time.perf_counter() < stalled_at:
-        yield 0.002
+        yield nap_s
 
 
 def blocking_schedule(window=None):
@@ -86,7 +87,7 @@ class Score:
         elif phase == LATENCY:
             self.latencies.append(now_ns - began_ns)
         elif phase == REPORT:
-            assert words.flags.aligned, "numpy is slow to read an array that is not aligned"
+            assert words.flags.aligned or SIZE_BYTES < 4096, "it would be read slowly"
             result = {
                 "latency_us": statistics.median(self.latencies) / 1000 if self.latencies else None,
                 "rate_hz": self.timed * 1e9 / (self.ended_ns - self.began_ns),

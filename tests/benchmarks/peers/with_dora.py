@@ -27,9 +27,10 @@ def has_pool():
 def send(way):
     node, words = Node(), np.empty(trial.WORDS, np.int64)
     array = pa.array(words.view(np.uint8))  # It shares the memory of `words`.
+    needs_pool = way == "lent" and trial.SIZE_BYTES >= 4096  # Smaller packets are always copied.
     time.sleep(0.3)  # Packets sent before the receiver subscribes would be lost.
     for step in trial.blocking_schedule(WINDOW):
-        if way == "lent" and step[0] == trial.REPORT and not has_pool():
+        if step[0] == trial.REPORT and needs_pool and not has_pool():
             sys.exit("dora has no shared memory. Raise the limit on locked memory (`ulimit -l`).")
         began_ns = time.perf_counter_ns()
         if way == "lent":

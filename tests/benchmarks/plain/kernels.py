@@ -34,12 +34,12 @@ def sum_rows(table, stride, rows, count, first, sums):
     for index in range(count):
         start = np.int64(rows[index]) * stride
         for lane in range(first, min(first + LANES, stride)):
-            sums[np.uint64(lane)] += table[np.uint64(start + lane)]
+            sums[np.uint64(lane)] += table.flat[np.uint64(start + lane)]
 
 
 @inlined
 def nudge_rows(table, stride, rows, count, first, steps, rates):
     for index in range(count):
-        start, rate = np.int64(rows[index]) * stride, rates[rows[index]]
+        start, rate = np.int64(rows[index]) * stride, rates.flat[rows[index]]
         for lane in range(first, min(first + LANES, stride)):
-            table[np.uint64(start + lane)] += rate * steps[np.uint64(lane)]
+            table.flat[np.uint64(start + lane)] += rate * steps[np.uint64(lane)]
