@@ -103,7 +103,7 @@ class Build:
             (name, key): value
             for name, node in summary["nodes"].items()
             for key, value in node["results"].items()
-            if type(value) is int
+            if type(value) is int and key != "packets"  # The same data may be cut differently.
         }
         if pipeline.figure in ("p50", "p99"):
             latencies = (path["latency_us"][pipeline.figure] for path in summary["paths"])

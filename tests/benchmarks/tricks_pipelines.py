@@ -56,7 +56,7 @@ def pipelines():
         return played("short.npy", {"type": "aer.arbiter", "policy": policy}, "load.sink")
 
     reset = iris("paper.grove", count=100, input={"from": "n2", "delay": "10us"})
-    paced_iris = iris("paper.grove", count=1000, exposure="1ms", speed=1)
+    paced_iris = iris("paper.grove", count=200, exposure="5ms", speed=1)
     paced_ivm = ivm(shapes / "events.txt", shapes / "calib.txt", speed=1)
     load = chain({"type": "load.source", "count": 20_000}, "load.sink")
     train = ("grove", "train", cifar / "test_batch.bin", "--epochs", 1, "--out", "out/model")
@@ -78,7 +78,7 @@ def pipelines():
         "reset": Pipeline("IRIS with early reset", reset),
         "fcfs": Pipeline("720p → arbiter", arbitrated("fcfs")),
         "scan": Pipeline("720p → arbiter, with `policy` set to `scan`", arbitrated("scan")),
-        "paced iris": Pipeline("IRIS at 1,000 frames/s", paced_iris, figure="p50"),
+        "paced iris": Pipeline("IRIS at 200 frames/s", paced_iris, figure="p50"),
         "paced ivm": Pipeline("IVM in real time", paced_ivm, figure="p50"),
         "load": Pipeline("`load.source` → `load.sink`, no real work", load, scored=False),
     }

@@ -123,7 +123,7 @@ TRICKS = {
         nodes("aer/arbiter.py", '== ("fcfs", None, None)', "is None"),
     ),
     "prefetch-accumulate": kernel_trick(["npy", "evt3"], no_prefetch("dvs/accumulate.py")),
-    "prefetch-survey": kernel_trick(["npy", "evt3"], no_prefetch("dvs/backlog.py")),
+    "prefetch-survey": kernel_trick(["npy", "evt3"], no_prefetch("dvs/restarts.py")),
     "prefetch-denoise": kernel_trick(["denoise", "evt2"], no_prefetch("filters/noise.py")),
     "prefetch-hot-pixels": kernel_trick(
         ["hot"], nodes("filters/noise.py", "if known.size > _CACHED_PIXELS and", "if False and")
