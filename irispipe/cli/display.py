@@ -91,11 +91,20 @@ def _path_table(summary: dict[str, Any]) -> Table:
     return table
 
 
+def _age_table(summary: dict[str, Any]) -> Table:
+    events = (f"{event} {name}" for event in ("Newest", "Oldest") for name in ("p50", "p99", "max"))
+    table = make_table(["Age of a result's events"], list(events))
+    for path in summary["paths"]:
+        if ages := wording.ages(path, "p50", "p99", "max"):
+            table.add_row(wording.route(path), *ages)
+    return table
+
+
 def print_summary(summary: dict[str, Any], out: Path) -> None:
     console = open_console()
     if summary["status"] == "ok" or any(edge["sent"] for edge in summary["edges"]):
-        for table in (_node_table(summary), _edge_table(summary), _path_table(summary)):
-            if table.row_count:
+        for make in (_node_table, _edge_table, _path_table, _age_table):
+            if (table := make(summary)).row_count:
                 console.print(table)
                 console.print()
         console.print(summary["bottleneck"]["sentence"], soft_wrap=True)

@@ -49,7 +49,11 @@ def _tables(summary: dict[str, Any]) -> dict[str, list[dict[str, Any]]]:
 
 def _figures(row: dict[str, Any]) -> dict[str, Any]:
     plain = {key: value for key, value in row.items() if not isinstance(value, dict | list)}
-    return plain | {f"latency_{key}_us": us for key, us in row.get("latency_us", {}).items()}
+    times = {"latency": row.get("latency_us", {})}
+    times |= {f"age_{event}": age for event, age in row.get("age_us", {}).items()}
+    plain |= {f"{name}_{key}_us": us for name in times for key, us in times[name].items()}
+    misses = row.get("age_deadline_misses", {})
+    return plain | {f"age_{event}_deadline_misses": count for event, count in misses.items()}
 
 
 def flatten(table: Mapping[str, Any]) -> dict[str, Any]:

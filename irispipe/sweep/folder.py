@@ -147,6 +147,8 @@ def _take_up(
             return str(changed[0])
         manifest[part] = then | now
     if "inputs" not in earlier:
+        if any(map(_has_older_loss, root.glob(f"{POINTS}/*/{OUTCOME}"))):
+            return "way of counting loss (that of release 0.1.0)"
         records = [root / MANIFEST, *root.glob(f"{POINTS}/*/{OUTCOME}")]
         since_s = min(file.stat().st_mtime for file in records)
         known = {Path(name).expanduser(): text for name, text in earlier["files"].items()}
@@ -155,6 +157,17 @@ def _take_up(
             if changed_since_first_release(path, old, since_s, inputs):
                 return name
     return None
+
+
+def _has_older_loss(file: Path) -> bool:
+    """Release 0.1.0 gave the worst edge's loss alone, which is all loss only in a simple run."""
+    with suppress(ValueError, LookupError, TypeError):
+        outcome = json.loads(file.read_bytes())["outcome"]
+        lossy = [
+            key for key, share in outcome["runtime"].items() if key.endswith(".loss") and share
+        ]
+        return len(lossy) > 1 or any(key.endswith(".dropped") for key in outcome["results"])
+    return False
 
 
 def _write_json(path: Path, record: dict[str, Any]) -> None:

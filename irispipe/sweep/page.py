@@ -18,7 +18,7 @@ PLOT_INCHES = (4.6, 2.8)
 _MEANINGS = {
     "latency_p50_us": "The median latency of the slowest path.",
     "latency_p99_us": "The 99th percentile of the slowest path.",
-    "loss": "The share of packets dropped or lost, on the worst edge.",
+    "loss": "The share of data lost on the worst path, by edges, modelled hardware and feeds.",
     "wall_s": "The run's length on its own clock.",
 }
 

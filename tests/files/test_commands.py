@@ -101,6 +101,15 @@ def test_a_sweep_of_the_first_release_resumes_or_is_overwritten(option, counts, 
     assert len(list(Path("sweep/points").iterdir())) == 1
 
 
+def test_a_sweep_whose_loss_left_out_modelled_hardware_is_not_resumed(monkeypatch):
+    monkeypatch.setattr("irispipe.sweep.folder.version", lambda _: "0.1.0")
+    shutil.copytree(FIXTURES, ".", dirs_exist_ok=True, copy_function=shutil.copyfile)
+    point = next(Path("sweep/points").glob("*/point.json"))
+    point.write_text(point.read_text().replace('"results": {', '"results": {"bus.dropped": 9,'))
+    sweep = "sweep swept.toml --clock virtual --out sweep --vary source.count=3"
+    assert "way of counting loss" in refused(sweep)
+
+
 def test_a_report_replaces_only_a_report():
     deploy()
     irispipe(RUN)

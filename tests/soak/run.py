@@ -69,7 +69,7 @@ def strike(seed, number):
         if victim != "launcher":
             faults += [f"status {status}"] * (status != 1) + [*miscounts(command.summary, victim)]
             whole = {name for name in NAMES[1:] if Path(f"out/{name}.txt").exists()}
-            faults += [f"whole files: {whole}"] * (whole != set(NAMES[1:]) - {victim})
+            faults += [f"whole files: {whole}"] * bool(whole)  # Every stream was cut off.
     for fault in faults:
         print(f"seed {seed}, {victim}: {fault}")
     return seconds, faults

@@ -62,8 +62,11 @@ class Plot(Node):
             read_truth(self.truth)
         return {}
 
+    def result_paths(self) -> list[str]:
+        return [f"{self.context.name}.png"]
+
     def start(self) -> None:
-        self._path = self.create(f"{self.context.name}.png")
+        self._path = self.create(self.result_paths()[0])
         self._rows: list[tuple[float, ...]] = []
         self._poses: list[tuple[float, ...]] = []
 

@@ -91,10 +91,11 @@ def test_timing_that_a_sensor_can_make_is_read_as_microseconds(kind, columns):
     assert np.array_equal(saved(kind, *columns).read().t, columns[0])
 
 
-def test_an_array_as_convert_has_always_written_it_is_in_microseconds():
+def test_the_layout_that_convert_writes_does_not_vouch_for_microseconds():
     t, *rest = passing_edge()
     np.save("events.npy", np.rec.fromarrays([t // 1000, *rest], dtype=EVENT_DTYPE))
-    assert np.array_equal(Recording("events.npy").read().t, t // 1000)
+    with pytest.raises(InputError, match="time_unit"):
+        Recording("events.npy")
 
 
 @pytest.mark.parametrize("kind", ["csv", "npy"])
