@@ -8,10 +8,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from irispipe.arrays import freeze as freeze
+    from irispipe.environment import require_extra as require_extra
+    from irispipe.environment import usable_cores as usable_cores
     from irispipe.errors import InputError as InputError
-    from irispipe.fields import freeze as freeze
     from irispipe.files.flusher import Flusher as Flusher
+    from irispipe.files.whole import write_whole as write_whole
     from irispipe.graph import Graph as Graph
+    from irispipe.measure.histogram import Histogram as Histogram
     from irispipe.node import Facts as Facts
     from irispipe.node import Input as Input
     from irispipe.node import NamedBy as NamedBy
@@ -35,29 +39,36 @@ if TYPE_CHECKING:
     from irispipe.settings import setting as setting
     from irispipe.tables import csv_cell as csv_cell
 
-_HOMES = {
-    "errors": ["InputError"],
-    "fields": ["freeze"],
-    "files.flusher": ["Flusher"],
-    "graph": ["Graph"],
-    "node": ["Facts", "Input", "NamedBy", "Node", "SameAs", "Source"],
-    "packet": ["Emit", "Gap", "Packet", "Progress", "Yields"],
-    "payload": ["Payload"],
-    "report.build": ["write_report"],
-    "result": ["Interrupted", "Result", "RunFailed"],
-    "service": ["Service"],
-    "settings": ["Duration", "InputFile", "InputPath", "setting"],
-    "tables": ["csv_cell"],
-}
-__all__ = [name for names in _HOMES.values() for name in names]
 
-if not TYPE_CHECKING:
+def export_lazily(namespace: dict[str, Any], modules: dict[str, list[str]]) -> None:
+    """Give a package's `globals()` these names, by module, each imported when it is first used."""
+    homes = {name: module for module, names in modules.items() for name in names}
 
-    def __getattr__(name: str) -> Any:
-        for module, names in _HOMES.items():
-            if name in names:
-                return getattr(import_module(f"irispipe.{module}"), name)
-        raise AttributeError(f"module 'irispipe' has no attribute {name!r}")
+    def find(name: str) -> Any:
+        if name not in homes:
+            raise AttributeError(f"module {namespace['__name__']!r} has no attribute {name!r}")
+        return getattr(import_module(homes[name]), name)
 
-    def __dir__() -> list[str]:
-        return __all__
+    namespace.update(__all__=list(homes), __getattr__=find, __dir__=lambda: list(homes))
+
+
+export_lazily(
+    globals(),
+    {
+        "irispipe.arrays": ["freeze"],
+        "irispipe.environment": ["require_extra", "usable_cores"],
+        "irispipe.errors": ["InputError"],
+        "irispipe.files.flusher": ["Flusher"],
+        "irispipe.files.whole": ["write_whole"],
+        "irispipe.graph": ["Graph"],
+        "irispipe.measure.histogram": ["Histogram"],
+        "irispipe.node": ["Facts", "Input", "NamedBy", "Node", "SameAs", "Source"],
+        "irispipe.packet": ["Emit", "Gap", "Packet", "Progress", "Yields"],
+        "irispipe.payload": ["Payload"],
+        "irispipe.report.build": ["write_report"],
+        "irispipe.result": ["Interrupted", "Result", "RunFailed"],
+        "irispipe.service": ["Service"],
+        "irispipe.settings": ["Duration", "InputFile", "InputPath", "setting"],
+        "irispipe.tables": ["csv_cell"],
+    },
+)

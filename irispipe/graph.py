@@ -1,5 +1,6 @@
 """A pipeline as a Python object: built or loaded, checked, and run."""
 
+import tomllib
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from os import PathLike
@@ -7,22 +8,23 @@ from pathlib import Path
 from typing import Any, Self
 
 from irispipe import registry
-from irispipe.boundary import Callback, Collect, Feed
-from irispipe.deployment import Deployment, read_deployment
+from irispipe.builtin.python import Callback, Collect, Feed
 from irispipe.errors import InputError, suggest
 from irispipe.files import REPORT, SUMMARY, TIMELINE, TRACE
 from irispipe.files.folder import ResultFolder
+from irispipe.launch.entry import launch, launch_and_wait
+from irispipe.launch.hosts import Network
+from irispipe.launch.job import Job, check_results
 from irispipe.node import Node
 from irispipe.packet import Packet
 from irispipe.payload import Payload
-from irispipe.placement import examine, examine_here, make_virtual, place
-from irispipe.plan import Plan
+from irispipe.planning.bounded_toml import parse_toml
+from irispipe.planning.deployment import Deployment, read_deployment
+from irispipe.planning.placement import examine, examine_here, make_virtual, place
+from irispipe.planning.plan import Plan
+from irispipe.planning.wiring import wire
 from irispipe.result import Interrupted, Result, RunFailed
-from irispipe.runtime.hosts import Network
-from irispipe.runtime.job import Job, check_results
-from irispipe.runtime.launch import launch, launch_and_wait
 from irispipe.settings import parse_duration
-from irispipe.wiring import wire
 
 AnyPath = str | PathLike[str]
 
@@ -159,6 +161,19 @@ class Graph:
         if summary["status"] == "interrupted":
             raise Interrupted(result)
         return result
+
+
+def apply_changes(graph: Graph, changes: Iterable[str]) -> None:
+    """Apply each NODE.KEY=VALUE. A value is read as TOML if it is valid TOML, and else as text."""
+    for change in changes:
+        key, equals, text = change.partition("=")
+        if not equals:
+            raise InputError(f"--set takes NODE.KEY=VALUE, not {change!r}")
+        try:
+            value = parse_toml(f"value = {text}", f"--set {key.strip()}")["value"]
+        except tomllib.TOMLDecodeError:
+            value = text.strip()
+        graph.set(key.strip(), value)
 
 
 def _plan(

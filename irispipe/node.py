@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 import pydantic
 
-from irispipe.measure.loss import compound
 from irispipe.packet import Packet, Yields
 from irispipe.payload import Payload
 from irispipe.settings import CONFIG, REQUIRED, Speed, setting, validate
@@ -67,7 +66,7 @@ class Context:
     stopping: bool = False
     """Whether `--duration` or Ctrl-C is ending the run. A hook that waits should soon give up."""
     warnings: list[str] = field(default_factory=list)
-    loss: float = 0.0
+    losses: list[float] = field(default_factory=list)
     overload: dict[str, str] | None = None
 
     def report_loss(self, lost: int, offered: int) -> None:
@@ -75,7 +74,7 @@ class Context:
 
         Call it in `close`, once for each stage of the node that can lose data.
         """
-        self.loss = compound(self.loss, float(lost / offered) if lost else 0.0)
+        self.losses.append(float(lost / offered) if lost else 0.0)
 
     def report_overload(self, part: str, evidence: str) -> None:
         """Say that modelled hardware, such as a "bus", can't keep up, for the run's bottleneck."""

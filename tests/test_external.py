@@ -13,7 +13,7 @@ import pytest
 import zmq
 
 from irispipe import Graph, RunFailed
-from irispipe.transport.channel import MAX_MESSAGE_BYTES
+from irispipe.edges.channel import MAX_MESSAGE_BYTES
 from tests.kit import Logged, counts, kit, logged
 
 PAGE = Path(__file__).parents[1] / "docs/wire-format.md"

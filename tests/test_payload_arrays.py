@@ -11,7 +11,7 @@ import pytest
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
 from irispipe import Graph, Node, RunFailed, freeze, system
-from irispipe.transport.arena import ArenaReader, ArenaWriter
+from irispipe.edges.arena import ArenaReader, ArenaWriter
 from tests.kit import Clock, Logged, Numbers, Tick
 
 linux = pytest.mark.skipif(not system.use_linux(), reason="needs shared memory")

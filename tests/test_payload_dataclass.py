@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 
 from irispipe import Graph, InputError, Interrupted, Payload, RunFailed
-from irispipe.transport.codec import Codec
+from irispipe.encoding.codec import Codec
 from tests.kit import Clock, Logged, Tick
 
 

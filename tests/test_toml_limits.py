@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from irispipe import Graph, InputError
-from irispipe.bounded_toml import MAX_DEPTH, MAX_KEYS, parse_toml
-from irispipe.cli.running import apply_changes
+from irispipe.graph import apply_changes
+from irispipe.planning.bounded_toml import MAX_DEPTH, MAX_KEYS, parse_toml
 
 DOTS = "a." * 30_000 + "a"
 TOO_MUCH = {

@@ -6,7 +6,6 @@ import click
 
 from irispipe.cli.running import (
     RunOptions,
-    apply_changes,
     processes_option,
     run_graph,
     run_options,
@@ -39,8 +38,8 @@ def check(file: Path, processes: str | None, changes: tuple[str, ...], host: str
     """Validate a deployment and draw it."""
     from irispipe.cli.describe import draw
     from irispipe.cli.display import open_console
-    from irispipe.graph import Graph
-    from irispipe.runtime.hosts import Network
+    from irispipe.graph import Graph, apply_changes
+    from irispipe.launch.hosts import Network
 
     graph = Graph.load(file)
     apply_changes(graph, changes)
@@ -99,8 +98,8 @@ def nodes(type_name: str | None) -> None:
 @click.option("--out", type=click.Path(path_type=Path), default="keys", show_default=True)
 def keys(hosts: tuple[str, ...], out: Path) -> None:
     """Make the keys that link hosts."""
-    from irispipe.deployment import NAME
-    from irispipe.transport.keys import check_new_keys, create_keys, secret_file
+    from irispipe.edges.keys import check_new_keys, create_keys, secret_file
+    from irispipe.planning.deployment import NAME
 
     for host in hosts:
         if not NAME.fullmatch(host):

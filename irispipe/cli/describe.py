@@ -8,8 +8,8 @@ from pydantic.fields import FieldInfo
 from rich.tree import Tree
 
 from irispipe.node import NamedBy, Node, SameAs, input_ports, settings_model
-from irispipe.plan import EdgePlan, Plan
-from irispipe.wiring import describe_port
+from irispipe.planning.plan import EdgePlan, Plan
+from irispipe.planning.wiring import describe_port
 
 
 def draw(plan: Plan) -> Iterator[Tree]:

@@ -9,9 +9,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
+from irispipe.launch.job import Job
 from irispipe.report import wording
 from irispipe.report.units import format_us
-from irispipe.runtime.job import Job
 from irispipe.view.terminal import Terminal
 
 

@@ -3,8 +3,8 @@
 
 def main() -> None:
     try:
-        from irispipe.signals import interrupt_on_termination
-        from irispipe.streams import forgiving_streams
+        from irispipe.launch.signals import interrupt_on_termination
+        from irispipe.launch.streams import forgiving_streams
 
         interrupt_on_termination()
         with forgiving_streams():

@@ -3,7 +3,6 @@
 import functools
 import signal
 import sys
-import tomllib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, fields
@@ -12,14 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from irispipe.bounded_toml import parse_toml
 from irispipe.errors import InputError
 from irispipe.files import SUMMARY
 
 if TYPE_CHECKING:
     from irispipe.graph import Graph
+    from irispipe.launch.job import Job
     from irispipe.result import Result
-    from irispipe.runtime.job import Job
 
 set_option = click.option(
     "--set", "changes", multiple=True, metavar="NODE.KEY=VALUE", help="Change a node's key."
@@ -82,19 +80,6 @@ def run_options(command: Callable[..., None]) -> Callable[..., None]:
     return functools.reduce(lambda inner, option: option(inner), reversed(_OPTIONS), gather)
 
 
-def apply_changes(graph: "Graph", changes: tuple[str, ...]) -> None:
-    """Read each value as TOML if it is valid TOML, and as plain text if not."""
-    for change in changes:
-        key, equals, text = change.partition("=")
-        if not equals:
-            raise InputError(f"--set takes NODE.KEY=VALUE, not {change!r}")
-        try:
-            value = parse_toml(f"value = {text}", f"--set {key.strip()}")["value"]
-        except tomllib.TOMLDecodeError:
-            value = text.strip()
-        graph.set(key.strip(), value)
-
-
 @contextmanager
 def interruptible() -> Iterator[None]:
     """Treat SIGTERM and a closed terminal as Ctrl-C."""
@@ -111,7 +96,8 @@ def interruptible() -> Iterator[None]:
 
 
 def _prepare(graph: "Graph", options: RunOptions) -> "Job":
-    from irispipe.record.option import add_recorder
+    from irispipe.cli.record_option import add_recorder
+    from irispipe.graph import apply_changes
 
     apply_changes(graph, options.changes)
     if options.view and options.clock == "virtual":
@@ -130,8 +116,8 @@ def check_run(graph: "Graph", options: RunOptions) -> None:
 def run_graph(graph: "Graph", options: RunOptions) -> "Result":
     """Run with a live table and a closing one. Unless all is well, exit with the status."""
     from irispipe.cli.display import print_summary, watching
+    from irispipe.launch.entry import launch_and_wait
     from irispipe.result import Result
-    from irispipe.runtime.launch import launch_and_wait
 
     job = _prepare(graph, options)
     with ExitStack() as stack:

@@ -6,10 +6,11 @@ with it.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from irispipe.measure.histogram import EdgeTimes
 from irispipe.measure.paths import PathTimes, Route
+from irispipe.planning.plan import Plan
 
 LINE = 16
 """Words set aside for each writer, so that two processes never share a cache line."""
@@ -35,6 +36,18 @@ class Layout:
     edges: int
     hosts: int
     routes: Sequence[Route]
+
+    @classmethod
+    def of(cls, plan: Plan) -> Self:
+        """Return the shape of a plan's counters, with a path from each source to each last node."""
+        routes = []
+        for last in plan.nodes.values():
+            upstream = plan.ancestors(last.name)
+            edges = [edge for edge in plan.edges if edge.receiver in upstream and not edge.delay_ns]
+            for source in last.sources if edges and not plan.edges_from(last.name) else ():
+                along = [edge.index for edge in edges if source in plan.nodes[edge.sender].sources]
+                routes.append(Route(source, last.index, along, last.deadline, last.age_deadline))
+        return cls(len(plan.nodes), len(plan.edges), len(plan.hosts), routes)
 
     def size_bytes(self) -> int:
         lines = self.nodes + 2 * self.edges + self.hosts

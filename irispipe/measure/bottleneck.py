@@ -5,7 +5,7 @@ from typing import Any
 
 from irispipe.measure.loss import edge_loss
 from irispipe.node import Source
-from irispipe.plan import Plan
+from irispipe.planning.plan import Plan
 
 SATURATED = 0.9
 DOMINANT = 0.6

@@ -21,12 +21,12 @@ def bucket_of(samples_ns: NDArray[np.int64]) -> NDArray[np.int64]:
 
 
 class Histogram:
-    """Lives in int64 words that it is given, so that it can outlive the process that fills it."""
+    """Counts durations. Given `words` of shared memory, it outlives the process that fills it."""
 
     WORDS = FIRST_BUCKET + BUCKETS
 
-    def __init__(self, words: NDArray[np.int64]) -> None:
-        self._words = words
+    def __init__(self, words: NDArray[np.int64] | None = None) -> None:
+        self._words = words = np.zeros(self.WORDS, np.int64) if words is None else words
         self.buckets = words[FIRST_BUCKET : Histogram.WORDS]
 
     def add(self, samples_ns: NDArray[np.int64]) -> None:

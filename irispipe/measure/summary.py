@@ -10,7 +10,7 @@ from irispipe.measure.bottleneck import find_bottleneck
 from irispipe.measure.loss import worst_loss
 from irispipe.measure.machine import describe_machine, describe_versions
 from irispipe.measure.paths import PathTimes
-from irispipe.plan import EdgePlan, NodePlan, Plan
+from irispipe.planning.plan import EdgePlan, NodePlan, Plan
 
 FORMAT_VERSION = 1
 PERCENTS = (1, 5, 10, 25, 50, 75, 90, 95, 98, 99, 99.5, 99.9, 99.99, 100)

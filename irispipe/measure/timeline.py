@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from irispipe.measure import board as words
 from irispipe.measure.board import Board
-from irispipe.plan import Plan
+from irispipe.planning.plan import Plan
 
 FORMAT_VERSION = 1
 MOST_ROWS = 1000

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from irispipe.packet import Packet
-from irispipe.plan import Plan
+from irispipe.planning.plan import Plan
 
 MOST_ROWS = 500_000
 _ROW = struct.Struct("4q")

@@ -11,8 +11,8 @@ is told. So where an awaited input and a full one lie on one ring of the graph, 
 shifted, the node takes from the full one out of turn.
 """
 
+from irispipe.edges.flow import END, Inlet
 from irispipe.packet import NO_TIME
-from irispipe.runtime.flow import END, Inlet
 
 
 def choose(live: list[Inlet], in_time_order: bool) -> Inlet:

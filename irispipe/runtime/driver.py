@@ -9,15 +9,15 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from irispipe.edges.flow import END, Inlet, Mark
 from irispipe.measure import board
 from irispipe.measure.paths import PathTimes
 from irispipe.measure.trace import Tracer
 from irispipe.node import Node, Source
 from irispipe.packet import NO_TIME, NO_TIMING, SOURCE_HOP, Emit, Gap, Packet, Progress, Trail
-from irispipe.plan import EdgePlan
+from irispipe.planning.plan import EdgePlan
 from irispipe.runtime.causes import Cause, DeferredMark, HeldPackets, OpenPaths
 from irispipe.runtime.choice import choose, is_ahead, joint_progress
-from irispipe.runtime.flow import END, Inlet, Mark
 from irispipe.runtime.hooks import Hooks, HookSteps, items_of
 from irispipe.runtime.outputs import Outputs, span_of
 from irispipe.runtime.pacing import Pacer

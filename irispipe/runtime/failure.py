@@ -8,7 +8,7 @@ from types import FrameType
 from irispipe.errors import InputError, MergeFailed
 
 HOW_TO_ALLOW_FILES = "Raise it with `ulimit -n`, or with LimitNOFILE in a systemd unit"
-_PLUMBING = ("irispipe.runtime.", "trio.", "outcome.")
+_PLUMBING = ("irispipe.runtime.", "irispipe.launch.", "irispipe.edges.flow", "trio.", "outcome.")
 
 
 @dataclass

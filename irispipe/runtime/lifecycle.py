@@ -3,18 +3,20 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from irispipe.edges.flow import END, Inlet, Outlet
 from irispipe.files.claims import RunFolder
 from irispipe.measure.board import FINISHED, Board
+from irispipe.measure.loss import compound
 from irispipe.measure.trace import MOST_ROWS, Tracer
 from irispipe.node import settings_model
-from irispipe.plan import NodePlan
+from irispipe.planning.plan import NodePlan
 from irispipe.runtime.driver import Driver
-from irispipe.runtime.flow import END, Inlet, Outlet
 from irispipe.runtime.outputs import Outputs
 
 LONGEST_SETTING = 100
@@ -95,8 +97,13 @@ def report_on(driver: Driver) -> dict[str, Any]:
         if driver.tracer.rows > MOST_ROWS:
             node.warn(f"Its trace holds only its first {MOST_ROWS:,} steps and packets.")
     files = folder.list_results() if folder else []
-    told = {key: getattr(node.context, key) for key in ("warnings", "loss", "overload")}
-    return {"results": plain(node.results), "files": files, **told}
+    return {
+        "results": plain(node.results),
+        "warnings": node.context.warnings,
+        "files": files,
+        "loss": reduce(compound, node.context.losses, 0.0),
+        "overload": node.context.overload,
+    }
 
 
 def describe_settings(plan: NodePlan) -> dict[str, Any]:

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from irispipe.edges.flow import END, Mark, Outlet
 from irispipe.errors import InputError
 from irispipe.measure import board
 from irispipe.measure.ages import InputDelays
 from irispipe.node import Node
 from irispipe.packet import NO_TIME, Emit, Packet, Timing, Trail
 from irispipe.payload import Payload
-from irispipe.runtime.flow import END, Mark, Outlet
 
 MAX_PAYLOAD_BYTES = 2**28
 UNTIMED_LOOP = (

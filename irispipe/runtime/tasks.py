@@ -7,14 +7,13 @@ from typing import Any
 import outcome
 import trio
 
+from irispipe.edges.flow import DirectLink
+from irispipe.edges.link import Link, ReceivingLink
 from irispipe.measure import board
 from irispipe.runtime.driver import Driver
-from irispipe.runtime.ends import Ends
-from irispipe.runtime.flow import DirectLink
 from irispipe.runtime.requests import OffLoop, Pause, Request, Sleep
 from irispipe.runtime.threads import Call, NodeThread
 from irispipe.system import Timer
-from irispipe.transport.link import Link, ReceivingLink
 
 FLUSH_NS = 100_000
 """Back-to-back packets and credits are batched for this long at least."""
@@ -52,7 +51,7 @@ class Crew:
 
 
 class NodeTask:
-    def __init__(self, driver: Driver, ends: Ends, crew: Crew) -> None:
+    def __init__(self, driver: Driver, ends: Any, crew: Crew) -> None:
         """`ends` are all those of the process."""
         self.driver = driver
         self.thread = NodeThread(driver.node.context.name) if driver.node.blocking else None

@@ -1,9 +1,7 @@
 """Where points run: in turn, on a process pool, or on a Dask cluster."""
 
-import importlib
 import itertools
 import multiprocessing
-import os
 import signal
 import sys
 from collections.abc import Callable, Generator, Iterator
@@ -13,8 +11,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from irispipe import system
+from irispipe.environment import require_extra, usable_cores
 from irispipe.errors import InputError
-from irispipe.signals import holding_back_stop_signals
+from irispipe.launch.signals import holding_back_stop_signals
 from irispipe.sweep.point import Outcome, Setup, run_point
 from irispipe.sweep.space import Point
 
@@ -36,14 +35,9 @@ def open_runner(
         elif setup.clock == "real":
             yield lambda points: ((p, run_point(setup, p, root / p.name)) for p in points)
         else:
-            pool = Pool(setup, root, jobs or _usable_cores())
+            pool = Pool(setup, root, jobs or usable_cores())
             stack.callback(pool.stop)
             yield pool.run
-
-
-def _usable_cores() -> int:
-    """A batch system or a container may grant only a few of the machine's."""
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def _follow_parent() -> None:
@@ -113,13 +107,7 @@ class Pool:
 
 @contextmanager
 def _dask_executor(address: str) -> Iterator[futures.Executor]:
-    try:
-        distributed = importlib.import_module("distributed")
-    except ImportError as error:
-        raise InputError(
-            f"--scheduler needs the distributed library ({error}). "
-            'Run: pip install "irispipe[dask]"'
-        ) from None
+    distributed = require_extra("distributed", "dask", "--scheduler")
     try:
         client = distributed.Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
     except (OSError, ValueError) as error:

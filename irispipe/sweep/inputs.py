@@ -7,16 +7,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from irispipe.deployment import Deployment
 from irispipe.errors import InputError
 from irispipe.files import LEDGER
 from irispipe.files.ledger import stamp
 from irispipe.files.rule import Inputs
 from irispipe.node import PLACEMENT_KEYS
+from irispipe.planning.deployment import Deployment
+from irispipe.planning.wiring import wire
 from irispipe.settings import noting_inputs
 from irispipe.sweep.point import Setup, build
 from irispipe.sweep.space import Point
-from irispipe.wiring import wire
 
 OLD_DIGEST_BYTES = 2**20
 

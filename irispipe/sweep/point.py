@@ -13,15 +13,14 @@ from typing import Any
 import filelock
 import platformdirs
 
-from irispipe.cli.running import apply_changes
 from irispipe.errors import InputError
-from irispipe.graph import Graph
+from irispipe.graph import Graph, apply_changes
 from irispipe.measure.bottleneck import STARVED
 from irispipe.node import settings_model
+from irispipe.planning.wiring import wire
 from irispipe.result import RunFailed
 from irispipe.sweep.figures import Figures, node_results, runtime_figures
 from irispipe.sweep.space import PROCESSES, Point
-from irispipe.wiring import wire
 
 SEED_STEP = 1_000_000
 """Added to each seed per repeat. It is large, so that no repeat takes the seed of another node."""

@@ -10,11 +10,11 @@ from typing import Any
 import trio
 from PIL import Image
 
+from irispipe.launch.live import Live
 from irispipe.report import wording
 from irispipe.report.diagram import draw_graph
 from irispipe.report.outputs import encode_picture
 from irispipe.report.page import render, templates
-from irispipe.runtime.live import Live
 from irispipe.view.reading import Reading, take_reading
 from irispipe.view.server import Pages
 

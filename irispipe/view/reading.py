@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from irispipe.launch.live import Live
 from irispipe.report.load import Load, measure_load
-from irispipe.runtime.live import Live
 
 
 @dataclass

@@ -9,9 +9,9 @@ from rich.live import Live as Screen
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
+from irispipe.launch.live import Live
 from irispipe.report.units import format_number, format_share, format_us
 from irispipe.report.wording import edge_names, route, shorten
-from irispipe.runtime.live import Live
 from irispipe.view.reading import Reading, take_reading
 
 PERIOD_S = 1.0

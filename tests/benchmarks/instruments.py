@@ -13,10 +13,10 @@ import time
 from unittest import mock
 
 from irispipe import Graph, Node, SameAs
+from irispipe.launch.live import Live
 from irispipe.measure.histogram import EdgeTimes
 from irispipe.measure.paths import PathTimes
 from irispipe.runtime.driver import Driver
-from irispipe.runtime.live import Live
 from tests.benchmarks.harness import Scorecard, data_folder
 from tests.kit import Clock, Tick
 from tests.runtime.test_driver import Every

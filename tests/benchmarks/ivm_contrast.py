@@ -9,7 +9,7 @@ from math import ceil
 
 import numpy as np
 
-from irispipe_nodes.jit import kernel
+from irispipe_nodes.jit.kernels import kernel
 
 LONGEST_STEP, TOLERANCE = 1.0, 0.003
 """In pixels of motion over half a window."""

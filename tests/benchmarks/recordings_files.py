@@ -4,8 +4,8 @@ import dv_processing as dv
 import numpy as np
 
 from irispipe_nodes.dvs.events import Events
+from irispipe_nodes.dvs.formats.binary import read_header
 from irispipe_nodes.dvs.recording import Recording
-from irispipe_nodes.recordings.binary import read_header
 from irispipe_nodes.recordings.writers import write
 from tests.benchmarks.harness import data_folder
 from tests.nodes.recordings import samples

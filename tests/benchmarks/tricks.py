@@ -24,7 +24,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from irispipe_nodes import kernel_cache
+from irispipe_nodes.jit import cache as kernel_cache
 from tests.benchmarks.commands import irispipe, run
 from tests.benchmarks.harness import Scorecard
 from tests.benchmarks.tricks_pipelines import make_inputs, pipelines

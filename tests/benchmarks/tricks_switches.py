@@ -29,7 +29,7 @@ def plainly(file, module, name):
 
 
 def no_prefetch(file):
-    return plainly(file, "dvs.prefetch", "prefetch")
+    return plainly(file, "jit.prefetch", "prefetch")
 
 
 def no_lanes(file, names):
@@ -49,11 +49,11 @@ TRICKS = {
     "control": Trick(["denoise", "paced iris"], [], scored=False),
     "express-lane": trick(
         ["paced iris, each", "paced ivm, each"],
-        core("transport/express.py", 'USABLE = platform.machine() == "x86_64"', "USABLE = False"),
+        core("edges/express.py", 'USABLE = platform.machine() == "x86_64"', "USABLE = False"),
     ),
     "shared-memory": trick(
         ["denoise, each"],
-        core("transport/codec.py", "STORED_BYTES = 8192", "STORED_BYTES = 2**62"),
+        core("encoding/codec.py", "STORED_BYTES = 8192", "STORED_BYTES = 2**62"),
     ),
     "relay": trick(
         ["paced iris", "reset"],
@@ -74,47 +74,51 @@ TRICKS = {
     ),
     "generated-codecs": trick(
         ["paced iris, each", "load, each"],
-        core("transport/codec.py", "import math\n", "import math\nimport plain.payloads\n"),
+        core("encoding/codec.py", "import math\n", "import math\nimport plain.payloads\n"),
         core(
-            "transport/codec.py",
+            "encoding/codec.py",
             '= names["decode"]\n',
             '= names["decode"]\n        self.encode, self.decode = plain.payloads.codec('
             "payload_type, store, fetch, encode_array, decode_array)\n",
         ),
     ),
-    "gc-freeze": trick(["paced iris, p99"], core("runtime/worker.py", "gc.freeze()", "pass")),
+    "gc-freeze": trick(["paced iris, p99"], core("launch/worker.py", "gc.freeze()", "pass")),
     "gc-threshold": trick(
         ["reset, fresh", "ivm, command"],
-        core("runtime/worker.py", "gc.set_threshold(20_000)", "pass"),
+        core("launch/worker.py", "gc.set_threshold(20_000)", "pass"),
         core("cli/main.py", "gc.set_threshold(20_000)", "pass"),
     ),
     "switch-interval": trick(
         ["paced ivm, p99", "ivm, fresh"],
-        core("runtime/worker.py", "sys.setswitchinterval(GIL_TURN_S)", "pass"),
+        core("launch/worker.py", "sys.setswitchinterval(GIL_TURN_S)", "pass"),
     ),
     "allocator": trick(
         ["evt2, fresh", "evt3, fresh"],
-        nodes("recordings/decoder.py", "\nnp.empty(2**23, np.uint8)\n", "\n"),
+        nodes("dvs/formats/decoder.py", "\nnp.empty(2**23, np.uint8)\n", "\n"),
     ),
     "decoding-threads": trick(
-        ["csv", "convert"], nodes("recordings/binary.py", "if not threads:", "if True:")
+        ["csv", "convert"], nodes("dvs/formats/binary.py", "if not threads:", "if True:")
     ),
     "integer-rows": trick(
         ["npy", "denoise"],
         nodes(
-            "recordings/npy.py", "plain and integer_rows.suits(", "False and integer_rows.suits("
+            "dvs/formats/tables/npy.py",
+            "plain and integer_rows.suits(",
+            "False and integer_rows.suits(",
         ),
     ),
     "lz4-lanes": Trick(
         ["aedat4 bare", "aedat4"],
-        [nodes("recordings/aedat4.py", "if plain_lz4 and (", "if False and (")],
+        [nodes("dvs/formats/aedat/aedat4.py", "if plain_lz4 and (", "if False and (")],
         scored=False,
     ),
     "lazy-bin-events": trick(
         ["npy", "evt2"],
         nodes("dvs/events.py", '"_rows": rows,', '"events": _join(rows),'),
     ),
-    "batched-bins": trick(["davis", "ivm"], nodes("dvs/backlog.py", "if most < 2:", "if True:")),
+    "batched-bins": trick(
+        ["davis", "ivm"], nodes("dvs/binning/backlog.py", "if most < 2:", "if True:")
+    ),
     "ivm-buffers": trick(
         ["vga ivm"], nodes("ivm/seams.py", ", out=self._buffers[name][:total])", ")")
     ),
@@ -122,19 +126,19 @@ TRICKS = {
         ["iris", "fcfs"],
         nodes("aer/arbiter.py", '== ("fcfs", None, None)', "is None"),
     ),
-    "prefetch-accumulate": kernel_trick(["npy", "evt3"], no_prefetch("dvs/accumulate.py")),
+    "prefetch-accumulate": kernel_trick(["npy", "evt3"], no_prefetch("dvs/binning/accumulate.py")),
     "prefetch-survey": kernel_trick(["npy", "evt3"], no_prefetch("dvs/restarts.py")),
     "prefetch-denoise": kernel_trick(["denoise", "evt2"], no_prefetch("filters/noise.py")),
     "prefetch-hot-pixels": kernel_trick(
         ["hot"], nodes("filters/noise.py", "if known.size > _CACHED_PIXELS and", "if False and")
     ),
-    "prefetch-selection": kernel_trick(["rested", "evt2"], no_prefetch("filters/selection.py")),
+    "prefetch-selection": kernel_trick(["rested", "evt2"], no_prefetch("dvs/selection.py")),
     "prefetch-retina": kernel_trick(["vga ivm", "ivm"], no_prefetch("ivm/retina.py")),
     "prefetch-decoders": kernel_trick(
         ["evt3", "evt2"],
         nodes(
-            "recordings/inline.py",
-            "from irispipe_nodes.dvs.prefetch import prefetch_to_write\n",
+            "jit/inline.py",
+            "from irispipe_nodes.jit.prefetch import prefetch_to_write\n",
             "from plain.kernels import prefetch as prefetch_to_write\n",
         ),
     ),
@@ -152,10 +156,10 @@ TRICKS = {
         ),
     ),
     "vector-copy-eight": kernel_trick(
-        ["rested", "evt2"], plainly("filters/selection.py", "filters.vectors", "copy_eight")
+        ["rested", "evt2"], plainly("dvs/selection.py", "jit.vectors", "copy_eight")
     ),
     "vector-fill-two": kernel_trick(
-        ["denoise", "evt2"], plainly("filters/noise.py", "filters.vectors", "fill_two")
+        ["denoise", "evt2"], plainly("filters/noise.py", "jit.vectors", "fill_two")
     ),
     "vector-voter": kernel_trick(["cells"], no_lanes("grove/checkpoints.py", "sum_rows")),
     "vector-training": kernel_trick(

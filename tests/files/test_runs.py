@@ -13,10 +13,10 @@ import psutil
 import pytest
 
 from irispipe import Graph, InputError, RunFailed, write_report
+from irispipe.builtin.mcap.format import PACKETS
+from irispipe.builtin.mcap.reader import RecordingReader
 from irispipe.cli import ResultFolder
-from irispipe.record.format import PACKETS
-from irispipe.record.reader import RecordingReader
-from irispipe.transport.keys import create_keys
+from irispipe.edges.keys import create_keys
 from irispipe_nodes.iris.firings import Labels
 from irispipe_nodes.picture import Picture
 from tests.files.disk import (

@@ -11,12 +11,12 @@ import numba
 import numpy as np
 import pytest
 
-from irispipe_nodes import kernel_cache
-from irispipe_nodes.jit import kernel, lean_kernel
+from irispipe_nodes.jit import cache as kernel_cache
+from irispipe_nodes.jit.kernels import kernel, lean_kernel
 
 CALLER = """
 import numpy as np
-from irispipe_nodes.jit import kernel
+from irispipe_nodes.jit.kernels import kernel
 from irispipe_nodes.sub import (
     callee,
 )
@@ -29,7 +29,7 @@ def scaled(values):
 """
 CALLEE = """
 from irispipe_nodes.factor import FACTOR
-from irispipe_nodes.jit import lean_kernel
+from irispipe_nodes.jit.kernels import lean_kernel
 
 @lean_kernel
 def scale(value):

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from irispipe_nodes import kernel_cache
-from irispipe_nodes.jit import kernel
+from irispipe_nodes.jit import cache as kernel_cache
+from irispipe_nodes.jit.kernels import kernel
 
 
 def triple(number):

@@ -12,10 +12,10 @@ from mcap.reader import make_reader
 from mcap.writer import Writer
 
 from irispipe import Emit, Gap, Graph, InputError, Node, Payload, Progress, RunFailed, Source
+from irispipe.builtin.mcap import writer
+from irispipe.builtin.mcap.format import PACKETS, Stream, describe_stream
+from irispipe.builtin.mcap.reader import RecordingReader
 from irispipe.cli.main import main
-from irispipe.record import writer
-from irispipe.record.format import PACKETS, Stream, describe_stream
-from irispipe.record.reader import RecordingReader
 from irispipe.registry import PAYLOADS, find_class, registered
 from irispipe_nodes.load.nodes import Blob
 from tests.kit import MS, Clock, Flaky, Tick
@@ -233,7 +233,7 @@ def test_a_file_cannot_name_code_to_import(name, monkeypatch):
     with pytest.raises(InputError, match="not built in"):
         replay("type.mcap").check()
     stream = describe_stream(Blob, {"fact": Tick})
-    monkeypatch.setattr("irispipe.transport.values.name_class", lambda _: name)
+    monkeypatch.setattr("irispipe.encoding.values.name_class", lambda _: name)
     writer.RecordingWriter(Path("fact.mcap"), stream, "lz4").close()
     with pytest.raises(InputError, match="not allowed"):
         replay("fact.mcap").check()

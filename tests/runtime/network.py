@@ -5,7 +5,7 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
-from irispipe.transport.keys import create_keys
+from irispipe.edges.keys import create_keys
 from tests.kit import Command, write_deployment
 
 ADDRESSES = {"near": "192.0.2.1", "far": "192.0.2.2"}

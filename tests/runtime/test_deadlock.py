@@ -11,7 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from irispipe import Emit, Graph, Input, InputError, Node, Progress, RunFailed, Source
-from irispipe.runtime import share, standstill, virtual
+from irispipe.launch import process as share
+from irispipe.launch import simulation as virtual
+from irispipe.launch import standstill
 from tests.kit import MS, Clock, Judge, Steered, Tick, Verdict, counts, kit
 from tests.runtime.test_driver import Record, Simulation
 

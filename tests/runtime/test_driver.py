@@ -5,7 +5,7 @@ import random
 import pytest
 
 from irispipe import Emit, Gap, Graph, Input, Node, Payload, Progress, RunFailed, SameAs, Source
-from irispipe.runtime.virtual import VirtualRun
+from irispipe.launch.simulation import VirtualRun
 from tests.kit import MS, Clock, Judge, Steered, Tick, Verdict, counts
 
 

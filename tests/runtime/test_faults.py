@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from irispipe import Graph, Node, RunFailed, system
-from irispipe.runtime import supervisor
+from irispipe.launch import supervisor
 from tests.kit import (
     Clock,
     Command,

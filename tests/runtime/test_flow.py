@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from irispipe import Packet
+from irispipe.edges.flow import END, MAX_MARKS_IN_FLIGHT, Inlet, Mark, Outlet
 from irispipe.measure import board
-from irispipe.plan import EdgePlan
-from irispipe.runtime.flow import END, MAX_MARKS_IN_FLIGHT, Inlet, Mark, Outlet
+from irispipe.planning.plan import EdgePlan
 from tests.kit import Numbers
 
 POLICIES = ["block", "drop-oldest", "drop-newest", "merge"]

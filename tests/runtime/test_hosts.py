@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from irispipe.transport.keys import create_keys
+from irispipe.edges.keys import create_keys
 from tests.kit import Command, counts, is_gone, kit, logged, pid_of, wait_until
 from tests.runtime.network import Network
 

@@ -16,8 +16,8 @@ import pytest
 import trio
 
 from irispipe import Graph, RunFailed, Source
-from irispipe.signals import answering_signals
-from irispipe.transport.keys import create_keys
+from irispipe.edges.keys import create_keys
+from irispipe.launch.signals import answering_signals
 from tests.kit import Command, Tick, kit, logged, pid_of, wait_until, write_deployment
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs POSIX signals and /proc")

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis.extra import numpy as arrays
 
 from irispipe import Payload
-from irispipe.transport.codec import Codec, decode_array
-from irispipe.transport.values import pack_value, unpack_value
+from irispipe.encoding.codec import Codec, decode_array
+from irispipe.encoding.values import pack_value, unpack_value
 from tests.kit import Tick
 
 

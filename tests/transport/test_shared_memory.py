@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from irispipe import system
-from irispipe.transport.arena import ArenaReader, ArenaWriter
-from irispipe.transport.express import ExpressLane
+from irispipe.edges.arena import ArenaReader, ArenaWriter
+from irispipe.edges.express import ExpressLane
 
 
 @pytest.fixture

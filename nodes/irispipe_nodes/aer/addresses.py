@@ -7,7 +7,7 @@ from irispipe import freeze
 from irispipe_nodes.aer.flags import at
 from irispipe_nodes.aer.requests import Indices
 from irispipe_nodes.dvs.events import Events
-from irispipe_nodes.jit import kernel
+from irispipe_nodes.jit.kernels import kernel
 
 Times = NDArray[np.int64]
 Coordinates = NDArray[np.uint16]

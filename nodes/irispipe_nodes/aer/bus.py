@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from irispipe import freeze
-from irispipe_nodes.jit import kernel
+from irispipe_nodes.jit.kernels import kernel
 
 _STATE = np.dtype(
     [

@@ -10,7 +10,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from irispipe_nodes.jit import lean_kernel
+from irispipe_nodes.jit.kernels import lean_kernel
 
 Words = NDArray[np.int64]
 MOST_KEYS = 64**4 - 1

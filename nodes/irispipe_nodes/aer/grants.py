@@ -18,7 +18,7 @@ from irispipe_nodes.aer.requests import (
     push,
 )
 from irispipe_nodes.aer.tickets import count_overtaken
-from irispipe_nodes.jit import lean_kernel
+from irispipe_nodes.jit.kernels import lean_kernel
 
 FCFS, PRIORITY, ROUND_ROBIN, ROWS, SCAN, COLLIDE = range(6)
 UNLIMITED = 2**62

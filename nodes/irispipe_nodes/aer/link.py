@@ -14,7 +14,7 @@ from irispipe_nodes.aer.grants import DEPARTURE, LOST, RULES, STATE, UNLIMITED, 
 from irispipe_nodes.aer.losses import Losses
 from irispipe_nodes.aer.requests import Indices, Requests
 from irispipe_nodes.aer.tickets import Tickets, renumber
-from irispipe_nodes.jit import kernel
+from irispipe_nodes.jit.kernels import kernel
 
 Policy = Literal["fcfs", "priority", "round-robin", "rows", "scan", "collide"]
 POLICIES: tuple[Policy, ...] = get_args(Policy)

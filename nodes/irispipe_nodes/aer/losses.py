@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from irispipe import freeze
 from irispipe_nodes.aer.grants import LOST
 from irispipe_nodes.aer.requests import Indices, Requests
-from irispipe_nodes.jit import kernel
+from irispipe_nodes.jit.kernels import kernel
 
 
 class Losses:

@@ -8,7 +8,7 @@ from irispipe import Emit, freeze
 from irispipe_nodes.aer.addresses import Times
 from irispipe_nodes.dvs.events import Events
 from irispipe_nodes.iris.firings import Firings
-from irispipe_nodes.jit import kernel
+from irispipe_nodes.jit.kernels import kernel
 
 LARGEST_PACKET = 2**20
 AGE_ERROR_NS = 1_000_000

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from irispipe_nodes.aer.flags import Words, add, at, leaf, next_from, no_flags, remove_if
-from irispipe_nodes.dvs.prefetch import prefetch
-from irispipe_nodes.jit import lean_kernel
+from irispipe_nodes.jit.kernels import lean_kernel
+from irispipe_nodes.jit.prefetch import prefetch
 
 SLOT = np.dtype(
     [("next", "u4"), ("ticket", "u4"), ("arrival", "i8"), ("address", "u4"), ("tag", "u4")],

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from irispipe_nodes.aer.flags import Words, at, count_bits
 from irispipe_nodes.aer.requests import AHEAD, Indices, fetch
-from irispipe_nodes.jit import kernel, lean_kernel
+from irispipe_nodes.jit.kernels import kernel, lean_kernel
 
 _FAN = 16
 """A node of this many sums is updated by one vector addition."""

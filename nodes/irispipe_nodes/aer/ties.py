@@ -16,7 +16,7 @@ from irispipe_nodes.aer.flags import at
 from irispipe_nodes.dvs.events import Events
 from irispipe_nodes.dvs.restarts import STALE_US
 from irispipe_nodes.dvs.tick import learn_tick, no_evidence
-from irispipe_nodes.jit import kernel
+from irispipe_nodes.jit.kernels import kernel
 
 _FIRST, _LAST = -(2**61), 2**61
 

@@ -1,6 +1,5 @@
 """Runs a CPA program as compiled, vectorised loops."""
 
-import os
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from irispipe import usable_cores
 from irispipe_nodes.cpa.codegen import Writer
 from irispipe_nodes.cpa.instructions import LANES, Program
 from irispipe_nodes.cpa.interpreter import Interpreter
@@ -28,8 +28,7 @@ def _aligned(*shape: int) -> NDArray[np.float32]:
 
 
 def _default_threads(cells: int) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(1, min(cores or 1, cells // CELLS_PER_THREAD))
+    return max(1, min(usable_cores(), cells // CELLS_PER_THREAD))
 
 
 class Fused(Interpreter):

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from types import ModuleType
 
 from irispipe_nodes.cpa.primitives import PRIMITIVES
-from irispipe_nodes.jit import cached
-from irispipe_nodes.kernel_cache import source_hash
+from irispipe_nodes.jit.cache import source_hash
+from irispipe_nodes.jit.kernels import cached
 
 SIGNATURE = "void(f4[:,:,::1], f4[::1], f4[:,::1], f8[::1], i8, i8)"
 _TOOLS = source_hash(__file__)

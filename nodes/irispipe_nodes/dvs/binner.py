@@ -6,12 +6,12 @@ from dataclasses import asdict
 import numpy as np
 
 from irispipe import Duration, Facts, InputError, Node, Packet, Yields, setting
+from irispipe_nodes.dvs import selection
+from irispipe_nodes.dvs.binning.cutter import Cutter
 from irispipe_nodes.dvs.count_windows import CountWindows
-from irispipe_nodes.dvs.cutter import Cutter
 from irispipe_nodes.dvs.events import Bin, Events
 from irispipe_nodes.dvs.units import whole_us
 from irispipe_nodes.dvs.windows import MAX_EMPTY, Windows, bin_events
-from irispipe_nodes.filters import selection
 
 WINDOW_NS = 25_000_000
 MOST_EVENTS = 10_000_000

@@ -9,7 +9,7 @@ import numpy as np
 import yaml
 
 from irispipe import InputError
-from irispipe_nodes.dvs.cells import best_separator, is_number, split
+from irispipe_nodes.dvs.text_cells import best_separator, is_number, split
 
 NAMES = ("fx", "fy", "cx", "cy", "k1", "k2", "p1", "p2", "k3")
 _NAME = re.compile(rf"\b({'|'.join(NAMES)})\b")

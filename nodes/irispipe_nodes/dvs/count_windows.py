@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from irispipe import InputError
-from irispipe_nodes.dvs.cutter import Cutter
+from irispipe_nodes.dvs.binning.cutter import Cutter
 from irispipe_nodes.dvs.events import Bin, Events
-from irispipe_nodes.filters.selection import within_sensor
+from irispipe_nodes.dvs.selection import within_sensor
 
 
 class CountWindows(Cutter):

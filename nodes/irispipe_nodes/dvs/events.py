@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from irispipe import Payload, freeze
-from irispipe_nodes.dvs.accumulate import accumulate
-from irispipe_nodes.dvs.grids import polarity_planes, voxel_grid
+from irispipe_nodes.dvs.binning.accumulate import accumulate
+from irispipe_nodes.dvs.binning.grids import polarity_planes, voxel_grid
 from irispipe_nodes.picture import Picture, red_and_blue
 
 EVENT_DTYPE = np.dtype([("t", "<i8"), ("x", "<u2"), ("y", "<u2"), ("p", "u1")])

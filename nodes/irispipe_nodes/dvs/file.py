@@ -6,14 +6,14 @@ import numpy as np
 
 from irispipe import Duration, Emit, Facts, InputError, InputPath, Source, Yields, setting
 from irispipe_nodes.dvs.events import LARGEST_SIDE, Events
+from irispipe_nodes.dvs.formats.decoder import SIDES, THREADS, TimeUnit
 from irispipe_nodes.dvs.imu import Imu
+from irispipe_nodes.dvs.playing.excerpt import Excerpt
+from irispipe_nodes.dvs.playing.playback import Playback, refuse_long_wait
 from irispipe_nodes.dvs.recording import PACKET_SIZE, Recording
 from irispipe_nodes.dvs.tick import find_tick_us
 from irispipe_nodes.dvs.triggers import Triggers
 from irispipe_nodes.picture import Picture
-from irispipe_nodes.recordings.decoder import SIDES, THREADS, TimeUnit
-from irispipe_nodes.recordings.excerpt import Excerpt
-from irispipe_nodes.recordings.playback import Playback, refuse_long_wait
 
 _PORTS = {Events: "events", Imu: "imu", Picture: "frames", Triggers: "triggers"}
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from irispipe import freeze
 from irispipe_nodes.dvs.events import Events
-from irispipe_nodes.jit import kernel
+from irispipe_nodes.jit.kernels import kernel
 
 Frame = NDArray[np.float32]
 

@@ -7,11 +7,8 @@ from typing import Any
 from irispipe import InputError, freeze
 from irispipe_nodes.dvs import restarts
 from irispipe_nodes.dvs.events import LARGEST_SIDE, Events
-from irispipe_nodes.dvs.imu import Imu
-from irispipe_nodes.dvs.triggers import Triggers
-from irispipe_nodes.picture import Picture
-from irispipe_nodes.recordings.contents import Contents
-from irispipe_nodes.recordings.decoder import (
+from irispipe_nodes.dvs.formats.contents import Contents
+from irispipe_nodes.dvs.formats.decoder import (
     BLOCK_EVENTS,
     LATEST_US,
     Block,
@@ -22,8 +19,11 @@ from irispipe_nodes.recordings.decoder import (
     fresh_columns,
     times_of,
 )
-from irispipe_nodes.recordings.detect import open_decoder
-from irispipe_nodes.recordings.layout import MICROSECOND_DIGITS
+from irispipe_nodes.dvs.formats.detect import open_decoder
+from irispipe_nodes.dvs.formats.tables.layout import MICROSECOND_DIGITS
+from irispipe_nodes.dvs.imu import Imu
+from irispipe_nodes.dvs.triggers import Triggers
+from irispipe_nodes.picture import Picture
 
 PACKET_SIZE = 2 * BLOCK_EVENTS
 SENSORS = (

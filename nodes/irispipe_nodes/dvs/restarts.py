@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 
 from irispipe import freeze
 from irispipe_nodes.dvs.events import Events
-from irispipe_nodes.dvs.prefetch import prefetch
-from irispipe_nodes.jit import kernel
+from irispipe_nodes.jit.kernels import kernel
+from irispipe_nodes.jit.prefetch import prefetch
 
 Times = NDArray[np.int64]
 STALE_US = 1_000_000

@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 from irispipe import InputError
 from irispipe_nodes.dvs.calibration import Calibration
 from irispipe_nodes.dvs.pixels import Frame
-from irispipe_nodes.jit import kernel
+from irispipe_nodes.jit.kernels import kernel
 
 TILE = 768
 BLUR_PX = 0.8

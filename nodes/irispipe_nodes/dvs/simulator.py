@@ -11,8 +11,8 @@ from irispipe import Duration, Facts, InputError, InputFile, Progress, Source, Y
 from irispipe_nodes.dvs.calibration import Calibration
 from irispipe_nodes.dvs.events import LARGEST_SIDE, Events
 from irispipe_nodes.dvs.motion import FASTEST_DEG_S, Motion, Pose, matrix, prescribed, shaking, turn
-from irispipe_nodes.dvs.pacing import paced
 from irispipe_nodes.dvs.pixels import PixelArray, PixelModel
+from irispipe_nodes.dvs.playing.pacing import paced
 from irispipe_nodes.dvs.scene import Scene, read_photograph
 
 TICK_US = 1000

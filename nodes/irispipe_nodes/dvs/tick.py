@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from irispipe_nodes.jit import kernel, lean_kernel
+from irispipe_nodes.jit.kernels import kernel, lean_kernel
 
 _STEPS_NEEDED = 3
 _EVIDENCE = np.dtype([(name, "i8") for name in ("t", "events", "smallest_step", "steps")])

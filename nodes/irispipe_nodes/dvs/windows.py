@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from irispipe import InputError, freeze
-from irispipe_nodes.dvs.backlog import Backlog
-from irispipe_nodes.dvs.cutter import Cutter
+from irispipe_nodes.dvs.binning.backlog import Backlog
+from irispipe_nodes.dvs.binning.cutter import Cutter
 from irispipe_nodes.dvs.events import Bin, Events
 from irispipe_nodes.dvs.restarts import NEVER, STALE_US
 

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from irispipe import Gap, freeze
 from irispipe_nodes.dvs.events import EVENT_DTYPE, Events
-from irispipe_nodes.recordings import jaer
-from irispipe_nodes.recordings.clock import Clock
+from irispipe_nodes.dvs.formats.aedat import jaer
+from irispipe_nodes.dvs.formats.wraps import Clock
 
 Format = Literal["faery", "faery32", "spif", "jaer"]
 LATEST_US = 4 * 10**15

@@ -7,10 +7,10 @@ from xml.etree import ElementTree
 import numpy as np
 
 from irispipe_nodes.dvs.events import LARGEST_SIDE, Events
+from irispipe_nodes.dvs.formats.aedat.aedat4 import COMPRESSIONS, PACKET_HEADER
+from irispipe_nodes.dvs.formats.aedat.flatbuffer import Table
+from irispipe_nodes.dvs.formats.binary import LONGEST_HEADER, decompress
 from irispipe_nodes.feeds.datagrams import events_of
-from irispipe_nodes.recordings.aedat4 import COMPRESSIONS, PACKET_HEADER
-from irispipe_nodes.recordings.binary import LONGEST_HEADER, decompress
-from irispipe_nodes.recordings.flatbuffer import Table
 
 LARGEST_PACKET = 2**26
 EVENT = np.dtype([("t", "<i8"), ("x", "<u2"), ("y", "<u2"), ("p", "u1")], align=True)

@@ -8,19 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from irispipe import InputError
-from irispipe_nodes.extras import require
+from irispipe import InputError, require_extra
+from irispipe_nodes.dvs.formats.decoder import inivation_imu
 from irispipe_nodes.feeds.datagrams import events_of
 from irispipe_nodes.feeds.drivers import Wishes, unopened, unplugged
 from irispipe_nodes.feeds.source import Items
-from irispipe_nodes.recordings.decoder import inivation_imu
 
 POLL_S = 0.0002
 _READINGS = [sensor + axis for sensor in ("accelerometer", "gyroscope") for axis in "XYZ"]
 
 
 def _library() -> Any:
-    return require("dv_processing", "inivation", "An iniVation camera").io.camera
+    return require_extra("dv_processing", "inivation", "An iniVation camera").io.camera
 
 
 class Inivation:

@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from irispipe import Gap, InputError
+from irispipe import Gap, InputError, require_extra
 from irispipe_nodes.dvs.events import Events
-from irispipe_nodes.extras import require
+from irispipe_nodes.dvs.selection import within
 from irispipe_nodes.feeds.datagrams import events_of
 from irispipe_nodes.feeds.drivers import Wishes, unopened, unplugged
 from irispipe_nodes.feeds.source import WAIT_S, Items
-from irispipe_nodes.filters.selection import within
 
 RING_BYTES = 2**25
 """The driver's own 512 MiB would hide a backlog of many seconds."""
@@ -23,7 +22,7 @@ _DROPPED = "driver_dropped_packets"
 
 
 def _library() -> Any:
-    return require("neuromorphic_drivers", "prophesee", "A Prophesee camera")
+    return require_extra("neuromorphic_drivers", "prophesee", "A Prophesee camera")
 
 
 class Prophesee:

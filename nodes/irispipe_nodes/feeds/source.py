@@ -19,13 +19,12 @@ from irispipe import (
     Yields,
     setting,
 )
-from irispipe_nodes.dvs import restarts
+from irispipe_nodes.dvs import restarts, selection
 from irispipe_nodes.dvs.calibration import Calibration
 from irispipe_nodes.dvs.events import Events
 from irispipe_nodes.dvs.imu import Imu
 from irispipe_nodes.feeds.buffer import PACKET_EVENTS, Batch, Buffer, Item
 from irispipe_nodes.feeds.timeline import Horizon, Timeline
-from irispipe_nodes.filters import selection
 
 Items: TypeAlias = Generator[Item | None, None, None]
 WAIT_S = 0.05

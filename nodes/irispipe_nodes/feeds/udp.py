@@ -10,9 +10,9 @@ from contextlib import suppress
 
 from irispipe import Duration, Gap, InputError, setting
 from irispipe_nodes.dvs.events import LARGEST_SIDE
+from irispipe_nodes.dvs.formats.aedat import jaer
 from irispipe_nodes.feeds.datagrams import Datagrams, Format
 from irispipe_nodes.feeds.source import WAIT_S, Items, LiveSource
-from irispipe_nodes.recordings import jaer
 
 KERNEL_BYTES = 2**25
 LONG_SILENCE_S = 2

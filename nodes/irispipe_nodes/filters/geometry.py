@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from irispipe import InputError, freeze
 from irispipe_nodes.dvs.calibration import Calibration
 from irispipe_nodes.dvs.events import Events
-from irispipe_nodes.filters.selection import within, within_sensor
+from irispipe_nodes.dvs.selection import within, within_sensor
 
 
 class Move:

@@ -6,11 +6,11 @@ from typing import Any, Literal
 import numpy as np
 
 from irispipe import Duration, Facts, InputError, InputFile, Node, Packet, Yields, setting
-from irispipe_nodes.dvs import restarts
+from irispipe_nodes.dvs import restarts, selection
 from irispipe_nodes.dvs.calibration import Calibration
 from irispipe_nodes.dvs.events import LARGEST_SIDE, Events
 from irispipe_nodes.dvs.units import whole_us
-from irispipe_nodes.filters import geometry, noise, selection
+from irispipe_nodes.filters import geometry, noise
 
 LISTED_PIXELS = 100
 

@@ -11,11 +11,11 @@ import numpy as np
 
 from irispipe import InputError
 from irispipe_nodes.dvs.events import Events
-from irispipe_nodes.dvs.prefetch import prefetch
 from irispipe_nodes.dvs.restarts import NEVER, RESTART_EVENTS, ClockWatch, Kind
-from irispipe_nodes.filters.selection import Mask, select
-from irispipe_nodes.filters.vectors import fill_two
-from irispipe_nodes.jit import kernel
+from irispipe_nodes.dvs.selection import Mask, select
+from irispipe_nodes.jit.kernels import kernel
+from irispipe_nodes.jit.prefetch import prefetch
+from irispipe_nodes.jit.vectors import fill_two
 
 _SPARE_ROWS = 3
 """Events outside the sensor write here, which spares the inner loop a branch."""

@@ -12,7 +12,7 @@ from irispipe_nodes.grove.learning import Learned, Schedule, scarcity
 from irispipe_nodes.grove.method import Arrays, Examples, Task
 from irispipe_nodes.grove.patterns import Lattice, find_leads, list_rows, receive
 from irispipe_nodes.iris.sensor import Sensor
-from irispipe_nodes.jit import kernel
+from irispipe_nodes.jit.kernels import kernel
 
 _SCHEDULE = Schedule(
     samples=400_000, step=0.75, noises=((0.0, 0.0), (0.01, 0.0), (0.01, 0.0026), (0.01, 0.0))

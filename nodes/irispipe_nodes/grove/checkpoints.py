@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from irispipe_nodes.grove.lanes import LANES, sum_rows, whole_lanes
 from irispipe_nodes.grove.method import UNDECIDED, Arrays, Costs, Task
 from irispipe_nodes.grove.patterns import Lattice, find_leads, list_rows, receive
-from irispipe_nodes.jit import kernel
+from irispipe_nodes.jit.kernels import kernel
+from irispipe_nodes.jit.lanes import LANES, sum_rows, whole_lanes
 
 _TYPES = [np.dtype(name) for name in ("uint8", "uint8", "int8", "int64")]
 _CYCLES_PER_CELL = 50

@@ -78,8 +78,8 @@ def train(
     **options: Any,
 ) -> None:
     """Train a model on DATA. Of a source with a training part, it reads that."""
+    from irispipe_nodes.datasets.dataset import list_names
     from irispipe_nodes.grove.model import Model, is_model_file
-    from irispipe_nodes.iris.dataset import list_names
     from irispipe_nodes.iris.sources import load_dataset, split_names
 
     check_output([out], overwrite, Inputs([data]), is_model_file)
@@ -132,9 +132,9 @@ def evaluate(
 
 def _shared_classes(model_path: Path, source: str, size: tuple[int, int] | None) -> list[str]:
     """Name the data's classes that the model knows, and say which of either are left out."""
+    from irispipe_nodes.datasets.dataset import list_names
     from irispipe_nodes.grove.model import Model
     from irispipe_nodes.grove.scorer import match_classes
-    from irispipe_nodes.iris.dataset import list_names
     from irispipe_nodes.iris.sources import load_dataset
 
     model, data = Model.load(model_path), load_dataset(source, size=size)

@@ -10,7 +10,7 @@ from irispipe_nodes.grove.ferns import Ferns, find_leaf
 from irispipe_nodes.grove.learning import POSES, Learned, Schedule, block_side, most_shift
 from irispipe_nodes.grove.method import Arrays, Examples, Task
 from irispipe_nodes.iris.sensor import Sensor
-from irispipe_nodes.jit import kernel
+from irispipe_nodes.jit.kernels import kernel
 
 _SCHEDULE = Schedule(samples=4_000_000, step=0.2, noises=((0.0, 0.0), (0.0, 0.0), (0.01, 0.0026)))
 _TILES = {2: (2, 2), 4: (2, 4), 8: (4, 4)}

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from irispipe import InputError
+from irispipe_nodes.datasets.dataset import Dataset, to_gray
 from irispipe_nodes.grove.model import DEFAULT_METHOD, Model
-from irispipe_nodes.iris.dataset import Dataset, to_gray
 from irispipe_nodes.iris.sensor import Sensor
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from irispipe_nodes.grove.method import UNDECIDED, Arrays, Costs, Task
-from irispipe_nodes.jit import kernel
+from irispipe_nodes.jit.kernels import kernel
 
 MAX_TESTS = 16
 _FERN_SHIFT = 5

@@ -9,10 +9,10 @@ import pydantic
 from numpy.typing import NDArray
 
 from irispipe import freeze
-from irispipe_nodes.grove.lanes import LANES, nudge_rows, sum_rows, whole_lanes
 from irispipe_nodes.grove.method import Examples, Method, Task
 from irispipe_nodes.iris.sensor import Sensor
-from irispipe_nodes.jit import kernel
+from irispipe_nodes.jit.kernels import kernel
+from irispipe_nodes.jit.lanes import LANES, nudge_rows, sum_rows, whole_lanes
 
 POSES = 64
 """Placings of the model over the image. Pose 0 is the true one; training sees the others."""

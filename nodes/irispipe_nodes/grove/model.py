@@ -2,7 +2,6 @@
 
 import io
 import json
-import tempfile
 import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,12 +12,12 @@ import numpy as np
 import pydantic
 from numpy.typing import NDArray
 
-from irispipe import InputError
+from irispipe import InputError, write_whole
+from irispipe_nodes.datasets.dataset import Category, Dataset, list_names
 from irispipe_nodes.grove.cells import Cells
 from irispipe_nodes.grove.diagonal import Diagonal
 from irispipe_nodes.grove.method import Classifier, Costs, Examples, Method, Task
 from irispipe_nodes.grove.paper import Paper
-from irispipe_nodes.iris.dataset import Category, Dataset, list_names
 from irispipe_nodes.iris.sensor import Sensor
 from irispipe_nodes.iris.sources import read_npz
 
@@ -166,9 +165,8 @@ class Model:
         folder = Path(path).parent
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
-                (draft := Path(scratch, "model")).write_bytes(archive.getvalue())
-                draft.replace(path)
+            with write_whole(Path(path)) as draft:
+                draft.write_bytes(archive.getvalue())
         except OSError as error:
             raise InputError(f"can't write {path}: {error.strerror}") from None
 

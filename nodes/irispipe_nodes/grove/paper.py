@@ -9,7 +9,7 @@ from irispipe import InputError
 from irispipe_nodes.grove.ferns import MAX_TESTS, Ferns, find_leaf
 from irispipe_nodes.grove.method import Arrays, Examples, Method, Task
 from irispipe_nodes.iris.sensor import Sensor
-from irispipe_nodes.jit import kernel
+from irispipe_nodes.jit.kernels import kernel
 
 _MAX_COUNTERS = 2**27
 _MAX_FERNS = 100_000

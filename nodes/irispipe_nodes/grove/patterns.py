@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from irispipe_nodes.grove.learning import POSES, block_side, most_shift
 from irispipe_nodes.grove.method import Task
-from irispipe_nodes.jit import kernel
+from irispipe_nodes.jit.kernels import kernel
 
 ORDERS = 40
 """Which of four pixels fired first (4), and then which second and third, if any (1 + 3 · 3)."""

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from irispipe import Facts, InputError, Node, Packet, Yields, freeze
-from irispipe_nodes.grove.verdicts import NO_LABEL, Scores, Verdicts
-from irispipe_nodes.iris.dataset import Category, list_names
+from irispipe_nodes.datasets.dataset import Category, list_names
+from irispipe_nodes.grove.verdicts import Scores
 from irispipe_nodes.iris.firings import Labels
+from irispipe_nodes.iris.verdicts import NO_LABEL, Verdicts
 
 
 def match_classes(known: list[Category], shown: list[Category]) -> dict[int, int]:

@@ -6,8 +6,8 @@ from irispipe import InputError, freeze
 from irispipe_nodes.grove.method import CYCLES_TO_SKIP, UNDECIDED
 from irispipe_nodes.grove.model import Model
 from irispipe_nodes.grove.processor import Processor
-from irispipe_nodes.grove.verdicts import NO_LABEL, Verdicts
 from irispipe_nodes.iris.firings import Firings
+from irispipe_nodes.iris.verdicts import NO_LABEL, Verdicts
 
 MAX_MISSING_FRAMES = 1_000_000
 

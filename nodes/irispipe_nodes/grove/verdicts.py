@@ -1,25 +1,9 @@
-"""The payloads of a classifier."""
+"""Verdicts that have been scored."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from irispipe_nodes.iris.columns import Columns
-
-NO_LABEL = -1
-
-
-class Verdicts(Columns):
-    """One row per frame, in frame order. `t_ns` is when the verdict was reached."""
-
-    frame: NDArray[np.uint32]
-    label: NDArray[np.int64]
-    """The class's number in the training data, or `NO_LABEL` if the frame ended undecided."""
-    addresses_read: NDArray[np.int64]
-    """How many of the frame's addresses had been received, used or not."""
-    complete: NDArray[np.bool_]
-    """False if the frame ended undecided, or may have lost addresses before its verdict."""
-    bus_lost: NDArray[np.int64]
-    """How many the modelled bus had lost by the last address read. Any makes it incomplete."""
+from irispipe_nodes.iris.verdicts import Verdicts
 
 
 class Scores(Verdicts):

@@ -9,9 +9,9 @@ from irispipe import Emit, Facts, InputError, InputFile, Node, Packet, Service, 
 from irispipe_nodes.grove.model import Model, plan_training
 from irispipe_nodes.grove.processor import Processor
 from irispipe_nodes.grove.stream import FrameReader
-from irispipe_nodes.grove.verdicts import Verdicts
 from irispipe_nodes.iris.firings import Firings
 from irispipe_nodes.iris.sources import ClassNames, DataPath, Size, load_dataset
+from irispipe_nodes.iris.verdicts import Verdicts
 
 T = TypeVar("T")
 

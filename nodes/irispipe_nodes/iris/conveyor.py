@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from irispipe import Duration, Facts, InputError, Progress, Source, Yields, setting
+from irispipe_nodes.datasets.dataset import Dataset
 from irispipe_nodes.dvs.calibration import Calibration
 from irispipe_nodes.dvs.events import Events
 from irispipe_nodes.dvs.motion import matrix
-from irispipe_nodes.dvs.pacing import paced
 from irispipe_nodes.dvs.pixels import Frame, PixelArray, PixelModel
+from irispipe_nodes.dvs.playing.pacing import paced
 from irispipe_nodes.dvs.scene import Scene
-from irispipe_nodes.iris.dataset import Dataset
 from irispipe_nodes.iris.firings import Labels
 from irispipe_nodes.iris.sources import ClassNames, DataPath, Split, load_dataset
 

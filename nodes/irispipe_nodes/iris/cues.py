@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from irispipe import Facts, InputError, InputFile, Source, Yields, setting
-from irispipe_nodes.iris.dataset import Category, number_labels
+from irispipe_nodes.datasets.dataset import Category, number_labels
 from irispipe_nodes.iris.firings import Labels
 
 _AMBIGUOUS = re.compile(r"\d{1,3}\.000")

@@ -19,15 +19,15 @@ from irispipe import (
     freeze,
     setting,
 )
+from irispipe_nodes.datasets.dataset import Dataset
 from irispipe_nodes.dvs.events import Bin
-from irispipe_nodes.grove.verdicts import Verdicts
-from irispipe_nodes.iris.dataset import Dataset
 from irispipe_nodes.iris.firings import Exposures, Firings, Labels
 from irispipe_nodes.iris.light import check_same_size, light_of
 from irispipe_nodes.iris.noise import Noise
 from irispipe_nodes.iris.reset import EarlyReset
 from irispipe_nodes.iris.sensor import EXPOSURE_NS, THRESHOLD, Sensor, white_time_ns
 from irispipe_nodes.iris.sources import SHAPES, ClassNames, DataPath, Size, Split, load_dataset
+from irispipe_nodes.iris.verdicts import Verdicts
 from irispipe_nodes.picture import Picture
 
 Times = NDArray[np.int64]

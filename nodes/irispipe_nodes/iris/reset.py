@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from irispipe import Progress
-from irispipe_nodes.grove.verdicts import NO_LABEL, Verdicts
 from irispipe_nodes.iris.firings import Firings
 from irispipe_nodes.iris.occupancy import Occupancy
+from irispipe_nodes.iris.verdicts import NO_LABEL, Verdicts
 
 
 class EarlyReset:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from irispipe import InputError, freeze
 from irispipe_nodes.iris.firings import Firings
 from irispipe_nodes.iris.noise import Noise
-from irispipe_nodes.jit import kernel
+from irispipe_nodes.jit.kernels import kernel
 
 EXPOSURE_NS = 20_000_000
 THRESHOLD = 10_000

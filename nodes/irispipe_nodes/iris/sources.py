@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field, ValidatorFunctionWrapHandler, WrapValidator
 
 from irispipe import InputError, InputPath
-from irispipe_nodes.iris import cifar, folders, idx, shapes
-from irispipe_nodes.iris.dataset import Dataset
+from irispipe_nodes.datasets import cifar, folders, idx, shapes
+from irispipe_nodes.datasets.dataset import Dataset
 
 SHAPES = "builtin:shapes"
 _FORMATS = (

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from irispipe import Node, Packet, Yields
-from irispipe_nodes.grove.verdicts import NO_LABEL, Verdicts
 from irispipe_nodes.iris.columns import Columns
 from irispipe_nodes.iris.firings import Exposures
 from irispipe_nodes.iris.occupancy import Occupancy
+from irispipe_nodes.iris.verdicts import NO_LABEL, Verdicts
 
 
 class Timings(Columns):

@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 
 from irispipe import InputError
 from irispipe_nodes.dvs.events import Events
-from irispipe_nodes.dvs.prefetch import prefetch
-from irispipe_nodes.jit import kernel
+from irispipe_nodes.jit.kernels import kernel
+from irispipe_nodes.jit.prefetch import prefetch
 
 REVERSAL = 0.5
 """A pixel lags the light by about this many thresholds, so a change of polarity counts for more."""

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from irispipe import InputError
-from irispipe_nodes.recordings.readings import Readings, numbered_lines
+from irispipe_nodes.dvs.formats.tables.readings import Readings, numbered_lines
 
 Table = NDArray[np.float64]
 POSE_SPAN_S = 0.05

@@ -63,9 +63,9 @@ def convert(source: Path, target: Path, overwrite: bool, **options: Any) -> None
 
     Times and order stay as stored. The .npy is a structured array with the fields t, x, y and p.
     """
+    from irispipe_nodes.dvs.formats.decoder import SIDES
     from irispipe_nodes.dvs.recording import Recording
     from irispipe_nodes.recordings import destination, writers
-    from irispipe_nodes.recordings.decoder import SIDES
 
     writers.writer_for(target)
     destination.check(target, overwrite, [source])

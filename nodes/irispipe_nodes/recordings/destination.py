@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from irispipe import InputError
+from irispipe_nodes.dvs.formats import dataset_folder
+from irispipe_nodes.dvs.formats.tables.hdf5 import Hdf5Decoder
 from irispipe_nodes.dvs.recording import Recording
-from irispipe_nodes.recordings import dataset_folder
-from irispipe_nodes.recordings.hdf5 import Hdf5Decoder
 
 _BAG_SUFFIXES = (".yaml", ".db3", ".mcap", ".zstd")
 

@@ -8,8 +8,8 @@ import lz4.frame
 import numpy as np
 
 from irispipe_nodes.dvs.events import Events
-from irispipe_nodes.recordings.aedat4 import MAGIC, PACKET_HEADER
-from irispipe_nodes.recordings.binary import in_threads
+from irispipe_nodes.dvs.formats.aedat.aedat4 import MAGIC, PACKET_HEADER
+from irispipe_nodes.dvs.formats.binary import in_threads
 
 _PACKET_EVENTS = 10_000
 _LZ4 = 1

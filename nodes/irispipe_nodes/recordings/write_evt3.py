@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from irispipe import InputError
 from irispipe_nodes.dvs.events import Events
-from irispipe_nodes.jit import kernel
-from irispipe_nodes.recordings.evt_words import ADDR_X, ADDR_Y, TIME_HIGH, TIME_LOW
+from irispipe_nodes.dvs.formats.prophesee.evt_words import ADDR_X, ADDR_Y, TIME_HIGH, TIME_LOW
+from irispipe_nodes.jit.kernels import kernel
 
 _SIDE = 2048
 _LATEST_START_US = 2**36

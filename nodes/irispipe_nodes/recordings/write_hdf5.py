@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from irispipe_nodes.dvs.events import EVENT_DTYPE, Events
-from irispipe_nodes.recordings import hdf5
+from irispipe_nodes.dvs.formats.tables import hdf5
 
 _CHUNK_ROWS = 2**16
 _LONGEST_INDEX_MS = 2**24

@@ -8,8 +8,8 @@ from numpy.lib import format as npy_format
 
 from irispipe import InputError
 from irispipe_nodes.dvs.events import EVENT_DTYPE, Events
+from irispipe_nodes.dvs.formats.tables.npy import FOOTER
 from irispipe_nodes.recordings import destination
-from irispipe_nodes.recordings.npy import FOOTER
 from irispipe_nodes.recordings.write_aedat4 import write_aedat4
 from irispipe_nodes.recordings.write_evt3 import write_evt3
 from irispipe_nodes.recordings.write_hdf5 import write_hdf5

@@ -1,6 +1,5 @@
 """The experiments of Ahlberg, Åström and Forchheimer (2018). Each returns rows of a table."""
 
-import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -10,10 +9,11 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from irispipe import usable_cores
+from irispipe_nodes.datasets.dataset import Dataset
 from irispipe_nodes.grove.method import Task
 from irispipe_nodes.grove.model import Model
 from irispipe_nodes.grove.paper import Paper
-from irispipe_nodes.iris.dataset import Dataset
 from irispipe_nodes.iris.noise import Noise
 from irispipe_nodes.iris.sensor import Sensor
 
@@ -40,7 +40,7 @@ class Data(NamedTuple):
 
 def in_parallel(function: Callable[..., Rows], cases: Iterable[tuple[Any, ...]]) -> Rows:
     """The kernels release the GIL, so threads will do. Each holds a copy of the data at most."""
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
+    with ThreadPoolExecutor(min(usable_cores(), 4)) as pool:
         return [row for rows in pool.map(lambda case: function(*case), cases) for row in rows]
 
 

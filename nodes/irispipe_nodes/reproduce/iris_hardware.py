@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from irispipe_nodes.aer.link import POLICIES, Design, Link, Receiver
+from irispipe_nodes.datasets.dataset import Dataset
 from irispipe_nodes.grove.method import Task
 from irispipe_nodes.grove.model import Model
 from irispipe_nodes.grove.paper import Paper
 from irispipe_nodes.grove.stream import FrameReader
-from irispipe_nodes.grove.verdicts import NO_LABEL, Verdicts
-from irispipe_nodes.iris.dataset import Dataset
 from irispipe_nodes.iris.firings import Firings
 from irispipe_nodes.iris.noise import Noise
 from irispipe_nodes.iris.sensor import EXPOSURE_NS, THRESHOLD, Sensor, white_time_ns
+from irispipe_nodes.iris.verdicts import NO_LABEL, Verdicts
 from irispipe_nodes.reproduce.iris_experiments import Data, Rows, in_parallel
 
 RATE_HZ = 20e6

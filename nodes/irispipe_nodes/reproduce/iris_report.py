@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 
 from irispipe import InputError
 from irispipe_nodes.aer.link import POLICIES
+from irispipe_nodes.datasets import cifar
 from irispipe_nodes.grove.method import Task
 from irispipe_nodes.grove.model import DEFAULT_METHOD, Model
-from irispipe_nodes.iris import cifar
 from irispipe_nodes.iris.sources import cifar_batches
 from irispipe_nodes.reproduce import iris_experiments as experiments
 from irispipe_nodes.reproduce import iris_hardware as hardware

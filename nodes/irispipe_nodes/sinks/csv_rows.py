@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from irispipe import InputError, csv_cell
-from irispipe_nodes.jit import kernel
+from irispipe_nodes.jit.kernels import kernel
 
 _BATCH_ROWS = 16_384
 _WIDEST_INTEGER = 21

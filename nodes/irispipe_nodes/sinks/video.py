@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from irispipe import Facts, InputError, setting
-from irispipe_nodes.extras import require
+from irispipe import Facts, InputError, require_extra, setting
 from irispipe_nodes.picture import Picture
 from irispipe_nodes.sinks.pictures import PictureSink
 
@@ -96,4 +95,4 @@ class VideoSink(PictureSink):
 
 
 def _faery() -> Any:
-    return require("faery.extension", "video", "Writing MP4")
+    return require_extra("faery.extension", "video", "Writing MP4")

@@ -6,7 +6,7 @@ import pytest
 
 from irispipe import Graph, InputError, Node, Progress
 from irispipe_nodes.dvs.events import Bin, Events
-from irispipe_nodes.dvs.pacing import paced
+from irispipe_nodes.dvs.playing.pacing import paced
 from irispipe_nodes.dvs.recording import Recording
 from tests.nodes.dvs.streams import events_at, random_events, rows
 

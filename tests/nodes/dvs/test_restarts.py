@@ -9,16 +9,16 @@ import pytest
 from irispipe import Emit, Gap, Graph, Progress
 from irispipe_nodes.dvs.count_windows import CountWindows
 from irispipe_nodes.dvs.events import Events
+from irispipe_nodes.dvs.formats import binary
 from irispipe_nodes.dvs.imu import Imu
+from irispipe_nodes.dvs.playing.excerpt import Excerpt
+from irispipe_nodes.dvs.playing.playback import Playback
 from irispipe_nodes.dvs.recording import Recording
 from irispipe_nodes.dvs.restarts import ClockWatch
 from irispipe_nodes.dvs.windows import Windows, bin_events
 from irispipe_nodes.feeds.source import LiveSource
 from irispipe_nodes.feeds.timeline import Timeline
 from irispipe_nodes.filters import noise
-from irispipe_nodes.recordings import binary
-from irispipe_nodes.recordings.excerpt import Excerpt
-from irispipe_nodes.recordings.playback import Playback
 from tests.nodes.dvs.streams import events_at, random_events, random_packets, rows
 from tests.nodes.recordings import samples
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from irispipe import Graph, InputError
+from irispipe_nodes.dvs.binning.grids import polarity_planes, voxel_grid
 from irispipe_nodes.dvs.count_windows import CountWindows
 from irispipe_nodes.dvs.events import Bin, Events
-from irispipe_nodes.dvs.grids import polarity_planes, voxel_grid
 from irispipe_nodes.dvs.windows import Windows, bin_events
 from tests.nodes.dvs.streams import events_at, random_events, random_packets, rows
 

@@ -3,7 +3,7 @@ import dataclasses
 import numpy as np
 import pytest
 
-from irispipe_nodes.dvs.accumulate import accumulate
+from irispipe_nodes.dvs.binning.accumulate import accumulate
 from irispipe_nodes.dvs.events import Events
 from irispipe_nodes.dvs.windows import Windows, bin_events
 from tests.nodes.dvs.streams import events_at, random_events, random_packets, rows

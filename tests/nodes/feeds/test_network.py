@@ -148,7 +148,7 @@ def test_a_stalled_pipeline_loses_the_oldest_and_says_so():
         assert take(stream, 200) == ["gap", *rows(EVENTS[400:])]
     assert [feed.results[n] for n in ("received", "events", "dropped")] == [600, 200, 400]
     assert "400 events were dropped" in feed.context.warnings[0]
-    assert feed.context.loss == 400 / 600
+    assert feed.context.losses[0] == 400 / 600
 
 
 def test_a_run_that_is_stopped_far_behind_the_sensor_says_so():
@@ -179,7 +179,7 @@ def test_what_the_kernel_drops_is_counted_and_is_a_gap_in_its_place(monkeypatch)
     assert 0 < kept < 5000
     assert "The kernel dropped" in feed.context.warnings[0]
     dropped = feed.results["kernel_dropped"]
-    assert feed.context.loss == dropped / (dropped + feed.results["datagrams"])
+    assert feed.context.losses[1] == dropped / (dropped + feed.results["datagrams"])
 
 
 def test_a_quiet_scene_goes_on_by_the_hosts_clock_until_a_timeout():

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from irispipe_nodes.dvs.events import Events
+from irispipe_nodes.dvs.formats.aedat.jaer import chip_named
 from irispipe_nodes.feeds.datagrams import Datagrams
 from irispipe_nodes.feeds.dv_protocol import DvStream
-from irispipe_nodes.recordings.jaer import chip_named
 from tests.nodes.dvs.streams import events_at, random_events, rows
 from tests.nodes.feeds.wire import EVENTS, datagram, dv_bytes, take
 

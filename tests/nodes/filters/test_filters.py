@@ -7,8 +7,8 @@ import pytest
 from irispipe import Graph, InputError, Node
 from irispipe_nodes.dvs.calibration import Calibration
 from irispipe_nodes.dvs.events import Events
+from irispipe_nodes.dvs.selection import select
 from irispipe_nodes.filters import geometry, noise
-from irispipe_nodes.filters.selection import select
 from tests.nodes.dvs.streams import random_events, random_packets, rows
 from tests.nodes.feeds.senders import store_of
 

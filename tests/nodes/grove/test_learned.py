@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from irispipe import InputError
+from irispipe_nodes.datasets.dataset import Dataset
 from irispipe_nodes.grove.model import Model
-from irispipe_nodes.iris.dataset import Dataset
 from irispipe_nodes.iris.firings import Firings
 from irispipe_nodes.iris.noise import Noise
 from irispipe_nodes.iris.sensor import Sensor

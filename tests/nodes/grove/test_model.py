@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from irispipe import InputError
+from irispipe_nodes.datasets.dataset import Category, Dataset
 from irispipe_nodes.grove.method import Task
 from irispipe_nodes.grove.model import Model
 from irispipe_nodes.grove.paper import Paper
 from irispipe_nodes.grove.scorer import match_classes
-from irispipe_nodes.iris.dataset import Category, Dataset
 from tests.nodes.grove import reference
 
 IMAGES = np.random.default_rng(0).integers(0, 9, (300, 8, 8))

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 from irispipe import InputError
+from irispipe_nodes.datasets.dataset import Dataset
 from irispipe_nodes.grove.model import Model
 from irispipe_nodes.grove.stream import FrameReader
-from irispipe_nodes.grove.verdicts import NO_LABEL, Verdicts
-from irispipe_nodes.iris.dataset import Dataset
 from irispipe_nodes.iris.firings import Firings
 from irispipe_nodes.iris.sensor import Sensor
+from irispipe_nodes.iris.verdicts import NO_LABEL, Verdicts
 from tests.nodes.grove import reference
 from tests.nodes.iris.cutting import cut_at_random
 

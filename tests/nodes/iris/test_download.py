@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from irispipe.cli.main import main
-from irispipe_nodes.iris.download import BATCHES
+from irispipe_nodes.datasets.download import BATCHES
 from irispipe_nodes.iris.sources import load_dataset
 
 

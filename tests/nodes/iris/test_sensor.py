@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from irispipe_nodes.iris.dataset import Dataset
+from irispipe_nodes.datasets.dataset import Dataset
 from irispipe_nodes.iris.firings import Firings
 from irispipe_nodes.iris.sensor import Sensor
 from tests.nodes.iris.cutting import cut_at_random

@@ -7,8 +7,8 @@ import pytest
 
 from irispipe import InputError
 from irispipe_nodes.dvs.events import Events
+from irispipe_nodes.dvs.formats import binary
 from irispipe_nodes.dvs.recording import Recording
-from irispipe_nodes.recordings import binary
 from tests.nodes.dvs.streams import random_events, rows
 from tests.nodes.recordings import samples
 

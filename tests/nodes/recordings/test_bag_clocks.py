@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from irispipe import Graph, RunFailed
+from irispipe_nodes.dvs.formats.ros.clock import HostClock, Stamp
 from irispipe_nodes.dvs.imu import Imu
 from irispipe_nodes.dvs.recording import Recording
-from irispipe_nodes.recordings.ros_clock import HostClock, Stamp
 from tests.nodes.recordings import samples
 
 HOST_US, WRAP_US, SECOND = 1_700_000_000_000_000, 2**24, 10**6

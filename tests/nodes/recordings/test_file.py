@@ -9,11 +9,12 @@ import pytest
 from irispipe import Graph, InputError, Node, Progress, RunFailed
 from irispipe_nodes.dvs.events import Bin, Events
 from irispipe_nodes.dvs.file import EventFile
+from irispipe_nodes.dvs.formats import binary
+from irispipe_nodes.dvs.formats.prophesee import files as prophesee
 from irispipe_nodes.dvs.imu import Imu
+from irispipe_nodes.dvs.playing.excerpt import Excerpt
+from irispipe_nodes.dvs.playing.playback import Playback
 from irispipe_nodes.dvs.recording import Recording
-from irispipe_nodes.recordings import binary, prophesee
-from irispipe_nodes.recordings.excerpt import Excerpt
-from irispipe_nodes.recordings.playback import Playback
 from tests.nodes.dvs.streams import events_at, random_events, rows
 from tests.nodes.recordings import samples
 

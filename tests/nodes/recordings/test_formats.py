@@ -9,9 +9,12 @@ import pytest
 
 from irispipe import InputError
 from irispipe_nodes.dvs.events import Events
+from irispipe_nodes.dvs.formats import binary, event_stream
+from irispipe_nodes.dvs.formats.aedat import aedat3, aedat4
+from irispipe_nodes.dvs.formats.prophesee import evt
+from irispipe_nodes.dvs.formats.ros import events as ros_events
+from irispipe_nodes.dvs.formats.wraps import Clock
 from irispipe_nodes.dvs.recording import Recording
-from irispipe_nodes.recordings import aedat3, aedat4, binary, event_stream, evt, ros_events
-from irispipe_nodes.recordings.clock import Clock
 from tests.nodes.dvs.streams import events_at, random_events, random_packets, rows
 from tests.nodes.recordings import samples
 

@@ -3,10 +3,11 @@
 import lz4.frame
 import numpy as np
 
-from irispipe_nodes.recordings import aedat4_events, write_aedat4
-from irispipe_nodes.recordings.binary import decompress
-from irispipe_nodes.recordings.flatbuffer import Table
-from irispipe_nodes.recordings.lz4_lanes import SLACK
+from irispipe_nodes.dvs.formats.aedat import aedat4_events
+from irispipe_nodes.dvs.formats.aedat.flatbuffer import Table
+from irispipe_nodes.dvs.formats.aedat.lz4_lanes import SLACK
+from irispipe_nodes.dvs.formats.binary import decompress
+from irispipe_nodes.recordings import write_aedat4
 from tests.nodes.dvs.streams import random_events
 
 

@@ -11,10 +11,10 @@ import pytest
 from PIL import Image
 
 from irispipe import InputError
+from irispipe_nodes.dvs.formats import binary
 from irispipe_nodes.dvs.imu import Imu
 from irispipe_nodes.dvs.recording import Recording
 from irispipe_nodes.dvs.triggers import Trigger, Triggers
-from irispipe_nodes.recordings import binary
 from tests.nodes.dvs.streams import random_events, rows
 from tests.nodes.recordings import samples
 

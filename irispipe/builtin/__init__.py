@@ -1,0 +1,1 @@
+"""The framework's own nodes: to and from Python, ZeroMQ and MCAP files."""

@@ -1,0 +1,1 @@
+"""Records a stream in an MCAP file, and replays it."""

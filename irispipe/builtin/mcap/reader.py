@@ -1,0 +1,100 @@
+"""Reads a recording from its start, so that it needs no index and may be cut off anywhere."""
+
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import BinaryIO
+
+from mcap.records import Channel, Chunk, Message, Metadata
+from mcap.stream_reader import StreamReader, breakup_chunk
+from mcap.writer import MCAP0_MAGIC
+
+from irispipe.builtin.mcap.format import FORMAT_VERSION, METADATA, SEQUENCE_LIMIT, STREAM, Stream
+from irispipe.encoding.values import unpack_value
+from irispipe.errors import InputError
+from irispipe.runtime.outputs import MAX_PAYLOAD_BYTES
+
+MAX_CHUNK_BYTES = MAX_PAYLOAD_BYTES + 2**22
+Messages = list[tuple[str, bytes]]
+"""Topics and data."""
+
+
+class RecordingReader:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.size = path.stat().st_size
+        self.read_bytes = 0
+        """Where the last whole chunk so far ends."""
+
+    def stream(self) -> Stream:
+        """Return the description that opens the file. It can name no code to import."""
+        with closing(self.chunks()) as chunks:
+            messages = next(chunks, None)
+        if not messages:
+            raise InputError(f"{self.path} was cut off before anything was recorded")
+        try:
+            topic, data = messages[0]
+            stream = Stream(**unpack_value(data))
+            if topic != STREAM or list(map(type, stream)) != [str, bool, list, dict]:
+                raise ValueError("it does not describe a stream")
+        except (ValueError, TypeError) as error:
+            raise InputError(f"{self.path}: its first message is not valid: {error}") from None
+        return stream
+
+    def chunks(self) -> Generator[Messages, None, None]:
+        """Yield each whole chunk. Damage is an error, unless the file was never finished."""
+        with self.path.open("rb") as file:
+            if not MCAP0_MAGIC.startswith(file.read(len(MCAP0_MAGIC))):
+                raise InputError(
+                    f"{self.path} is not an MCAP file. A camera's recording is read by dvs.file."
+                )
+            file.seek(max(self.size - len(MCAP0_MAGIC), 1))
+            finished = file.read() == MCAP0_MAGIC
+            file.seek(0)
+            try:
+                yield from self._parse(file)
+            except (InputError, OSError):
+                raise
+            except Exception as error:  # Each decompressor and parser has errors of its own.
+                if finished:
+                    raise InputError(
+                        f"{self.path} is damaged after byte {self.read_bytes:,} ({error!s:.80}). "
+                        "To replay what comes before, cut a copy of it to that length."
+                    ) from None
+
+    def _parse(self, file: BinaryIO) -> Iterator[Messages]:
+        topics: dict[int, str] = {}
+        count, ours = 0, False
+        reader = StreamReader(file, emit_chunks=True, record_size_limit=self.size)
+        for record in reader.records:
+            if isinstance(record, Metadata) and record.name == METADATA:
+                self._check_version(record.metadata.get("format_version"))
+                ours = True
+            elif isinstance(record, Chunk | Message) and not ours:
+                break
+            elif isinstance(record, Chunk):
+                if record.uncompressed_size > MAX_CHUNK_BYTES:
+                    raise ValueError(f"a chunk is over {MAX_CHUNK_BYTES:,} bytes")
+                messages: Messages = []
+                for inner in breakup_chunk(record, validate_crc=True):
+                    if isinstance(inner, Channel):
+                        topics[inner.id] = inner.topic
+                    elif isinstance(inner, Message):
+                        # MCAP skips a record that it doesn't know, as a damaged chunk may seem.
+                        if inner.sequence != count % SEQUENCE_LIMIT:
+                            raise ValueError(f"message {count:,} is missing")
+                        messages.append((topics[inner.channel_id], inner.data))
+                        count += 1
+                self.read_bytes = file.tell()
+                yield messages
+        if not ours:
+            raise InputError(
+                f"{self.path} was not written by mcap.record. A ROS recording is read by dvs.file."
+            )
+
+    def _check_version(self, version: str | None) -> None:
+        if version != FORMAT_VERSION:
+            raise InputError(
+                f"{self.path} has format version {version!s:.20}, and this irispipe reads version "
+                f"{FORMAT_VERSION}. Replay it with the irispipe that recorded it."
+            )

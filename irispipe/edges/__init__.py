@@ -1,0 +1,1 @@
+"""Carries packets between nodes: flow control, and links between processes."""

@@ -1,0 +1,335 @@
+"""Flow control for one edge. It does no I/O: an `Outlet` and an `Inlet` are joined by two calls.
+
+Invariants:
+- Items reach the receiver in the order sent, each at most once.
+- Packets transmitted and not yet taken stay within the window: the edge's capacity in packets and
+  bytes if it blocks, and one packet otherwise. An empty window admits a packet of any size.
+- On a lossy edge, the packets that wait at the sender stay within that capacity.
+- sent = delivered + dropped + waiting + in flight, with a merged packet counted as its parts.
+- Wherever packets were dropped, the receiver meets a gap before any later packet or progress.
+- Marks take no capacity and are never dropped. A run of them is joined, so their number is bounded.
+- While a packet waits at the sender and the receiver takes nothing, the receiver learns of it.
+"""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+from irispipe.errors import MergeFailed
+from irispipe.measure import board
+from irispipe.measure.ages import merged_timing
+from irispipe.measure.histogram import EdgeTimes
+from irispipe.packet import NO_TIME, NO_TIMING, Packet, Timing, Trail
+from irispipe.payload import Payload
+from irispipe.planning.plan import EdgePlan
+
+END = 2**63 - 1
+MAX_MARKS_IN_FLIGHT = 64
+_MARK = -1
+
+
+@dataclass(slots=True)
+class Mark:
+    """Progress up to `t_ns`, after a gap if `gap`. Progress up to `END` ends the stream."""
+
+    t_ns: int
+    origin_ns: int
+    source: int
+    gap: bool = False
+    sent_ns: int = 0
+    trail: Trail = ()
+    transit_ns: int = 0
+    life: int = 0
+    """Above zero on the gap that begins a restarted source's stream. Progress starts again here."""
+    timing: Timing = NO_TIMING
+    shifted: bool = False
+    """From here on, progress on this edge may differ from its sources'. See `choice`."""
+
+
+Item: TypeAlias = Packet[Any] | Mark
+
+
+def _nothing(*_: Any) -> None:
+    """Stands in for a call that is not connected yet."""
+
+
+def _append(marks: list[Mark], mark: Mark) -> None:
+    """Join `mark` to the last one, keeping the older origin so that no delay is hidden."""
+    special = mark.t_ns == END or mark.life or (marks and marks[-1].life)
+    if marks and (marks[-1].gap or not mark.gap) and not special:
+        last = marks[-1]
+        older = mark if last.t_ns == NO_TIME else last
+        t_ns, shifted = max(last.t_ns, mark.t_ns), last.shifted or mark.shifted
+        marks[-1] = replace(older, t_ns=t_ns, gap=last.gap, shifted=shifted)
+    else:
+        marks.append(mark)
+
+
+@dataclass(slots=True)
+class _Waiting:
+    """Packets that will leave as one, and the marks that go before them."""
+
+    marks: list[Mark]
+    packets: list[Packet[Any]]
+    nbytes: int
+
+    def join(self, edge: EdgePlan) -> Packet[Any]:
+        first = self.packets[0]
+        if len(self.packets) > 1:
+            kind = type(first.payload)
+            try:
+                payload = kind.merge([packet.payload for packet in self.packets])
+                if type(payload) is not kind:
+                    raise TypeError(f"it returned {type(payload).__name__}, not {kind.__name__}")
+            except Exception as error:
+                raise MergeFailed(kind.__name__, edge.name, edge.sender) from error
+            parts = sum(packet.parts for packet in self.packets)
+            last = self.packets[-1]
+            timing = merged_timing(first.timing, last.timing, last.origin_ns - first.origin_ns)
+            first = replace(first, payload=payload, t_ns=last.t_ns, parts=parts, timing=timing)
+            self.packets, self.nbytes = [first], payload.nbytes
+        return first
+
+
+class Outlet:
+    """The sending end. While it is `blocked`, its sender must not put another packet."""
+
+    def __init__(self, edge: EdgePlan, counters: memoryview) -> None:
+        self.edge = edge
+        self.counters = counters
+        self.transmit: Callable[[Item], None] = _nothing
+        self.wake: Callable[[], None] = _nothing
+        self.on_full: Callable[[], None] = _nothing
+        """Called whenever a packet is left waiting."""
+        self.blocked = False
+        self.waiting: deque[_Waiting] = deque()
+        self._waiting_bytes = 0
+        self._trailing: list[Mark] = []
+        self._ended = False
+        self._in_flight: list[int] = []
+        """The size of each item transmitted and not yet credited."""
+        self._credited = 0
+        self._window = self._room = edge.capacity if edge.when_full == "block" else 1
+        self._room_bytes = edge.capacity_bytes
+        if edge.delay_ns:
+            self._window = self._room = self._room_bytes = END
+        self.sent = counters[board.SENT]
+
+    @property
+    def finished(self) -> bool:
+        """Whether the end of the stream has been acknowledged."""
+        return self._ended and not (self._in_flight or self.waiting or self._trailing)
+
+    def put(self, packet: Packet[Any], nbytes: int) -> bool:
+        """Send a packet of this size, and return whether it has to wait."""
+        self.counters[board.SENT] = self.sent = self.sent + 1
+        if self.waiting or self._trailing or not self._room or nbytes > self._room_bytes:
+            self._hold(packet, nbytes)
+            return bool(self.waiting)
+        self._room -= 1
+        self._room_bytes -= nbytes
+        self._in_flight.append(nbytes)
+        self.transmit(packet)
+        return False
+
+    def mark(self, mark: Mark) -> None:
+        self._ended = mark.t_ns == END
+        if self.waiting or self._trailing or not self._has_room_for_marks():
+            _append(self._trailing, mark)
+            self._pump()
+        else:
+            self._in_flight.append(_MARK)
+            self.transmit(mark)
+
+    def _has_room_for_marks(self) -> bool:
+        return len(self._in_flight) - (self._window - self._room) < MAX_MARKS_IN_FLIGHT
+
+    def credit(self, taken: int) -> None:
+        """Learn how many items the receiver has taken in all."""
+        count = taken - self._credited
+        if not 0 <= count <= len(self._in_flight):
+            raise ValueError(f"a credit of {taken} does not match what was sent")
+        sizes = self._in_flight[:count]
+        del self._in_flight[:count]
+        marks = sizes.count(_MARK)
+        nbytes = sum(sizes) - marks * _MARK
+        self._credited = taken
+        self._room += count - marks
+        self._room_bytes += nbytes
+        self.counters[board.DELIVERED_BYTES] += nbytes
+        if self.waiting or self._trailing or self._ended:
+            was_blocked = self.blocked
+            self._pump()
+            if self.finished or (was_blocked and not self.blocked):
+                self.wake()
+
+    def _send_marks(self, marks: list[Mark]) -> None:
+        for mark in marks:
+            self._in_flight.append(_MARK)
+            self.transmit(mark)
+        marks.clear()
+
+    def _pump(self) -> None:
+        waiting = self.waiting
+        while waiting and (
+            self._room == self._window or (self._room and waiting[0].nbytes <= self._room_bytes)
+        ):
+            entry = waiting.popleft()
+            self._waiting_bytes -= entry.nbytes
+            self._send_marks(entry.marks)
+            packet = entry.join(self.edge)
+            self._room -= 1
+            self._room_bytes -= entry.nbytes
+            self._in_flight.append(entry.nbytes)
+            self.transmit(packet)
+        if waiting:
+            self.on_full()
+        elif self._has_room_for_marks():
+            self._send_marks(self._trailing)
+        if self.blocked:
+            self.blocked = bool(waiting) if self.edge.when_full == "block" else self._overfull()
+
+    def _overfull(self) -> bool:
+        too_large = self._waiting_bytes > self.edge.capacity_bytes
+        return len(self.waiting) > self.edge.capacity or (
+            too_large and (len(self.waiting) > 1 or self.edge.when_full == "merge")
+        )
+
+    def _hold(self, packet: Packet[Any], nbytes: int) -> None:
+        """Queue a packet behind what waits, send what fits, and apply the edge's policy."""
+        waiting, policy = self.waiting, self.edge.when_full
+        waiting.append(_Waiting(self._trailing, [packet], nbytes))
+        self._trailing = []
+        self._waiting_bytes += nbytes
+        self._pump()
+        if policy == "block" or not waiting:
+            self.blocked = bool(waiting)
+            return
+        if policy == "merge":
+            self._merge()
+            self.blocked = self._overfull()
+        else:
+            while self._overfull():
+                self._drop(oldest=policy == "drop-oldest")
+        self.counters[board.MOST_WAITING] = max(self.counters[board.MOST_WAITING], len(waiting))
+
+    def _drop(self, oldest: bool) -> None:
+        entry = self.waiting.popleft() if oldest else self.waiting.pop()
+        self._waiting_bytes -= entry.nbytes
+        self.counters[board.DROPPED] += 1
+        (packet,) = entry.packets
+        _append(
+            entry.marks,
+            Mark(NO_TIME, packet.origin_ns, packet.source, True, packet.sent_ns, packet.trail),
+        )
+        if oldest:
+            for mark in self.waiting[0].marks:
+                _append(entry.marks, mark)
+            self.waiting[0].marks = entry.marks
+        else:
+            self._trailing = entry.marks
+
+    def _merge(self) -> None:
+        """Join the newest packets until the queue fits, unless that would hide a gap."""
+        waiting = self.waiting
+        while self._overfull():
+            if self._waiting_bytes > self.edge.capacity_bytes and len(waiting[-1].packets) > 1:
+                # Joining is put off to save copies, but a sum of bins is smaller than its parts.
+                self._waiting_bytes -= waiting[-1].nbytes
+                waiting[-1].join(self.edge)
+                self._waiting_bytes += waiting[-1].nbytes
+            elif len(waiting) > 1 and not any(mark.gap for mark in waiting[-1].marks):
+                newest = waiting.pop()
+                waiting[-1].packets += newest.packets
+                waiting[-1].nbytes += newest.nbytes
+                for mark in self._trailing:
+                    _append(newest.marks, mark)
+                self._trailing = newest.marks
+                self.counters[board.MERGED] += 1
+            else:
+                break
+
+
+class Inlet:
+    """The receiving end."""
+
+    def __init__(self, edge: EdgePlan, counters: memoryview, latency: EdgeTimes) -> None:
+        self.edge = edge
+        self.counters = counters
+        self.latency = latency
+        self.wake: Callable[[], None] = _nothing
+        self.queue: deque[Item] = deque()
+        self.taken = 0
+        """Items taken so far. Whatever joins the two ends passes it to `Outlet.credit`."""
+        self.progress_ns = NO_TIME
+        """Progress as of the last item taken."""
+        self.promised_ns = NO_TIME
+        """Progress as of the last item that arrived."""
+        self.lives: dict[int, int] = {}
+        """The last restart of each source that has come through."""
+        self.shifted = False
+        """Whether its progress may differ from that of its sources."""
+        self._full_at = -1
+        self._tells_time = edge.payload_type.span_ns is not Payload.span_ns
+        self._marks = self._delivered = self._most_queued = self._last_ns = 0
+
+    @property
+    def untimed(self) -> bool:
+        """Whether its packets have no stream time, so that there is no point in waiting for it."""
+        return self._last_ns == NO_TIME == self.progress_ns and not self._tells_time
+
+    @property
+    def full(self) -> bool:
+        """Whether a packet waits at the sender until something is taken here."""
+        return self._full_at == self.taken and bool(self.queue)
+
+    def note_full(self) -> None:
+        """Learn that a packet waits at the sender, though all that was taken has been credited."""
+        if self.edge.ring is not None and self._full_at != self.taken:
+            self._full_at = self.taken
+            self.wake()
+
+    def arrive(self, item: Item) -> None:
+        queue = self.queue
+        if not queue:
+            self.wake()
+        queue.append(item)
+        if type(item) is not Packet:
+            self._marks += 1
+            self.promised_ns = max(self.promised_ns, item.t_ns)
+        elif len(queue) - self._marks > self._most_queued:
+            self.counters[board.MOST_QUEUED] = self._most_queued = len(queue) - self._marks
+
+    def take(self) -> None:
+        """Remove the first item of the queue, which the receiver is about to handle."""
+        item = self.queue.popleft()
+        self.taken += 1
+        if type(item) is Packet:
+            self.counters[board.DELIVERED] = self._delivered = self._delivered + item.parts
+            self._last_ns = item.t_ns
+        else:
+            assert isinstance(item, Mark)
+            self._marks -= 1
+            self.progress_ns = NO_TIME if item.life else max(self.progress_ns, item.t_ns)
+            if item.shifted or item.life:
+                self.shifted = True
+            if item.life:
+                self.lives[item.source] = item.life
+
+
+class DirectLink:
+    """Joins two ends in one process. Like any link it returns credits in batches, at `flush`."""
+
+    def __init__(self, outlet: Outlet, inlet: Inlet) -> None:
+        self._outlet, self._inlet, self._credited = outlet, inlet, 0
+        outlet.transmit, outlet.on_full = inlet.arrive, self._tell_full
+
+    def _tell_full(self) -> None:
+        if self._credited == self._inlet.taken:
+            self._inlet.note_full()
+
+    def flush(self) -> None:
+        if self._credited != self._inlet.taken:
+            self._credited = self._inlet.taken
+            self._outlet.credit(self._credited)

@@ -1,0 +1,1 @@
+"""Payloads and settings as msgpack. Nothing is pickled."""

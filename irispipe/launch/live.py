@@ -1,0 +1,85 @@
+"""A run as it can be seen from its launcher, while it goes and when it is over."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import trio
+
+from irispipe.measure.account import Account
+from irispipe.measure.board import DONE_PPM, Board
+from irispipe.measure.machine import Usage
+from irispipe.measure.summary import summarise
+from irispipe.measure.timeline import Timeline
+from irispipe.planning.plan import Plan
+from irispipe.runtime.failure import Failure
+from irispipe.runtime.lifecycle import describe_settings
+
+ERROR_KEYS = ("message", "nodes", "traceback", "bad_input", "host")
+
+
+class Live:
+    def __init__(
+        self,
+        plan: Plan,
+        board: Board,
+        clock: Callable[[], int],
+        interval_ns: int,
+        host: str | None = None,
+        duration_s: float | None = None,
+    ) -> None:
+        self.plan = plan
+        self.began = trio.Event()
+        self.previews: dict[str, dict[str, Any]] = {}
+        """By "node.port", if the job asked for them: its `pixels`, or its last `values`."""
+        self.accounts = {name: Account() for name in plan.hosts or [host]}
+        self.own = self.accounts[host]
+        for node in plan.nodes.values():
+            if node.host == host:
+                self.own.nodes[node.name] = {"restarts": [], "settings": describe_settings(node)}
+        self.rows = Timeline(plan, interval_ns)
+        self.began_ns = 0
+        self._board, self._clock, self._host, self._duration_s = board, clock, host, duration_s
+        self._usage: dict[str, Usage] = {}
+
+    def begin(self) -> None:
+        self.began_ns = self._clock()
+        self.began.set()
+
+    def sample(self, processes: Iterable[tuple[str, int]] = ()) -> None:
+        """Add a row to the timeline, with the usage of these processes, by name and pid."""
+        for name, pid in processes:
+            usage = self._usage.setdefault(name, Usage(self._host))
+            usage.sample(pid)
+            self.own.processes[name] = usage.figures
+        everyone = {
+            n: it for account in self.accounts.values() for n, it in account.processes.items()
+        }
+        now_ns = self._clock()
+        self.rows.sample(self.whole_board(), now_ns - self.began_ns, now_ns, everyone)
+
+    def whole_board(self) -> Board:
+        """Return the counters of all hosts, those of the others as last heard."""
+        if len(self.accounts) == 1:
+            return self._board
+        self.own.read(self._board)
+        board = Board(self._board.layout)
+        for account, offset in zip(self.accounts.values(), self._board.clock_offsets, strict=True):
+            account.add_to(board, offset[0])
+        return board
+
+    def share_done(self) -> float | None:
+        """Return how much of the run is behind it, from 0 to 1, if that is known."""
+        plan, nodes = self.plan, self.whole_board().nodes
+        sources = [node for node in plan.nodes.values() if not plan.edges_into(node.name)]
+        share = min(nodes[node.index][DONE_PPM] for node in sources) / 1e6
+        if self._duration_s and self.began.is_set():
+            share = max(share, min((self._clock() - self.began_ns) / 1e9 / self._duration_s, 1))
+        return share or None
+
+    def summary(self, status: str = "running", cause: Failure | None = None) -> dict[str, Any]:
+        error = {key: getattr(cause, key) for key in ERROR_KEYS} if cause else None
+        now_ns = self._clock() if status == "running" else None
+        return summarise(self.plan, self.whole_board(), self.accounts, status, error, now_ns)
+
+    def timeline(self) -> dict[str, Any]:
+        return self.rows.describe()

@@ -1,0 +1,79 @@
+"""The program of a worker process: one line on stdin says where its launcher listens."""
+
+import gc
+import json
+import math
+import os
+import sys
+import threading
+from typing import Any
+
+import trio
+import zmq
+
+from irispipe import system
+from irispipe.arrays import guard_ufunc_at
+from irispipe.edges.channel import Channel
+from irispipe.encoding.values import pack_value, unpack_value
+from irispipe.launch.heartbeat import answer_heartbeats
+from irispipe.launch.orders import Message, Orders
+from irispipe.launch.process import Share
+from irispipe.launch.signals import survive_stop_signals
+from irispipe.launch.streams import forgiving_streams
+from irispipe.runtime.failure import failure_of
+
+GIL_TURN_S = 0.0002
+"""Python's 5 ms would let one blocking node delay every packet of the process by that much."""
+
+
+async def work(address: str, token: str, nodes: list[str], signal_fd: int | None) -> None:
+    survive_stop_signals(signal_fd)  # Not before trio has started, which claims the same hook.
+    inbox, commands = trio.open_memory_channel[bytes](math.inf)
+    context: zmq.Context[Any] = zmq.Context()
+    channel = Channel(context, {"deployment": token}, listens=False, max_bytes=-1)
+    channel.on_message = inbox.send_nowait
+    pulse = answer_heartbeats(context, system.local_address())
+    greeting = pack_value({"kind": "pulse", "address": pulse.get_string(zmq.LAST_ENDPOINT)})
+    channel.on_open = lambda _: channel.send(greeting)
+    channel.dial(address)
+
+    def say(message: Message) -> None:
+        if message["kind"] == "ready":
+            # Spares the run full collections of all that was imported, which take tens of ms.
+            gc.freeze()
+        channel.send(pack_value(message))
+        channel.poll()
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(channel.serve)
+        try:
+            orders = unpack_value(await commands.receive(), import_classes=True)
+            share = Share(Orders.from_message(orders), say)
+        except Exception as error:
+            say({"kind": "failed", "failure": vars(failure_of(error, nodes))})
+            say({"kind": "done"})
+        else:
+            await share.serve(unpack_value(command) async for command in commands)
+        nursery.cancel_scope.cancel()
+    channel.close(linger_ms=500)
+    pulse.close()
+    context.term()
+
+
+def _exit_with_launcher(pipe: int) -> None:
+    os.read(pipe, 1)
+    os._exit(1)
+
+
+def main() -> None:
+    system.die_with_parent()
+    gc.set_threshold(20_000)  # At Python's 700, collections take a tenth of the start-up.
+    if not (line := sys.stdin.readline()):
+        return
+    with forgiving_streams():
+        # The launcher holds the pipe open for its life. Nodes get an empty stdin in its place.
+        threading.Thread(target=_exit_with_launcher, args=(os.dup(0),), daemon=True).start()
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        sys.setswitchinterval(GIL_TURN_S)
+        guard_ufunc_at()
+        trio.run(work, *json.loads(line))

@@ -1,0 +1,144 @@
+"""A checked deployment: what runs where, and what each edge carries."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from irispipe.files.claims import RunFolder
+from irispipe.node import Context, Facts, Node
+from irispipe.payload import Payload
+from irispipe.planning.deployment import Deployment, RestartKeys, WhenFull
+from irispipe.service import Service
+
+
+@dataclass
+class NodePlan:
+    name: str
+    index: int
+    node_type: type[Node]
+    type_name: str
+    settings: dict[str, Any]
+    """As written, since each process validates them for itself."""
+    process: str = "main"
+    host: str | None = None
+    restart: RestartKeys | None = None
+    deadline: int | None = None
+    age_deadline: int | None = None
+    service: Service | None = None
+    written_service: Any = None
+    output_types: dict[str, type[Payload]] = field(default_factory=dict)
+    upstream: dict[str, Facts] = field(default_factory=dict)
+    facts: Facts = field(default_factory=dict)
+    paced: bool = False
+    sources: list[int] = field(default_factory=list)
+    """The sources whose packets can reach it, itself included."""
+    reads: list[Path] = field(default_factory=list)
+    """The files and folders that its settings name as inputs."""
+    writes: list[Path] = field(default_factory=list)
+    """The results that it has declared."""
+
+    @property
+    def place(self) -> str:
+        return f"{self.host}/{self.process}" if self.host else self.process
+
+    def make(self, edges: "list[EdgePlan]", base: Path, folder: RunFolder | None = None) -> Node:
+        """Return a new instance of the node. `edges` include all that touch it."""
+        node = self.node_type.configure(self.settings, base)
+        node.context = Context(
+            self.name,
+            self.upstream,
+            {edge.port: edge.payload_type for edge in edges if edge.receiver == self.name},
+            self.output_types,
+            frozenset(edge.output for edge in edges if edge.sender == self.name),
+            self.facts,
+            folder,
+        )
+        return node
+
+
+@dataclass
+class EdgePlan:
+    index: int
+    sender: str
+    output: str
+    receiver: str
+    port: str
+    payload_type: type[Payload]
+    capacity: int = 64
+    capacity_bytes: int = 32_000_000
+    when_full: WhenFull = "block"
+    delay_ns: int = 0
+    """Above zero on a feedback edge."""
+    busy_poll_ns: int = 0
+    carries_progress: bool = True
+    """False where nothing downstream would use it."""
+    sources: Sequence[int] = ()
+    """Those whose packets can reach it."""
+    in_loop: bool = False
+    """Whether it is part of a feedback loop."""
+    ring: int | None = None
+    """Inputs of one node have the same number if, directions aside, they lie on one cycle."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.sender}.{self.output} → {self.receiver}.{self.port}"
+
+
+@dataclass
+class HostPlan:
+    address: str
+    port: int
+    bind: str
+    key_file: Path
+
+
+@dataclass
+class Plan:
+    """`nodes` are in an order in which every forward edge points onwards."""
+
+    deployment: Deployment
+    nodes: dict[str, NodePlan]
+    edges: list[EdgePlan]
+    hosts: dict[str, HostPlan] = field(default_factory=dict)
+    virtual: bool = False
+
+    def input_paths(self) -> list[Path]:
+        """Return all that the run reads on this host: the deployment, code, keys and data."""
+        paths = [self.deployment.base / self.deployment.file.name] if self.deployment.file else []
+        paths += [host.key_file for host in self.hosts.values()]
+        for node in self.nodes.values():
+            kinds = (*node.node_type.__mro__, *node.output_types.values())
+            files = (getattr(sys.modules.get(kind.__module__), "__file__", None) for kind in kinds)
+            paths += [*node.reads, *(Path(file) for file in files if file)]
+        return list(dict.fromkeys(paths))
+
+    def edges_into(self, name: str) -> list[EdgePlan]:
+        """Return the forward edges to a node."""
+        return [edge for edge in self.edges if edge.receiver == name and not edge.delay_ns]
+
+    def edges_from(self, name: str) -> list[EdgePlan]:
+        """Return the forward edges from a node."""
+        return [edge for edge in self.edges if edge.sender == name and not edge.delay_ns]
+
+    def ancestors(self, name: str) -> set[str]:
+        """Return a node's name and those of all nodes upstream of it."""
+        found = {name}
+        for other in reversed(self.nodes):
+            if other in found:
+                found.update(edge.sender for edge in self.edges_into(other))
+        return found
+
+    def is_local_to(self, name: str, host: str | None) -> bool:
+        """Whether a node and everything upstream of it run on `host`."""
+        return all(self.nodes[other].host == host for other in self.ancestors(name))
+
+    def crosses_hosts(self, edge: EdgePlan) -> bool:
+        return self.nodes[edge.sender].host != self.nodes[edge.receiver].host
+
+    def links_into(self, host: str) -> list[str | int]:
+        """Return what a host listens for, a port each: the hosts named after it, then edges."""
+        later = list(self.hosts)[list(self.hosts).index(host) + 1 :]
+        crossing = filter(self.crosses_hosts, self.edges)
+        return [*later, *(e.index for e in crossing if self.nodes[e.receiver].host == host)]

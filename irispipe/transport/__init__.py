@@ -1,1 +1,0 @@
-"""Carries packets between processes: msgpack over ZeroMQ, and shared memory."""

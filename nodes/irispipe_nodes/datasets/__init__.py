@@ -1,0 +1,1 @@
+"""Labelled images: CIFAR-10, IDX files, folders, and their download."""

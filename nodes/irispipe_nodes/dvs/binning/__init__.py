@@ -1,0 +1,1 @@
+"""The loops that count events into windows and grids."""

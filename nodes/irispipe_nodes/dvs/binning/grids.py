@@ -1,0 +1,53 @@
+"""The arrays that learned models take in place of events."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from irispipe import freeze
+from irispipe_nodes.jit.kernels import kernel
+
+if TYPE_CHECKING:
+    from irispipe_nodes.dvs.events import Events
+
+
+def polarity_planes(events: "Events") -> NDArray[np.int32]:
+    """Count events per pixel, 2 × height × width: OFF, then ON."""
+    planes = np.zeros((2, events.height, events.width), np.int32)
+    _count_apart(planes, events.x, events.y, events.p)
+    return freeze(planes)
+
+
+def voxel_grid(events: "Events", depth: int) -> NDArray[np.float32]:
+    """Share each event's ±1 between the two nearest of `depth` planes in time.
+
+    This is the event volume of Zhu et al. (2019). The planes are evenly spaced from the earliest
+    event to the latest. Nothing is normalised.
+    """
+    grid = np.zeros((depth, events.height, events.width), np.float32)
+    if len(events) and depth:
+        _spread(grid, events.t, events.x, events.y, events.p, events.t.min(), events.t.max())
+    return freeze(grid)
+
+
+@kernel
+def _count_apart(planes: NDArray[np.int32], x: Any, y: Any, p: Any) -> None:
+    _, height, width = planes.shape
+    for row in range(len(x)):
+        if x[row] < width and y[row] < height:
+            planes[np.uint8(p[row] != 0), y[row], x[row]] += 1
+
+
+@kernel
+def _spread(
+    grid: NDArray[np.float32], t: Any, x: Any, y: Any, p: Any, first_us: int, last_us: int
+) -> None:
+    depth, height, width = grid.shape
+    per_us = (depth - 1) / max(last_us - first_us, 1)
+    for row in range(len(t)):
+        if x[row] < width and y[row] < height:
+            place = min(max((t[row] - first_us) * per_us, 0), depth - 1)
+            before, sign = int(place), 2 * (p[row] != 0) - 1
+            grid[before, y[row], x[row]] += sign * (before + 1 - place)
+            grid[min(before + 1, depth - 1), y[row], x[row]] += sign * (place - before)

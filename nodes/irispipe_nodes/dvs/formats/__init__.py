@@ -1,0 +1,1 @@
+"""The readers of event files. `detect` picks one for a file."""

@@ -1,0 +1,59 @@
+"""The `.bin` files of N-MNIST and N-Caltech101: five bytes an event, and no header."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from irispipe_nodes.dvs.formats.binary import records
+from irispipe_nodes.dvs.formats.decoder import Block, Decoder, Hints, first_rows, fresh_columns
+from irispipe_nodes.jit.kernels import kernel
+
+_OVERFLOW_ROW, _OVERFLOW_US = 240, 2**13
+
+
+class NmnistDecoder(Decoder):
+    format = "nmnist"
+
+    def __init__(self, path: Path, hints: Hints) -> None:
+        super().__init__(path, hints)
+        with path.open("rb") as file:
+            start = file.read(5000)
+        rows = np.frombuffer(start, np.uint8, len(start) // 5 * 5).reshape(-1, 5)
+        t = rows[rows[:, 1] != _OVERFLOW_ROW, 2:] @ (2**16, 2**8, 1) % 2**23
+        if not t.any() or np.count_nonzero(np.diff(t) < 0) > len(t) / 10:
+            raise self.refuse(
+                "read as N-MNIST, which its name suggests, its times don't rise. Convert it to "
+                "text or .npy with the program that wrote it."
+            )
+
+    def blocks(self) -> Iterator[Block]:
+        epoch_us = 0
+        for part, share_done in records(self, 0, "V5"):
+            columns = fresh_columns(len(part))
+            count, epoch_us = _decode(part.view(np.uint8), epoch_us, *columns)
+            yield first_rows(columns, count, share_done)
+
+
+@kernel
+def _decode(
+    data: NDArray[np.uint8],
+    epoch_us: int,
+    t: NDArray[np.int64],
+    x: NDArray[np.uint16],
+    y: NDArray[np.uint16],
+    p: NDArray[np.uint8],
+) -> tuple[int, int]:
+    """The bytes are x, y, and then ON and 23 bits of time, big-endian."""
+    count = np.uint64(0)
+    for row in range(len(t)):
+        at = 5 * row
+        if data[at + 1] == _OVERFLOW_ROW:
+            epoch_us += _OVERFLOW_US
+            continue
+        stamp = int(data[at + 2] & 127) << 16 | int(data[at + 3]) << 8 | int(data[at + 4])
+        t[count], p[count] = epoch_us + stamp, data[at + 2] >> 7
+        x[count], y[count] = data[at], data[at + 1]
+        count += np.uint64(1)
+    return int(count), epoch_us

@@ -1,0 +1,1 @@
+"""Prophesee's formats: RAW (EVT 2, 2.1 and 3) and DAT."""

@@ -1,0 +1,124 @@
+"""Prophesee's EVT 2.0, 2.1 and 3.0, as RAW files and ROS bags hold them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from irispipe_nodes.dvs.formats.decoder import BLOCK_EVENTS, Block, first_rows, fresh_columns
+from irispipe_nodes.dvs.formats.prophesee import evt_words
+from irispipe_nodes.dvs.formats.prophesee.evt_words import (
+    ADDR_X,
+    ADDR_Y,
+    HIGH,
+    RECORD,
+    STATE,
+    TIME_HIGH,
+    TRIGGERS_FOUND,
+    TYPES_SEEN,
+    VECT_8,
+    VECT_12,
+    VECT_BASE_X,
+    Int64s,
+)
+from irispipe_nodes.dvs.formats.wraps import follow
+from irispipe_nodes.dvs.triggers import Trigger, Triggers
+
+WORDS = {"evt2": "<u4", "evt2.1": "<u8", "evt3": "<u2"}
+_KERNELS: dict[str, Any] = {
+    "evt2": evt_words.evt2,
+    "evt2.1": evt_words.evt21,
+    "evt3": evt_words.evt3,
+}
+_UNDEFINED = {"evt2": 1 << 0x9, "evt2.1": 1 << 0x9, "evt3": 1 << 0x9 | 1 << 0xB | 1 << 0xD}
+_MOST_TRIGGERS = 1024
+_HIGHS, _HIGH_SHIFT, _LOW_SHIFT = 2**12, 12, 48
+"""EVT 3's TIME_HIGH has this many values. Its place in a time, and TIME_LOW's in `RECORD`."""
+_AGREEMENT_US, _UNBROKEN_US = 1_000_000, 100_000
+
+
+class EvtStream:
+    """Decodes one stream, cut anywhere between words. Times are counted from `t0_us`."""
+
+    def __init__(self, version: str, t0_us: int = 0) -> None:
+        self._version, self._t0_us = version, t0_us
+        self._state = np.zeros(len(STATE), np.int64)
+        self._triggers = np.empty((_MOST_TRIGGERS, 2), np.int64)
+        self._timed = False
+        self._untimed = 0
+        self._last_type = TIME_HIGH
+
+    def decode(self, words: NDArray[Any], share_done: float) -> Iterator[tuple[Block, Int64s]]:
+        """Yield events, each with the triggers among them as rows of time and word."""
+        shift = 8 * words.itemsize - 4
+        if not self._timed:
+            words = self._from_first_time(words, shift)
+        if len(words):
+            self._last_type = int(words[-1]) >> shift
+        while len(words):
+            columns = fresh_columns(BLOCK_EVENTS)
+            decode = _KERNELS[self._version]
+            used, count = decode(words, self._state, *columns, self._triggers)
+            found, self._state[TRIGGERS_FOUND] = self._state[TRIGGERS_FOUND], 0
+            words, block = words[used:], first_rows(columns, count, share_done)
+            if self._t0_us:
+                block.t[:] += self._t0_us
+            yield block, self._triggers[:found] + np.array([self._t0_us, 0])
+
+    def triggers(self, words: NDArray[Any]) -> Iterator[Triggers | int]:
+        for block, rows in self.decode(words, 0):
+            t, word = rows.T
+            if len(t):
+                yield Triggers(t, np.where(word & 1, Trigger.RISING, Trigger.FALLING), word >> 8)
+            elif len(block.t):
+                yield int(block.t[-1])
+
+    def skip(self, words: NDArray[Any]) -> int | None:
+        """Read over words of EVT 3, and return the time after them, if there has been one."""
+        for _ in self.decode(words, 0):
+            pass
+        since_us = int(self._state[HIGH] << _HIGH_SHIFT | self._state[RECORD] >> _LOW_SHIFT)
+        return self._t0_us + since_us if self._timed else None
+
+    def resume(self, word: int, pause_us: int, after_loss: bool) -> None:
+        """Count EVT 3's wraps in a pause, as another clock timed it. `word` is the next TIME_HIGH.
+
+        Nothing changes unless the two clocks then agree.
+        """
+        high = int(self._state[HIGH])
+        counted, expected = follow(high, word, _HIGHS), high + (pause_us >> _HIGH_SHIFT)
+        nearest = expected + (word - expected + _HIGHS // 2) % _HIGHS - _HIGHS // 2
+        agree = abs(nearest - expected) << _HIGH_SHIFT <= _AGREEMENT_US
+        # If the sensor went on unbroken, it was the other clock that stepped.
+        paused = after_loss or abs(counted - high) << _HIGH_SHIFT > _UNBROKEN_US
+        if self._timed and agree and paused and nearest != counted:
+            self._state[HIGH] = nearest
+            self._state[RECORD] &= (1 << _LOW_SHIFT) - 1
+
+    def faults(self) -> dict[str, str]:
+        """Say what was wrong with the stream, once it has ended."""
+        found = {}
+        if self._untimed:
+            found["untimed"] = (
+                f"{self._untimed:,} words of events come before the first time, and are left out."
+            )
+        if self._state[TYPES_SEEN] & _UNDEFINED[self._version]:
+            found["words"] = (
+                f"It has words that {self._version} doesn't define. It is damaged, and events "
+                "near them may be wrong."
+            )
+        if self._version == "evt3" and self._last_type in (ADDR_Y, VECT_BASE_X):
+            found["cut"] = "It is cut off in the middle of an event. All whole events are kept."
+        return found
+
+    def _from_first_time(self, words: NDArray[Any], shift: int) -> NDArray[Any]:
+        types = words >> shift
+        first = int((types == TIME_HIGH).argmax()) if TIME_HIGH in types else len(words)
+        events = (ADDR_X, VECT_12, VECT_8) if self._version == "evt3" else (0, 1)
+        self._untimed += int(np.isin(types[:first], events).sum())
+        if first < len(words):
+            self._timed = True
+            high = int(words[first]) % 2**shift
+            self._state[HIGH] = high >> 32 if self._version == "evt2.1" else high
+        return words[first:]

@@ -1,0 +1,154 @@
+"""Prophesee's RAW and DAT files: lines that start with %, then binary data."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from irispipe import freeze
+from irispipe_nodes.dvs.formats.binary import read_header, records
+from irispipe_nodes.dvs.formats.decoder import LATEST_US, Block, Decoder, Hints, Side, fresh_columns
+from irispipe_nodes.dvs.formats.prophesee.evt import WORDS, EvtStream
+from irispipe_nodes.dvs.formats.wraps import Clock
+from irispipe_nodes.jit.kernels import kernel
+
+_VERSIONS = {
+    "EVT2": "evt2", "EVT21": "evt2.1", "EVT3": "evt3",
+    "2.0": "evt2", "2.1": "evt2.1", "3.0": "evt3",
+}  # fmt: skip
+_SENSORS = (
+    ("genx?320", (320, 320), (0x3B, 0x40)),
+    ("gen4|imx636|imx646", (1280, 720), (0x1A, 0x1E, 0x1F, 0x27, 0x2E, 0x30, 0x31, 0x32)),
+    ("gen3", (640, 480), (0x15, 0x17, 0x19, 0x1C, 0x1D, 0x21, 0x22, 0x23, 0x28, 0x29)),
+)
+"""A pattern for the sensor's or plugin's name, its size, and the IDs of systems that have it."""
+_EVT3_SYSTEMS = (0x1E, 0x28, 0x2E, 0x30, 0x31, 0x32)
+_FIRST_LITTLE_SYSTEM = 0x37
+_DAT_EVENT_TYPES = (0, 12)
+
+
+def prophesee_kind(path: Path) -> type[Decoder] | None:
+    """Tell RAW from DAT, and both from text with comments at the top."""
+    lines, offset = read_header(path, b"%")
+    with path.open("rb") as file:
+        file.seek(offset)
+        data = file.read(4096)
+    fields = _fields(lines)
+    if data and not re.search(rb"[\x00-\x08\x0e-\x1f]", data):
+        return None
+    if "data" in fields or ("version" in fields and data[1:2] == b"\x08"):
+        return DatDecoder
+    return RawDecoder if data or "evt" in fields or "EVT" in fields.get("format", "") else None
+
+
+def _fields(lines: list[str]) -> dict[str, str]:
+    """Return the header by lower-case key, with the options in `format EVT3;width=…` too."""
+    fields = {key.lower(): value.strip() for key, _, value in (s.partition(" ") for s in lines)}
+    return fields | dict(re.findall(r";(\w+)=(\w+)", fields.get("format", "")))
+
+
+class _PropheseeDecoder(Decoder):
+    def __init__(self, path: Path, hints: Hints) -> None:
+        super().__init__(path, hints)
+        lines, self._offset = read_header(path, b"%")
+        self._fields = fields = _fields(lines)
+        with self.parsing("its header"):
+            self._system = int(fields.get("system_id", "0"))
+            self._t0_us = int(fields.get("t0", "0"))  # faery's offset for times that don't fit.
+            if abs(self._t0_us) >= LATEST_US:
+                raise ValueError("t0 is out of range")
+            if "width" in fields and "height" in fields:
+                self.size = int(fields["width"]), int(fields["height"])
+            elif "geometry" in fields:
+                width, height = map(int, re.split("[x,]", fields["geometry"]))
+                self.size = width, height
+        name = f"{fields.get('sensor_name', '')} {fields.get('plugin_name', '')}".lower()
+        named = [size for pattern, size, _ in _SENSORS if re.search(pattern, name)]
+        numbered = [size for _, size, systems in _SENSORS if self._system in systems]
+        if not self.size and (sizes := named or numbered):
+            self.size = sizes[0]
+            if not (hints.width and hints.height):
+                self.note("The sensor is {}×{}, going by the camera's model.".format(*self.size))
+
+
+class RawDecoder(_PropheseeDecoder):
+    def __init__(self, path: Path, hints: Hints) -> None:
+        super().__init__(path, hints)
+        fields = self._fields
+        stated = fields.get("format", "").partition(";")[0] or fields.get("evt")
+        if not stated and any(self._system in systems for _, _, systems in _SENSORS):
+            stated = "EVT3" if self._system in _EVT3_SYSTEMS else "EVT2"
+            self.note(f"The encoding is {stated}, going by the camera's model.")
+        if stated not in _VERSIONS:
+            raise self.refuse(
+                f"its header gives the encoding as {stated!r}. Those read are EVT2, EVT21 and "
+                'EVT3, named by a line such as "% format EVT3".'
+            )
+        self.format, self.sides = _VERSIONS[stated], {"triggers"}
+        usual = "legacy" if 0 < self._system < _FIRST_LITTLE_SYSTEM else "little"
+        self._swapped = self.format == "evt2.1" and fields.get("endianness", usual) == "legacy"
+
+    def blocks(self) -> Iterator[Block]:
+        stream = EvtStream(self.format, self._t0_us)
+        for words, share_done in self._words():
+            yield from (block for block, _ in stream.decode(words, share_done))
+        self.warnings |= stream.faults() | self.warnings
+
+    def side(self, name: str) -> Iterator[Side | int]:
+        stream = EvtStream(self.format, self._t0_us)
+        for words, _ in self._words():
+            yield from stream.triggers(words)
+
+    def _words(self) -> Iterator[tuple[NDArray[Any], float]]:
+        for words, share_done in records(self, self._offset, WORDS[self.format]):
+            yield freeze(words << 32 | words >> 32) if self._swapped else words, share_done
+
+
+class DatDecoder(_PropheseeDecoder):
+    """After the header, a byte each for the events' type and size, then 8 bytes an event."""
+
+    format = "dat"
+
+    def __init__(self, path: Path, hints: Hints) -> None:
+        super().__init__(path, hints)
+        with path.open("rb") as file:
+            file.seek(self._offset)
+            kind, size = file.read(2).ljust(2, b"\xff")
+        version = self._fields.get("version")
+        if version != "2" or kind not in _DAT_EVENT_TYPES or size != 8:
+            raise self.refuse(
+                f"it is DAT version {version}, with events of type {kind} and {size} bytes. Only "
+                "change events in version 2 are read, as in a file named *_cd.dat or *_td.dat."
+            )
+
+    def blocks(self) -> Iterator[Block]:
+        clock = Clock()
+        for words, share_done in records(self, self._offset + 2, "<u8"):
+            t, x, y, p = fresh_columns(len(words))
+            if _dat(words, t, x, y, p) > 1:
+                self.warnings["words"] = "It has polarities above 1, so it is damaged."
+            clock.unwrap_in_place(t)
+            if self._t0_us:
+                t += self._t0_us
+            yield Block(t, x, y, p, share_done)
+
+
+@kernel
+def _dat(
+    words: NDArray[np.uint64],
+    t: NDArray[np.int64],
+    x: NDArray[np.uint16],
+    y: NDArray[np.uint16],
+    p: NDArray[np.uint8],
+) -> int:
+    """Split 32 bits of time, 14 of x, 14 of y and 4 of polarity. Returns all polarity bits seen."""
+    seen = 0
+    for row in range(len(words)):
+        word = np.int64(words[row])
+        t[row], x[row], y[row] = word & 0xFFFF_FFFF, word >> 32 & 0x3FFF, word >> 46 & 0x3FFF
+        p[row] = word >> 60 & 1
+        seen |= int(word >> 60 & 15)
+    return seen

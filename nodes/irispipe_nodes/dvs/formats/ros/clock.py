@@ -1,0 +1,123 @@
+"""Puts a bag's IMU samples and frames on the clock of its events.
+
+Packed events keep the sensor's time, while every message's header has the host's. Each message of
+events so pairs the two clocks, but late by some delay. The quickest messages show how the clocks
+relate, and a new line under them every 20 s follows their drift.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain, groupby, islice, pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from irispipe_nodes.dvs.formats.wraps import MOST_DRIFT, Point, line_under
+from irispipe_nodes.dvs.restarts import STALE_US, Times
+
+_SLOT_US, _LINE_US, _LEAST_FOR_DRIFT_US = 100_000, 20_000_000, 2_000_000
+_SAMPLE, _FEWEST_POINTS = 256, 3
+NEAR_US = 3600 * 10**6
+"""Two topics of one bag that are further apart than this are on different clocks."""
+
+
+class Stamp(NamedTuple):
+    """A message's time on the host, and its first and last on the sensor."""
+
+    host_us: int
+    first_us: int
+    last_us: int
+
+
+class HostClock:
+    """The host's clock as seen from the sensor's."""
+
+    def __init__(self, stamps: Iterator[Stamp]) -> None:
+        sample = list(islice(stamps, _SAMPLE))
+        points = _quickest(chain(sample, stamps), by_last=_are_stamped_last(sample))
+        self._sensor_us = [sensor_us for sensor_us, _ in points]
+        self._knots = [_knots(stretch) for stretch in _stretches(points)]
+        """For each stretch between steps of either clock: host times, and the offsets at them."""
+        ends = [(before[0, -1], after[0, 0]) for before, after in pairwise(self._knots)]
+        self._borders = [(end + start) // 2 for end, start in ends]
+        stands_still = len(sample) > 1 and len({stamp.host_us for stamp in sample}) == 1
+        steps_back = any(start < end - STALE_US for end, start in ends)
+        self._usable = not (stands_still or steps_back)
+
+    def keeps_time_of(self, first_us: int) -> bool | None:
+        """Tell whether a topic that begins at this time is on the host's clock, or the sensor's.
+
+        None means that it fits neither.
+        """
+        if not self._knots:
+            return False
+        to_host = _distance(first_us, [end for knots in self._knots for end in knots[0]])
+        to_sensor = _distance(first_us, self._sensor_us)
+        if self._usable and to_host <= min(to_sensor, NEAR_US):
+            return True
+        return False if to_sensor <= NEAR_US else None
+
+    def to_sensor(self, host_us: Times) -> Times:
+        stretches, offsets = np.searchsorted(self._borders, host_us), np.empty_like(host_us)
+        for stretch in np.unique(stretches):
+            (at_us, offset_us), rows = self._knots[stretch], stretches == stretch
+            # Counting from the first knot keeps the floats exact.
+            change = np.interp(host_us[rows] - at_us[0], at_us - at_us[0], offset_us - offset_us[0])
+            offsets[rows] = offset_us[0] + np.rint(change).astype(np.int64)
+        return host_us - offsets
+
+
+def _distance(t_us: int, times: list[int]) -> int:
+    return max(min(times) - t_us, t_us - max(times), 0)
+
+
+def _are_stamped_last(sample: list[Stamp]) -> bool:
+    """A driver stamps a message when its first data arrives, which may be all of its data.
+
+    The stamps then keep far more closely to the messages' last times than to their first.
+    """
+    if len(sample) < _SAMPLE // 8:
+        return False
+    stamps = np.array(sample)
+    offsets = stamps[:, :1] - stamps[:, 1:]
+    first, last = np.quantile(offsets - offsets.min(axis=0), 0.25, axis=0)
+    return bool(2 * last < first)
+
+
+def _quickest(stamps: Iterable[Stamp], by_last: bool) -> list[Point]:
+    """Return the sensor's time and the host's offset for the quickest message of each slot."""
+    points = []
+    for _, slot in groupby(stamps, lambda stamp: stamp.host_us // _SLOT_US):
+        pairs = ((s.last_us if by_last else s.first_us, s.host_us) for s in slot)
+        sensor_us, host_us = min(pairs, key=lambda pair: pair[1] - pair[0])
+        points.append((sensor_us, host_us - sensor_us))
+    return points
+
+
+def _stretches(points: list[Point]) -> list[list[Point]]:
+    """Cut where the offset steps. Very few points on their own are a stall or a stray time."""
+    stretches: list[list[Point]] = []
+    for point in points:
+        if not stretches or abs(point[1] - stretches[-1][-1][1]) > STALE_US:
+            stretches.append([])
+        stretches[-1].append(point)
+    return [stretch for stretch in stretches if len(stretch) >= _FEWEST_POINTS] or stretches
+
+
+def _knots(stretch: list[Point]) -> Times:
+    """Return the host's time and offset at both ends of a stretch, and amid each of its lines."""
+    points = sorted(dict(reversed(stretch)).items())
+    count = min((points[-1][0] - points[0][0]) // _LINE_US + 1, len(points))
+    knots = []
+    for number in range(count):
+        part = points[number * len(points) // count : (number + 1) * len(points) // count]
+        start_us, end_us = part[0][0], part[-1][0]
+        (at_us, offset_us), drift = min(part, key=lambda point: point[1]), 0.0
+        if end_us - start_us >= _LEAST_FOR_DRIFT_US:
+            anchor, slope = line_under(part)
+            if abs(slope) <= MOST_DRIFT:
+                (at_us, offset_us), drift = anchor, slope
+        places = [start_us] * (number == 0) + [(start_us + end_us) // 2]
+        for sensor_us in places + [end_us] * (number == count - 1):
+            here_us = offset_us + round(drift * (sensor_us - at_us))
+            knots.append((sensor_us + here_us, here_us))
+    return np.array(knots, np.int64).T

@@ -1,0 +1,153 @@
+"""The ROS messages of event cameras, serialised for ROS 1 or as ROS 2's CDR.
+
+They are parsed here because general libraries make an object of each event. Damage raises
+`ValueError` or `struct.error`.
+"""
+
+import struct
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from irispipe_nodes.dvs.formats.decoder import Columns, fresh_columns
+from irispipe_nodes.jit.kernels import kernel
+from irispipe_nodes.picture import Picture
+
+ARRAYS = ("dvs_msgs/EventArray", "dv_ros_msgs/EventArray", "prophesee_event_msgs/EventArray")
+PACKETS = ("event_camera_msgs/EventPacket", "event_array_msgs/EventArray")
+_LAYOUTS: dict[str, tuple[int, int | slice]] = {
+    "mono8": (1, 0),
+    "8UC1": (1, 0),
+    "rgb8": (3, slice(3)),
+    "rgba8": (4, slice(3)),
+    "bgr8": (3, slice(2, None, -1)),
+    "bgra8": (4, slice(2, None, -1)),
+}
+"""An image's channels, and which of them make a picture."""
+
+
+class EventMessage(NamedTuple):
+    size: tuple[int, int]
+    encoding: str
+    """"evt3", "mono" or the like, or "" for an array of events."""
+    number: int | None
+    base_ns: int
+    data: bytes
+    stamp_us: int
+    """The time in its header."""
+
+
+class _Cursor:
+    """Reads a message field by field, starting after its `Header`."""
+
+    def __init__(self, data: bytes, cdr: bool) -> None:
+        if cdr and data[:2] != b"\0\1":
+            raise ValueError("it is not little-endian CDR")
+        self._data, self._cdr, self._at = data, cdr, 4  # After CDR's mark, or ROS 1's number.
+        seconds, nanoseconds = self.numbers("I", 2)
+        self.t_us = 10**6 * seconds + round(nanoseconds / 1000)
+        self.text()
+
+    def numbers(self, code: str, count: int = 1) -> tuple[Any, ...]:
+        size = struct.calcsize(code)
+        start = self._at + (-(self._at - 4) % size if self._cdr else 0)
+        self._at = start + size * count
+        return struct.unpack_from(f"<{count}{code}", self._data, start)
+
+    def take(self, length: int) -> bytes:
+        start, self._at = self._at, self._at + length
+        if self._at > len(self._data):
+            raise ValueError("a message is shorter than it says")
+        return self._data[start : self._at]
+
+    def text(self) -> str:
+        return self.take(*self.numbers("I")).rstrip(b"\0").decode(errors="replace")
+
+
+def event_message(data: bytes, cdr: bool, packed: bool) -> EventMessage:
+    cursor = _Cursor(data, cdr)
+    height, width = cursor.numbers("I", 2)
+    if not packed:
+        (count,) = cursor.numbers("I")
+        events = cursor.take(max(16 * count - 3, 0) if cdr else 13 * count)
+        return EventMessage((width, height), "", None, 0, events, cursor.t_us)
+    number, base_ns = cursor.numbers("Q", 2)
+    encoding = cursor.text()
+    if cursor.numbers("B")[0]:
+        raise ValueError("its events are big-endian")
+    events = cursor.take(*cursor.numbers("I"))
+    return EventMessage((width, height), encoding, number, base_ns, events, cursor.t_us)
+
+
+def array_events(messages: list[EventMessage], cdr: bool) -> Columns:
+    """Each is x, y, seconds, nanoseconds and ON. CDR pads each but a message's first, after y."""
+    parts = [message.data for message in messages if message.data]
+    if cdr:
+        parts = [piece for data in parts for piece in (b"\0", data[:4], b"\0\0", data[4:])]
+    stride = 16 if cdr else 13
+    rows = np.frombuffer(b"".join(parts), np.uint8).reshape(-1, stride)
+    columns = fresh_columns(len(rows))
+    _split(rows, int(cdr), stride - 9, *columns)
+    return columns
+
+
+def mono_events(message: EventMessage) -> Columns:
+    """From bit 0: 32 bits of nanoseconds since the base, 16 of x, 15 of y, and ON."""
+    words = np.frombuffer(message.data, "<u8")
+    pairs, rest = divmod(message.base_ns, 2000)
+    t = 2 * pairs + np.rint((rest + (words & 0xFFFF_FFFF)) / 1000).astype(np.int64)
+    return (
+        t,
+        (words >> 32).astype("u2"),
+        (words >> 48 & 0x7FFF).astype("u2"),
+        (words >> 63).astype("u1"),
+    )
+
+
+def imu_sample(data: bytes, cdr: bool) -> tuple[int, tuple[float, ...]]:
+    """Return the time, three accelerations and three rates. Covariances lie between them."""
+    cursor = _Cursor(data, cdr)
+    values = cursor.numbers("d", 37)
+    return cursor.t_us, values[25:28] + values[13:16]
+
+
+def picture(data: bytes, cdr: bool) -> Picture | None:
+    """Return None unless it is 8-bit gray or colour."""
+    cursor = _Cursor(data, cdr)
+    height, width = cursor.numbers("I", 2)
+    if not (layout := _LAYOUTS.get(cursor.text())):
+        return None
+    cursor.numbers("B")
+    step, length = cursor.numbers("I", 2)
+    channels, chosen = layout
+    rows = np.frombuffer(cursor.take(length), np.uint8).reshape(height, step)
+    return Picture(
+        cursor.t_us, rows[:, : width * channels].reshape(height, width, channels)[..., chosen]
+    )
+
+
+@kernel
+def _split(
+    rows: NDArray[np.uint8],
+    place: int,
+    stamp: int,
+    t: NDArray[np.int64],
+    x: NDArray[np.uint16],
+    y: NDArray[np.uint16],
+    p: NDArray[np.uint8],
+) -> None:
+    for row in range(len(rows)):
+        position = _uint32(rows, row, place)
+        whole, rest = divmod(_uint32(rows, row, stamp + 4), 1000)
+        whole += rest + (whole & 1) > 500
+        t[row] = 10**6 * _uint32(rows, row, stamp) + whole
+        x[row], y[row], p[row] = position, position >> 16, rows[row, stamp + 8] != 0
+
+
+@kernel
+def _uint32(rows: NDArray[np.uint8], row: int, place: int) -> int:
+    at, value = np.uint64(place), 0
+    for byte in range(4):
+        value |= int(rows[row, at + np.uint64(byte)]) << 8 * byte
+    return value

@@ -1,0 +1,177 @@
+"""Working out which column of a table is which, and the unit of its times."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from irispipe import InputError
+from irispipe_nodes.dvs.events import LARGEST_SIDE
+from irispipe_nodes.dvs.formats.decoder import Hints, TimeUnit
+
+Sample = NDArray[np.float64]
+"""Rows from all over a table, in order, with NaN for what is not a number."""
+SAMPLE_PLACES, SAMPLE_ROWS = 8, 24
+MICROSECOND_DIGITS: dict[TimeUnit, int] = {"s": 6, "ms": 3, "us": 0, "ns": -3}
+_ORDERS = ("txyp", "xytp", "xypt")
+_ROLES = {
+    "t": "t|ts|time|times|timestamp|timestamps|stamp",
+    "x": "x|xs",
+    "y": "y|ys",
+    "p": "p|ps|pol|polarity|polarities|on|sign",
+}
+_UNITS: dict[TimeUnit, str] = {
+    "s": "s|secs?|seconds?",
+    "ms": "ms|msecs?|millis|milliseconds?",
+    "us": "[uµμ]s|[uµμ]secs?|micros|microseconds?",
+    "ns": "ns|nsecs?|nanos|nanoseconds?",
+}
+_SET_COLUMNS = 'Set `columns` to their order, such as "x,y,p,t", with "-" for one to skip.'
+SET_UNIT = 'Set `time_unit` to "s", "ms", "us" or "ns".'
+
+
+@dataclass(frozen=True)
+class Layout:
+    places: tuple[int, ...]
+    """The columns of t, x, y and p."""
+    time_unit: TimeUnit
+    order_guessed: bool
+    unit_guessed: bool
+
+    def assumed(self) -> list[str]:
+        order = ", ".join(role for _, role in sorted(zip(self.places, "txyp", strict=True)))
+        sentences = [f"The columns are {order}."] * self.order_guessed
+        return sentences + [f"Times are in {self.time_unit}."] * self.unit_guessed
+
+
+@lru_cache
+def role_of(name: str) -> str | None:
+    """Return "t", "x", "y" or "p" for a column's name, such as "Timestamp [us]" or "events/x"."""
+    words = _words(name)
+    roles = [role for role, names in _ROLES.items() if any(re.fullmatch(names, w) for w in words)]
+    return roles[0] if len(roles) == 1 else None
+
+
+def find_layout(
+    sample: Sample, names: Sequence[str] | None, floating: Sequence[bool], hints: Hints
+) -> Layout:
+    """Follow the hints, else the names, else the data. `floating` marks columns of decimals."""
+    if hints.columns is not None:
+        places = _given(hints.columns, sample.shape[1])
+    elif names:
+        places = _named(names)
+    else:
+        places = tuple(map(_likely_order(sample).index, "txyp"))
+    unit = hints.time_unit or (stated_unit(names[places[0]]) if names else None)
+    return Layout(
+        places,
+        unit or _likely_unit(sample[:, places[0]], floating[places[0]]),
+        order_guessed=hints.columns is None and not names,
+        unit_guessed=unit is None,
+    )
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", re.sub("(?<=[a-z])(?=[A-Z][a-z])", " ", name).lower())
+
+
+def _given(columns: str, count: int) -> tuple[int, ...]:
+    names = re.split(r"[\s,;]+", columns.strip())
+    roles = [role_of(name) for name in (names if len(names) > 1 else names[0])]
+    if len(roles) != count or any(roles.count(role) != 1 for role in "txyp"):
+        raise InputError(
+            f"{columns!r} must name its {count} columns, with t, x, y and p once each. "
+            + _SET_COLUMNS
+        )
+    return tuple(map(roles.index, "txyp"))
+
+
+def _named(names: Sequence[str]) -> tuple[int, ...]:
+    roles = list(map(role_of, names))
+    missing = [role for role in "txyp" if role not in roles]
+    if len(names) == 4 and len(missing) == roles.count(None) == 1:
+        roles[roles.index(None)] = missing[0]
+    for role in "txyp":
+        if roles.count(role) != 1:
+            amount = "more than one" if role in roles else "none"
+            raise InputError(f"of the columns {list(names)}, {amount} is {role}. {_SET_COLUMNS}")
+    return tuple(map(roles.index, "txyp"))
+
+
+def stated_unit(name: str) -> TimeUnit | None:
+    """Return the unit in a name such as "t_us" or "time [ms]"."""
+    words = _words(name)
+    units = (u for u, names in _UNITS.items() if any(re.fullmatch(names, w) for w in words))
+    return next(units, None)
+
+
+def _likely_order(sample: Sample) -> str:
+    """Choose among the orders in use. Tests go by most rows, so a bad row is left to be named."""
+    if sample.shape[1] != 4:
+        raise InputError(f"it has {sample.shape[1]} columns and no names for them. {_SET_COLUMNS}")
+    if not len(sample):
+        return _ORDERS[0]
+    tables = {order: sample[:, list(map(order.index, "txyp"))].T for order in _ORDERS}
+    orders = [
+        order
+        for order, (_, x, y, p) in tables.items()
+        if _mostly(_is_polarity(p), 0.5)
+        and _mostly((np.abs(x) < LARGEST_SIDE) & (np.abs(y) < LARGEST_SIDE), 0.5)
+    ]
+    if not orders:
+        raise InputError(
+            "its columns are not t x y p, x y t p or x y p t, with a polarity of 0 and 1, -1 and "
+            f"1, or false and true. {_SET_COLUMNS}"
+        )
+    for is_likely in (
+        lambda t, x, y, p: _mostly(_is_polarity(p), 0.9),
+        lambda t, x, y, p: not _falls(t),
+        lambda t, x, y, p: _mostly((x == np.rint(x)) & (y == np.rint(y)), 1),
+        lambda t, x, y, p: t[-1] > t[0],
+        lambda t, x, y, p: not _is_polarity(t).all(),
+    ):
+        orders = [order for order in orders if is_likely(*tables[order])] or orders
+    if len(orders) > 1:
+        options = " or ".join(f'"{",".join(order)}"' for order in orders)
+        raise InputError(f"its columns could be {options}. Set `columns` to the right one.")
+    return orders[0]
+
+
+def _is_polarity(values: NDArray[np.float64]) -> NDArray[np.bool_]:
+    return np.asarray((values == 0) | (np.abs(values) == 1))
+
+
+def _mostly(truths: NDArray[Any], share: float) -> bool:
+    return bool(truths.mean() >= share)
+
+
+def _falls(t: NDArray[np.float64]) -> bool:
+    """Tell whether values fall much, as coordinates do. A long table may restart its clock once."""
+    steps = np.sort(np.diff(t[np.isfinite(t)]))[int(len(t) > SAMPLE_ROWS) :]
+    return bool(-steps[steps < 0].sum() > steps[steps > 0].sum() / 4)
+
+
+def _likely_unit(times: NDArray[np.float64], floating: bool) -> TimeUnit:
+    times = times[np.isfinite(times)]
+    if not times.any():
+        return "us"
+    typical = np.median(np.abs(times))
+    distinct = len(np.unique(times))
+    if typical > 1e17:  # Unix time.
+        return "ns"
+    if (times == np.rint(times)).all():
+        if floating and distinct < 10 and typical < 1000:
+            raise InputError(f"its times are whole, so they may not be in seconds. {SET_UNIT}")
+        if distinct > 50 and np.ptp(times) > 1e9 and ((times + 1) % 1000 <= 2).all():
+            raise InputError(f"its times end in 000, so they may be in nanoseconds. {SET_UNIT}")
+        return "us"
+    three_decimals = np.allclose(times * 1000, np.rint(times * 1000), rtol=1e-15, atol=1e-6)
+    if three_decimals and distinct > 20 and np.abs(times).max() > 60:
+        raise InputError(f"its times have at most three decimals, as milliseconds do. {SET_UNIT}")
+    if distinct > 20 and times.max() > 2**12 and (times.astype(np.float32) == times).all():
+        raise InputError(f"its times are float32, and too coarse to be seconds. {SET_UNIT}")
+    return "s"

@@ -1,0 +1,162 @@
+"""NumPy's `.npy` and `.npz`, streamed: `np.load` would hold an array whole, or map all of it."""
+
+import math
+import re
+import tokenize
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import PurePosixPath
+from typing import IO, Any
+from zipfile import ZipFile
+
+import numpy as np
+from numpy.lib import format as npy_format
+from numpy.typing import NDArray
+
+from irispipe_nodes.dvs.events import EVENT_DTYPE
+from irispipe_nodes.dvs.formats.binary import in_threads
+from irispipe_nodes.dvs.formats.decoder import Block, Columns
+from irispipe_nodes.dvs.formats.tables import integer_rows, stated
+from irispipe_nodes.dvs.formats.tables.arrays import (
+    EXPECTED,
+    ArrayDecoder,
+    Table,
+    find_tables,
+    is_wide,
+    place_of,
+    runs_of,
+)
+from irispipe_nodes.dvs.formats.tables.table import Narrower
+
+_WIDEST_ROW = 2**10
+FOOTER = "\nirispipe 1: width={} height={}\n"
+"""What `write` puts after the array, where numpy doesn't look. The 1 is the footer's version."""
+_FOOTER = re.compile(FOOTER.format(r"(\d+)", r"(\d+)").encode())
+
+
+class StoredArray:
+    """An array in a file, which slices along its events. A damaged one raises `ValueError`."""
+
+    def __init__(self, opener: Callable[[], IO[bytes]], stack: ExitStack) -> None:
+        self._opener, self._stack = opener, stack
+        self._files: dict[int, IO[bytes]] = {}
+        with opener() as file:
+            try:
+                if npy_format.read_magic(file) == (1, 0):
+                    self.shape, fortran, self.dtype = npy_format.read_array_header_1_0(file)
+                else:
+                    self.shape, fortran, self.dtype = npy_format.read_array_header_2_0(file)
+            except (ValueError, TypeError, SyntaxError, tokenize.TokenError) as error:
+                raise ValueError(f"its header is damaged: {error}") from None
+            self.offset = file.tell()
+        self._wide = is_wide(self.shape)
+        self.rows, *across = (self.shape[::-1] if self._wide else self.shape) or (1,)
+        self._across = math.prod(across)
+        self.row_bytes = self._across * self.dtype.itemsize
+        self.by_column = bool(across) and fortran != self._wide
+        self.usable = (
+            not self.dtype.hasobject and self.rows >= 0 and 0 < self.row_bytes <= _WIDEST_ROW
+        )
+
+    def __getitem__(self, index: slice | tuple[slice, slice]) -> NDArray[Any]:
+        rows = index[1] if isinstance(index, tuple) else index
+        start, count = rows.start, rows.stop - rows.start
+        if self.by_column:
+            columns = range(self._across)
+            table = np.array([self._read(n, n * self.rows + start, count) for n in columns]).T
+        else:
+            table = self._read(0, start * self._across, count * self._across)
+            table = table.reshape(count, self._across) if len(self.shape) == 2 else table
+        return table.T if self._wide else table
+
+    def values(self) -> NDArray[Any]:
+        """Return the whole of a small array, flat."""
+        return self._read(0, 0, math.prod(self.shape))
+
+    def fields(self) -> list[integer_rows.Field]:
+        """Return the type of each column, and its offset in a row."""
+        if fields := self.dtype.fields:
+            return [fields[name][:2] for name in self.dtype.names or ()]
+        return [(self.dtype, place * self.dtype.itemsize) for place in range(self._across)]
+
+    def _read(self, reader: int, start: int, count: int) -> NDArray[Any]:
+        """Each column has a reader of its own, since an archive is slow to seek back in."""
+        if reader not in self._files:
+            self._files[reader] = self._stack.enter_context(self._opener())
+        self._files[reader].seek(self.offset + start * self.dtype.itemsize)
+        data = self._files[reader].read(count * self.dtype.itemsize)
+        return np.frombuffer(data, self.dtype, count)
+
+
+class NpyDecoder(ArrayDecoder):
+    format = "npy"
+
+    def open(self, stack: ExitStack) -> Table:
+        array = StoredArray(lambda: self.path.open("rb"), stack)
+        if not array.usable:
+            raise self.refuse(f"it holds {array.dtype} in the shape {array.shape}. {EXPECTED}")
+        table, present = self.table_of({"": array}), (self.bytes - array.offset) // array.row_bytes
+        if present < table.rows:
+            problem = f"it is cut off, with room for {present:,} of its {table.rows:,} events."
+            if array.by_column:
+                raise self.refuse(f"{problem} It is stored by column, so save it again.")
+            self.warnings["cut"] = problem.capitalize()
+        self._array = array
+        if array.dtype == EVENT_DTYPE:
+            # `write` puts the size after such an array, which also vouches for microseconds.
+            with self.path.open("rb") as file:
+                file.seek(min(array.offset + array.rows * array.row_bytes, self.bytes))
+                if footer := _FOOTER.match(file.read(64)):
+                    self.size = int(footer[1]), int(footer[2])
+                    self.hints = replace(self.hints, time_unit=self.hints.time_unit or "us")
+        return table._replace(rows=min(present, table.rows))
+
+    def blocks(self) -> Iterator[Block]:
+        """Rows of integers with times in µs, as `convert` writes too, are split in threads."""
+        array, narrower = self._array, Narrower(self)
+        fields = [array.fields()[place] for place in self.layout.places]
+        plain = not array.by_column and self.layout.time_unit == "us"
+        if not (plain and integer_rows.suits(fields, array.row_bytes)):
+            yield from super().blocks()
+            return
+        splitter = integer_rows.RowSplitter(fields, array.row_bytes, self.off or 0)
+
+        def split(run: range) -> Columns | None:
+            size = len(run) * array.row_bytes
+            data = np.empty(size + integer_rows.SLACK, np.uint8)
+            with self.path.open("rb", buffering=0) as file:
+                file.seek(array.offset + run.start * array.row_bytes)
+                return splitter(data) if file.readinto(data[:size].data) == size else None
+
+        with self.parsing("it"), ExitStack() as stack:
+            table = self.open(stack)
+            loaded = in_threads(split, runs_of(table.rows), self.threads)
+            for run, columns in zip(runs_of(table.rows), loaded, strict=True):
+                share_done = run.stop / table.rows
+                if columns:
+                    yield Block(*columns, share_done)
+                else:
+                    stored = self.columns_of(table, run)
+                    yield narrower.block(stored, partial(place_of, run), share_done)
+
+
+class NpzDecoder(ArrayDecoder):
+    format = "npz"
+    takes = (*ArrayDecoder.takes, "stream")
+    sampled_rows = 2**18
+
+    def open(self, stack: ExitStack) -> Table:
+        archive = stack.enter_context(ZipFile(self.path))
+        names = (name for name in archive.namelist() if PurePosixPath(name).suffix == ".npy")
+        found = {name[:-4]: StoredArray(partial(archive.open, name), stack) for name in names}
+        usable = {name: array for name, array in found.items() if array.usable}
+        tables = find_tables({name: (array.shape, array.dtype) for name, array in usable.items()})
+        if not tables:
+            raise self.refuse(f"none of its arrays {list(found)} holds events. {EXPECTED}")
+        small = {name.lower(): array for name, array in usable.items() if array.rows <= 16}
+        values = {name: small[name].values() for name in stated.NAMES & small.keys()}
+        self.take_stated(values)
+        columns = {name: usable[name] for name in tables[self.choose(tables)]}
+        return self.table_of(columns, stated.column_names(values))

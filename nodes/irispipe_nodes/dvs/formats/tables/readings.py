@@ -1,0 +1,166 @@
+"""Text tables of timed readings, such as a truth or IMU samples, read by their header."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain
+from math import isfinite
+from pathlib import Path
+
+from irispipe import InputError
+from irispipe_nodes.dvs.formats.tables import reading_names
+from irispipe_nodes.dvs.formats.tables.text_head import cells_of, header_text, is_comment
+from irispipe_nodes.dvs.text_cells import SEPARATORS, best_separator, is_number, split
+
+LONGEST_LINE, MOST_IDLE_LINES = 4096, 10_000
+"""Characters in a line, and lines on end that hold no data."""
+_PROSE = {"and", "are", "in", "is", "of", "the"}
+Lines = Iterator[tuple[int, str]]
+
+
+@contextmanager
+def numbered_lines(path: Path) -> Iterator[Lines]:
+    """Yield a text's lines in bounded memory. Errors in the block get the file's name."""
+
+    def lines() -> Lines:
+        for number, line in enumerate(iter(lambda: file.readline(LONGEST_LINE + 1), ""), 1):
+            if "\0" in line:
+                raise InputError(f"line {number} is not UTF-8 text. Save the file as that.")
+            if len(line.rstrip("\n")) > LONGEST_LINE:
+                raise InputError(
+                    f"line {number} is over the limit of {LONGEST_LINE:,} characters. Put each "
+                    "row on a line of its own."
+                )
+            yield number, line.replace("−", "-").replace("\xa0", " ")
+
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            yield lines()
+    except OSError as error:
+        raise InputError(f"can't read {path}: {error.strerror}") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Where the wanted readings are, and their units."""
+
+    roles: Sequence[str]
+    """The first is "t". The others are of `reading_names.role_of`."""
+    places: Sequence[int]
+    units: Mapping[str, float]
+    """For each role whose unit is stated, that unit in seconds, rad/s or m/s²."""
+    named: bool
+
+
+class Readings:
+    """Reads the lines above the data when made, and the rest in `rows`."""
+
+    def __init__(self, lines: Lines, expected: str) -> None:
+        """`expected` is a sentence that tells the user what the table should hold."""
+        self._expected = expected
+        self._above: list[str] = []
+        self.line = 0
+        """The number of the line that `rows` has reached."""
+        self._separator, self.width = " ", 0
+        self._lines: Lines = iter(())
+        for number, line in lines:
+            separator = best_separator(line)
+            cells = cells_of(line, separator)
+            numbers = sum(map(is_number, cells))
+            if numbers >= 3 and 2 * numbers > len(cells):
+                self._separator, self.width = separator, len(cells)
+                self._lines = chain([(number, line)], lines)
+                break
+            if numbers >= 2 and is_number(cells[0]):
+                raise self.refuse(f"line {number} is not a whole row. Correct or remove it.")
+            if number > MOST_IDLE_LINES:
+                raise self.refuse(f"its first {MOST_IDLE_LINES:,} lines hold no row of numbers.")
+            if line.strip(' \t\n,;|"'):
+                self._above.append(line)
+
+    def refuse(self, problem: str) -> InputError:
+        return InputError(f"{problem} {self._expected}")
+
+    def columns(self, choices: Sequence[str], unnamed: Mapping[int, str]) -> Columns:
+        """Find the first of `choices`, such as "t wx wy wz", that the header has.
+
+        Without a header, `unnamed` gives the role of each column, by the table's width.
+        """
+        header = self._header()
+        if header is None and self.width not in unnamed:
+            raise self.refuse(f"it has {self.width} columns, and no header that names them.")
+        names = header or unnamed[self.width].split()
+        found = reading_names.roles_of(names)
+        for roles in map(str.split, choices):
+            if all(found.count(role) == 1 for role in roles):
+                places = list(map(found.index, roles))
+                labels = [names[place] if header else "" for place in places]
+                units = reading_names.units_of(roles, labels, " ".join(self._above))
+                return Columns(roles, places, units, header is not None)
+        raise self.refuse(f"its header {names} doesn't name each column once.")
+
+    def rows(self, places: Sequence[int], may_be_cut: bool = False) -> Iterator[list[float]]:
+        """Yield these cells of each row. If it `may_be_cut`, a last row may lack cells."""
+        idle = 0
+        for number, line in self._lines:
+            self.line, cells = number, cells_of(line, self._separator)
+            if not cells:
+                if (idle := idle + 1) > MOST_IDLE_LINES:
+                    raise self.refuse(f"over {MOST_IDLE_LINES:,} lines on end hold no row.")
+                continue
+            idle = 0
+            if may_be_cut and len(cells) < self.width and not line.endswith("\n"):
+                return
+            if len(cells) == self.width:
+                row = [cells[place] for place in places]
+                if all(map(is_number, row)):
+                    values = [float(cell.replace(",", ".")) for cell in row]
+                    if all(map(isfinite, values)):
+                        yield values
+                        continue
+            raise self.refuse(
+                f"line {self.line} is not a whole row of numbers. Correct or remove it."
+            )
+
+    def _header(self) -> list[str] | None:
+        """Return the names in the last header above the data, joined to a row of units below it."""
+        units: list[str] = []
+        for line in reversed(self._above):
+            text = header_text(line)
+            options = [split(text, mark) for mark in (self._separator, *SEPARATORS)]
+            names = max(options, key=lambda names: (_known(names), len(names) == self.width))
+            if len(names) == self.width and self._is_header(names, line):
+                if units:
+                    return [f"{name} [{unit}]" for name, unit in zip(names, units, strict=True)]
+                return names
+            if _known(names) >= 3:
+                # Words may surround the names, as in "t wx wy wz in deg/s".
+                known = [name for name in names if reading_names.role_of(name)]
+                if len(known) == self.width - 1 and "t" not in reading_names.roles_of(known):
+                    known.insert(0, "t")
+                if len(known) != self.width:
+                    raise self.refuse(f"its header {names} doesn't suit {self.width} columns.")
+                return known
+            if len(names) == self.width and _are_units(names):
+                units = [name.strip("()[]") for name in names]
+        return None
+
+    def _is_header(self, names: Sequence[str], line: str) -> bool:
+        """Unknown names count too, so that they are refused. A title or a remark does not."""
+        if _known(names) >= 3:
+            return True
+        if _are_units(names) or _PROSE.intersection(names):
+            return False
+        in_cells = self._separator != " " and self._separator in line and not is_comment(line)
+        return in_cells or reading_names.role_of(names[0]) == "t"
+
+
+def _known(names: Sequence[str]) -> int:
+    return sum(reading_names.role_of(name) is not None for name in names)
+
+
+def _are_units(names: Sequence[str]) -> bool:
+    return any(re.fullmatch(r"[(\[]?(s|sec|[mµun]s)[)\]]?", name) for name in names)

@@ -1,0 +1,144 @@
+"""What text and arrays share: checking columns of numbers and narrowing them to events."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from irispipe import InputError
+from irispipe_nodes.dvs.events import LARGEST_SIDE
+from irispipe_nodes.dvs.formats.decoder import LATEST_US, Block, Decoder
+from irispipe_nodes.dvs.formats.tables import coordinates
+from irispipe_nodes.dvs.formats.tables.layout import SET_UNIT, Layout, Sample, find_layout
+from irispipe_nodes.dvs.formats.tables.timing import Run, doubt_about
+
+POLARITIES = "Polarity is 0 and 1, -1 and 1, or false and true."
+
+
+class TableDecoder(Decoder):
+    """A decoder of rows and columns."""
+
+    takes: tuple[str, ...] = ("columns", "time_unit")
+    layout: Layout
+    off: int | None
+    """The polarity that stands for OFF, if the sample shows it."""
+
+    def lay_out(self, sample: Sample, names: Sequence[str] | None, floating: list[bool]) -> None:
+        sample = np.where(np.abs(sample) < 1e30, sample, np.nan)
+        try:
+            self.layout = find_layout(sample, names, floating, self.hints)
+        except InputError as error:
+            raise self.refuse(str(error)) from None
+        self._column_count = sample.shape[1]
+        self.assumed += self.layout.assumed()
+        zeros, negatives = (np.sum(sample[:, self.layout.places[3]] == off) for off in (0, -1))
+        self.off = None if zeros == negatives else -int(negatives > zeros)
+        pixels = sample[:, self.layout.places[1:3]]
+        if np.nansum(pixels % 1):
+            if len(pixels) >= 20 and np.nanmax(np.abs(pixels)) <= 2:
+                raise self.refuse("its x and y are fractions of the picture. Save them in pixels.")
+            self.assumed.append("Coordinates are rounded to the nearest pixel.")
+
+    def check_sample(self, runs: Sequence[Run], rows: int) -> None:
+        """Refuse a layout that the events don't bear out. The table has about `rows` rows."""
+        if not (runs := [run for run in runs if len(run.t)]):
+            return
+        stated = self.size or (None, None)
+        width, height = self.hints.width or stated[0], self.hints.height or stated[1]
+        size = (width, height) if width and height else None
+        x, y = np.concatenate([run.x for run in runs]), np.concatenate([run.y for run in runs])
+        if fault := coordinates.fault_in(x, y, size):
+            raise self.refuse(fault)
+        if self.layout.unit_guessed and (doubt := doubt_about(runs, rows)):
+            unit = self.layout.time_unit
+            raise self.refuse(f"its times state no unit, and read as {unit}, {doubt}. {SET_UNIT}")
+        if self.hints.columns is None and (
+            size or (self.layout.order_guessed and y.max() > x.max())
+        ):
+            self._refuse_if_turned(x, y, size)
+
+    def _refuse_if_turned(
+        self, x: NDArray[Any], y: NDArray[Any], size: coordinates.Size | None
+    ) -> None:
+        """Without a size, only the whole table shows the sensor, so it is read through."""
+        right, bottom = (x.max(), y.max()) if size else (0, 0)
+        for block in () if size else self.blocks():
+            right, bottom = block.x.max(initial=right), block.y.max(initial=bottom)
+        if size and np.mean((x > size[0]) | (y > size[1])) < 0.01:
+            return
+        if sensor := coordinates.sensor_on_its_side(right, bottom, size):
+            roles = dict(zip(self.layout.places, "txyp", strict=True))
+            order = ",".join(roles.get(place, "-") for place in range(self._column_count))
+            turned = order.translate(str.maketrans("xy", "yx"))
+            raise self.refuse(
+                f'read as "{order}", it shows a {sensor[0]}×{sensor[1]} sensor on its side. Set '
+                f'`columns` to "{turned}" if the row comes first, or else to "{order}".'
+            )
+
+
+class Narrower:
+    """Checks one pass over a table, block by block."""
+
+    def __init__(self, decoder: TableDecoder) -> None:
+        self._decoder = decoder
+        self._off = decoder.off
+        self._left_out, self._first_left_out = 0, ""
+
+    def block(
+        self, columns: Sequence[NDArray[Any]], place: Callable[[int], str], share_done: float
+    ) -> Block:
+        """Take whole numbers for t (in µs), x and y, and any for p. `place` names a row.
+
+        The block may keep the very arrays.
+        """
+        t, x, y, p = columns
+
+        def refuse(wrong: NDArray[np.bool_], problem: str) -> InputError:
+            row = int(wrong.argmax())
+            return self._decoder.refuse(f"{place(row)}: {problem.format(p=p[row])}")
+
+        if not -LATEST_US < t.min() <= t.max() < LATEST_US:
+            unit = self._decoder.layout.time_unit
+            problem = f"a time is out of range. If it is not in {unit}, set `time_unit`."
+            raise refuse(~((t > -LATEST_US) & (t < LATEST_US)), problem)
+        on = p == 1
+        if p.dtype != bool and not on.all():
+            if self._off is None:
+                self._off = -1 if p[on.argmin()] == -1 else 0
+            if not (valid := on | (p == self._off)).all():
+                problem = f"the polarity is {{p:g}}, not {self._off} or 1. {POLARITIES}"
+                raise refuse(~valid, problem)
+        if min(x.min(), y.min()) < 0 or max(x.max(), y.max()) >= LARGEST_SIDE:
+            keep = (x >= 0) & (y >= 0) & (x < LARGEST_SIDE) & (y < LARGEST_SIDE)
+            if not self._left_out:
+                self._first_left_out = place(int(keep.argmin()))
+            self._left_out += len(t) - int(keep.sum())
+            self._decoder.warnings["outside"] = (
+                f"{self._left_out:,} events were left out, since x or y is not from 0 to "
+                f"{LARGEST_SIDE - 1}. The first is in {self._first_left_out}."
+            )
+            t, x, y, on = t[keep], x[keep], y[keep], on[keep]
+        x, y = x.astype("u2", copy=False), y.astype("u2", copy=False)
+        return Block(t.astype("i8", copy=False), x, y, on.view("u1"), share_done)
+
+
+def microseconds(t: NDArray[Any], digits: int) -> NDArray[Any]:
+    """Multiply by 10^digits and round to the nearest, ties to even. What overflows stays huge."""
+    if t.dtype.kind == "f":
+        t = np.clip(t.astype(np.float64), -1e19, 1e19)
+        if digits <= 0:
+            return np.asarray(np.rint(t / 10**-digits))
+        # The fraction is scaled apart, since Unix seconds times 10⁶ would be rounded twice.
+        whole = np.trunc(t)
+        return np.asarray(whole * 10**digits + np.rint((t - whole) * 10**digits))
+    if not digits:
+        return t
+    if t.dtype == np.uint64:
+        t = np.minimum(t, 2**63 - 1)
+    t = t.astype(np.int64)
+    if digits > 0:
+        limit = LATEST_US // 10**digits
+        return np.asarray(np.clip(t, -limit, limit) * 10**digits)
+    whole, rest = np.divmod(t, 10**-digits)
+    return np.asarray(whole + (2 * rest + whole % 2 > 10**-digits))

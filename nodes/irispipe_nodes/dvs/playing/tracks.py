@@ -1,0 +1,103 @@
+"""Taking IMU samples, frames and triggers by time, to send them in step with the events."""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from irispipe import Emit, freeze
+from irispipe_nodes.dvs.formats.decoder import Side, times_of
+from irispipe_nodes.dvs.restarts import ClockWatch, Kind, Times
+from irispipe_nodes.picture import Picture
+
+ENDED = 2**63 - 1
+_ERA, _LAST_ERA = 2**53, 1000
+_RUN_LENGTH = 3
+"""This many items show a restart. A hundred frames or triggers may span minutes."""
+
+
+def key_of(era: int, t_us: int) -> int:
+    """Return a number that puts times in order across clock restarts."""
+    return min(era, _LAST_ERA) * _ERA + t_us
+
+
+class Taken(NamedTuple):
+    item: Side | Emit
+    """Data with a stray time is wrapped, so that it is paced by the clock's time instead."""
+    first_us: int
+    last_us: int
+
+
+class Track:
+    """One stream's data from `start_key` onwards, with `shift_us` added to its times and keys."""
+
+    _part: Side | int
+    _times: Times
+    """Where the clock stands at each row of the current part."""
+    _keys: Times
+    _inside: NDArray[np.bool_]
+    """Which of its rows come after the start."""
+    _earliest: Times
+    """The earliest time from each of its rows onwards."""
+
+    def __init__(self, parts: Iterator[Side | int], start_key: int, shift_us: int) -> None:
+        self._parts, self._start_key, self._shift_us = _on_the_clock(parts), start_key, shift_us
+        self._start = 0
+        self.key = self.t_us = ENDED
+        """Of the next item. No data is earlier."""
+        self._advance()
+
+    def take(self, until: int) -> Taken | None:
+        """Return the next data with keys up to `until`, if the current part has any."""
+        if self.key > until:
+            return None
+        part, stop = self._part, int(self._keys.searchsorted(until, "right"))
+        rows = self._start + self._inside[self._start : stop].nonzero()[0]
+        times = self._times[rows]
+        self._move_to(stop)
+        if isinstance(part, int) or not len(rows):
+            return None
+        if isinstance(part, Picture):
+            part = replace(part, t_us=part.t_us + self._shift_us)
+        else:
+            t_us, *others = (freeze(getattr(part, f.name)[rows]) for f in part.payload_fields)
+            part = type(part)(freeze(t_us + self._shift_us), *others)
+        steady, last_us = (times_of(part) == times).all(), times.item(-1)
+        return Taken(part if steady else Emit(part, t_ns=1000 * last_us), times.item(0), last_us)
+
+    def _move_to(self, row: int) -> None:
+        if row == len(self._keys):
+            self._advance()
+        else:
+            self._start, self.key, self.t_us = row, self._keys.item(row), self._earliest.item(row)
+
+    def _advance(self) -> None:
+        if (found := next(self._parts, None)) is None:
+            self.key = self.t_us = ENDED
+            return
+        self._part, times, keys = found
+        self._times, self._inside = times + self._shift_us, keys >= self._start_key
+        self._keys = np.maximum.accumulate(keys) + self._shift_us
+        self._earliest = np.minimum.accumulate(self._times[::-1])[::-1]
+        self._move_to(0)
+
+
+def _on_the_clock(parts: Iterator[Side | int]) -> Iterator[tuple[Side | int, Times, Times]]:
+    """Yield each part with the clock's time and key at each row. Only a stray's is not its own."""
+    watch, verdicts = ClockWatch(_RUN_LENGTH), np.zeros((0, 3), np.int64)
+    waiting: deque[tuple[Side | int, Times]] = deque()
+    for part in chain(parts, [None]):
+        if part is not None:
+            waiting.append((part, freeze(times_of(part).astype(np.int64))))
+        for run in watch.settle() if part is None else watch.read(waiting[-1][1]):
+            verdict = run.kind is Kind.STEADY, run.newest_us, key_of(run.era, 0)
+            verdicts = np.vstack([verdicts, np.broadcast_to(verdict, (run.rows, 3))])
+        while waiting and len(waiting[0][1]) <= len(verdicts):
+            decided, t_us = waiting.popleft()
+            (steady, newest_us, era_key), verdicts = verdicts[: len(t_us)].T, verdicts[len(t_us) :]
+            times = np.where(steady, t_us, newest_us)
+            yield decided, times, era_key + times

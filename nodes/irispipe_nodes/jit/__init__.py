@@ -1,0 +1,1 @@
+"""Compiles per-event and per-pixel loops with numba."""
