@@ -41,7 +41,7 @@ class Kind(Enum):
     """Has no rows, and stands where some were lost."""
 
 
-class Run(NamedTuple):
+class TimeRun(NamedTuple):
     """Consecutive times with one verdict."""
 
     kind: Kind
@@ -56,7 +56,7 @@ class Run(NamedTuple):
     """The longest step forward, if it is over a second."""
 
 
-Piece = tuple[Run, Events]
+Piece = tuple[TimeRun, Events]
 
 
 class ClockWatch:
@@ -70,26 +70,26 @@ class ClockWatch:
         self.undecided = _NO_TIMES
         self._run_length = run_length
 
-    def read(self, t: Times = _NO_TIMES, reached_us: int = NEVER) -> list[Run]:
+    def read(self, t: Times = _NO_TIMES, reached_us: int = NEVER) -> list[TimeRun]:
         """Take the next times. `reached_us` is a time that the clock is known to have reached."""
         if len(self.undecided):
             t = freeze(np.concatenate([self.undecided, t]))
         return self._decide(t, reached_us, settle_ahead=False, settle_behind=False)
 
-    def read_smooth(self, t: Times) -> list[Run]:
+    def read_smooth(self, t: Times) -> list[TimeRun]:
         """Do as `read`, but at once, for times known never to fall or to rise by over a second."""
         if len(self.undecided) or not 0 <= t.item(0) - self.newest_us <= STALE_US:
             return self.read(t)
         self.newest_us = t.item(-1)
-        return [Run(Kind.STEADY, len(t), self.newest_us, self.restarts)]
+        return [TimeRun(Kind.STEADY, len(t), self.newest_us, self.restarts)]
 
-    def settle(self, behind: bool = True) -> list[Run]:
+    def settle(self, behind: bool = True) -> list[TimeRun]:
         """Decide on what has come, as at the end. Without `behind`, a restart may yet be found."""
         return self._decide(self.undecided, NEVER, settle_ahead=True, settle_behind=behind)
 
-    def gap(self) -> list[Run]:
+    def gap(self) -> list[TimeRun]:
         """Note that times were lost here."""
-        return [*self.settle(), Run(Kind.GAP, 0, self.newest_us, self.restarts)]
+        return [*self.settle(), TimeRun(Kind.GAP, 0, self.newest_us, self.restarts)]
 
     def decided_until(self, t_us: int) -> int:
         """Hold a stream's progress back behind any undecided time that may prove steady."""
@@ -98,15 +98,15 @@ class ClockWatch:
 
     def _decide(
         self, t: Times, reached_us: int, settle_ahead: bool, settle_behind: bool
-    ) -> list[Run]:
+    ) -> list[TimeRun]:
         runs, length = [], self._run_length
         while len(t):
             rows, self.newest_us, lag_us, silence_us, verdict = _steady(
                 t, self.newest_us, reached_us, length, settle_ahead
             )
             if rows:
-                kind = Kind.STEADY
-                runs.append(Run(kind, rows, self.newest_us, self.restarts, lag_us, silence_us))
+                clock = self.newest_us, self.restarts
+                runs.append(TimeRun(Kind.STEADY, rows, *clock, lag_us, silence_us))
                 if rows == len(t):
                     t = _NO_TIMES
                     break
@@ -123,7 +123,7 @@ class ClockWatch:
             else:
                 break
             clock_us = t.item(1) if self.newest_us == NEVER else self.newest_us
-            runs.append(Run(kind, rows, clock_us, self.restarts))
+            runs.append(TimeRun(kind, rows, clock_us, self.restarts))
             t = t[rows:]
         self.undecided = t
         return runs
@@ -135,7 +135,7 @@ class HeldEvents:
     def __init__(self) -> None:
         self._held: Events | None = None
 
-    def release(self, runs: list[Run], events: Events | None = None) -> list[Piece]:
+    def release(self, runs: list[TimeRun], events: Events | None = None) -> list[Piece]:
         """Add the `events` that the watch has just read, and return each run with its own."""
         if self._held:
             events = Events.merge([self._held, events]) if events else self._held
@@ -164,8 +164,8 @@ def _steady(
 ) -> tuple[int, int, int, int, int]:
     """Read the steady times at the start of `t`.
 
-    Returns their number, the newest time, `Run`'s lag and silence, and `_STRAY` if the next time
-    is a stray ahead.
+    Returns their number, the newest time, `lag_us` and `silence_us` as in `TimeRun`, and `_STRAY`
+    if the next time is a stray ahead.
     """
     lag_us = silence_us = 0
     for start in range(0, len(t), _BLOCK):

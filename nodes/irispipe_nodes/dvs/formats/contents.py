@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from irispipe import freeze
 from irispipe_nodes.dvs.formats.decoder import LATEST_US, Block
-from irispipe_nodes.dvs.restarts import STALE_US, ClockWatch, Kind, Run
+from irispipe_nodes.dvs.restarts import STALE_US, ClockWatch, Kind, TimeRun
 from irispipe_nodes.jit.kernels import kernel
 
 
@@ -31,7 +31,7 @@ class Contents:
     """The furthest that an event is behind an earlier one, leaving out restarts and strays."""
     silence_us: int = 0
     """The longest time with no event, if it is over a second."""
-    runs: list[Run] = field(default_factory=list, repr=False)
+    runs: list[TimeRun] = field(default_factory=list, repr=False)
     """What the last call of `add` or `finish` decided about times."""
     _watch: ClockWatch = field(default_factory=ClockWatch, repr=False, compare=False)
 
@@ -58,7 +58,7 @@ class Contents:
         """Note that no block follows."""
         self._note(self._watch.gap() if after_gap else self._watch.settle())
 
-    def _note(self, runs: list[Run]) -> None:
+    def _note(self, runs: list[TimeRun]) -> None:
         self.runs, self.restarts = runs, self._watch.restarts
         for run in runs:
             self.strays += 0 if run.kind is Kind.STEADY else run.rows
