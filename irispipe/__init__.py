@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from irispipe.packet import Progress as Progress
     from irispipe.packet import Yields as Yields
     from irispipe.payload import Payload as Payload
+    from irispipe.payload import columns_of as columns_of
+    from irispipe.payload import has_picture as has_picture
     from irispipe.report.build import write_report as write_report
     from irispipe.result import Interrupted as Interrupted
     from irispipe.result import Result as Result
@@ -64,7 +66,7 @@ export_lazily(
         "irispipe.measure.histogram": ["Histogram"],
         "irispipe.node": ["Facts", "Input", "NamedBy", "Node", "SameAs", "Source"],
         "irispipe.packet": ["Emit", "Gap", "Packet", "Progress", "Yields"],
-        "irispipe.payload": ["Payload"],
+        "irispipe.payload": ["Payload", "columns_of", "has_picture"],
         "irispipe.report.build": ["write_report"],
         "irispipe.result": ["Interrupted", "Result", "RunFailed"],
         "irispipe.service": ["Service"],

@@ -4,8 +4,9 @@ Fields are converted when a payload is made, so it is the same whether or not it
 """
 
 import dataclasses
+import inspect
 import typing
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
@@ -30,6 +31,7 @@ class Payload:
 
     def __init_subclass__(cls, *, kw_only: bool = False, **options: Any) -> None:
         super().__init_subclass__(**options)
+        _unhide_names(cls)
         record: Any = dataclasses.dataclass(frozen=True, eq=False, kw_only=kw_only)(cls)
         hints = typing.get_type_hints(cls)
         names = [field.name for field in dataclasses.fields(record)]
@@ -70,6 +72,51 @@ class Payload:
     def merge(cls, parts: Sequence[Self]) -> Self:
         """Join consecutive payloads without losing data. Define it to allow `merge` edges."""
         raise NotImplementedError
+
+    def columns(self) -> Mapping[str, Any]:
+        """Return the values that `sink.csv` writes, by column name. The default is the fields.
+
+        A payload inside this one gives columns named `field.column`. To read the columns of a
+        payload of unknown type, use `columns_of`.
+        """
+        columns: dict[str, Any] = {}
+        for field in self.payload_fields:
+            value = getattr(self, field.name)
+            if isinstance(value, Payload):
+                for name, inner in columns_of(value).items():
+                    columns[f"{field.name}.{name}"] = inner
+            else:
+                columns[field.name] = value
+        return columns
+
+    def picture(self) -> Any:
+        """Return a `Picture` for `sink.png`, `sink.video` and the live page. The default is None.
+
+        `has_picture` tells whether a payload type defines this method.
+        """
+        return None
+
+
+def columns_of(payload: Payload) -> Mapping[str, Any]:
+    """Return `payload.columns()`, or the default columns if a field has taken that name."""
+    return dict(payload.columns()) if callable(payload.columns) else Payload.columns(payload)
+
+
+def has_picture(payload_type: type[Payload]) -> bool:
+    """Whether a payload type defines `picture()`. A field named `picture` does not count."""
+    return callable(payload_type.picture) and payload_type.picture is not Payload.picture
+
+
+def _unhide_names(cls: type[Payload]) -> None:
+    """Let a field or a mixin's method be named `columns` or `picture`, like `Payload`'s methods."""
+    for name in ("columns", "picture"):
+        if getattr(cls, name) is not getattr(Payload, name):
+            continue
+        if name in inspect.get_annotations(cls):
+            # Otherwise dataclasses would take the inherited method for the field's default.
+            setattr(cls, name, dataclasses.field())
+        elif hasattr(super(Payload, cls), name):
+            setattr(cls, name, getattr(super(Payload, cls), name))
 
 
 def _is_init_var(hint: Any) -> bool:

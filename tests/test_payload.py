@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from numpy.typing import NDArray
 
-from irispipe import Payload, freeze
+from irispipe import Graph, InputError, Payload, columns_of, freeze, has_picture
+from irispipe_nodes import Bin, Events, Picture
 
 
 class Sample(Payload):
@@ -81,3 +82,60 @@ def test_a_field_that_could_not_cross_a_process_is_refused_at_definition():
 
         class Box(Payload):
             corners: tuple[int, int]
+
+
+class Grid(Payload):
+    columns: int
+    picture: str
+    rows: int
+
+
+class GridWithDefaults(Payload):
+    columns: int = 3
+    picture: str = "a.png"
+    rows: int = 2
+
+
+class Outer(Payload):
+    n: int
+    grid: Grid
+
+
+class Drawn:
+    def columns(self):
+        return {"twice": 2 * self.n}
+
+    def picture(self):
+        return Picture(0, [[self.n]])
+
+
+class Mixed(Payload, Drawn):
+    n: int
+
+
+def test_the_default_columns_are_the_fields_and_those_of_a_payload_inside():
+    outer = Outer(1, Grid(3, "a.png", 2))
+    assert outer.columns() == {"n": 1, "grid.columns": 3, "grid.picture": "a.png", "grid.rows": 2}
+    assert outer.picture() is None
+
+
+def test_only_a_type_that_defines_the_method_has_a_picture():
+    kinds = [Payload, Events, Grid, GridWithDefaults, Bin, Picture, Mixed]
+    assert list(filter(has_picture, kinds)) == [Bin, Picture, Mixed]
+
+
+def test_a_mixin_after_payload_still_gives_columns_and_a_picture():
+    assert (columns_of(Mixed(4)), Mixed(4).picture().pixels.tolist()) == ({"twice": 8}, [[4]])
+
+
+@pytest.mark.parametrize("grid", [Grid(3, "a.png", 2), GridWithDefaults()])
+def test_fields_may_be_named_columns_and_picture(grid):
+    graph = Graph().feed("grid", grid).add("table", "sink.csv", input="grid")
+    assert (graph.run().out / "table.csv").read_text() == "columns,picture,rows\n3,a.png,2\n"
+    with pytest.raises(InputError, match="has no picture"):
+        graph.add("pictures", "sink.png", input="grid").check()
+
+
+def test_a_field_named_like_a_method_has_no_default():
+    with pytest.raises(TypeError, match="'columns' and 'picture'"):
+        Grid(rows=2)

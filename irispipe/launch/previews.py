@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from irispipe.payload import Payload
+from irispipe.payload import Payload, columns_of, has_picture
 from irispipe.runtime.lifecycle import is_picture, plain
 
 WIDEST = 640
@@ -12,15 +12,14 @@ WIDEST = 640
 
 def preview(payload: Payload) -> dict[str, Any]:
     """Return a payload's picture, thinned if it is large, or else the last value of each column."""
-    source: Any = payload
     if is_picture(type(payload)):
-        pixels = np.asarray((source.picture() if hasattr(source, "picture") else source).pixels)
+        picture: Any = payload.picture() if has_picture(type(payload)) else payload
+        pixels = np.asarray(picture.pixels)
         if pixels.dtype == np.uint8 and pixels.ndim in (2, 3) and pixels.size:
             step = -(-max(pixels.shape[:2]) // WIDEST)
             return {"pixels": pixels[::step, ::step]}
-    fields = {field.name: getattr(payload, field.name) for field in payload.payload_fields}
     values = {}
-    for name, value in (source.columns() if hasattr(source, "columns") else fields).items():
+    for name, value in columns_of(payload).items():
         if isinstance(value, np.ndarray) and value.ndim == 1 and len(value):
             values[name] = plain(value[-1])
         elif isinstance(value, int | float | str | np.generic):

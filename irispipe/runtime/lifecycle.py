@@ -15,6 +15,7 @@ from irispipe.measure.board import FINISHED, Board
 from irispipe.measure.loss import compound
 from irispipe.measure.trace import MOST_ROWS, Tracer
 from irispipe.node import settings_model
+from irispipe.payload import has_picture
 from irispipe.planning.plan import NodePlan
 from irispipe.runtime.driver import Driver
 from irispipe.runtime.outputs import Outputs
@@ -65,7 +66,7 @@ def make_driver(
 
 
 def is_picture(kind: Any) -> bool:
-    return hasattr(kind, "picture") or any(field.name == "pixels" for field in kind.payload_fields)
+    return has_picture(kind) or any(field.name == "pixels" for field in kind.payload_fields)
 
 
 def has_fed(driver: Driver) -> bool:

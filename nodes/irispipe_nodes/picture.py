@@ -23,6 +23,9 @@ class Picture(Payload):
     def span_ns(self) -> tuple[int, int]:
         return self.t_us * 1000, self.t_us * 1000
 
+    def picture(self) -> "Picture":
+        return self
+
 
 def red_and_blue(counts: NDArray[np.int32]) -> NDArray[np.uint8]:
     """Colour whole numbers: white at 0, pure red from 3 up and pure blue from −3 down."""

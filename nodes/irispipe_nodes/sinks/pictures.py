@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-from irispipe import Facts, InputError, Node, Packet, Payload, setting
+from irispipe import Facts, InputError, Node, Packet, Payload, has_picture, setting
 from irispipe_nodes.picture import Picture
 
 
@@ -27,7 +26,7 @@ class PictureSink(Node):
 
     def check(self, upstream: Mapping[str, Facts]) -> Facts:
         kind = self.context.types["pictures"]
-        if not issubclass(kind, Picture) and not hasattr(kind, "picture"):
+        if not has_picture(kind):
             raise InputError(
                 f"its input carries {kind.__name__}, which has no picture() method. Connect a node "
                 "that makes pictures, such as dvs.binner, or use sink.csv."
@@ -39,8 +38,7 @@ class PictureSink(Node):
 
     def on_packet(self, packet: Packet[Payload]) -> None:
         if self._seen % self.every == 0:
-            payload: Any = packet.payload
-            self.write(payload if isinstance(payload, Picture) else payload.picture())
+            self.write(packet.payload.picture())
             self.results["pictures"] += 1
         self._seen += 1
 
