@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from irispipe_nodes.dvs.formats.wraps import MOST_DRIFT, line_under
+from irispipe_nodes.dvs.formats.sensor_clock import MOST_DRIFT, line_under
 
 SECOND = 1_000_000
 MEMORY_S, LEAST_FOR_DRIFT_S = 120, 5

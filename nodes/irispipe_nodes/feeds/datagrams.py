@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from irispipe import Gap, freeze
 from irispipe_nodes.dvs.events import EVENT_DTYPE, Events
 from irispipe_nodes.dvs.formats.aedat import jaer
-from irispipe_nodes.dvs.formats.wraps import Clock
+from irispipe_nodes.dvs.formats.sensor_clock import Clock
 
 Format = Literal["faery", "faery32", "spif", "jaer"]
 LATEST_US = 4 * 10**15
@@ -35,7 +35,7 @@ class Datagrams:
     """Decodes one sender's datagrams. One that is malformed or missing is counted, and a gap."""
 
     def __init__(
-        self, format: Format, size: tuple[int, int], chip: jaer.Chip = jaer.DVS128
+        self, format: Format, size: tuple[int, int], chip: jaer.JaerChip = jaer.DVS128
     ) -> None:
         self.format, self.size, self.chip = format, size, chip
         self.counts = dict.fromkeys(("datagrams", "malformed", "missing", "duplicates"), 0)

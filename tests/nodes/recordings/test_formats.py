@@ -13,7 +13,7 @@ from irispipe_nodes.dvs.formats import binary, event_stream
 from irispipe_nodes.dvs.formats.aedat import aedat3, aedat4
 from irispipe_nodes.dvs.formats.prophesee import evt
 from irispipe_nodes.dvs.formats.ros import events as ros_events
-from irispipe_nodes.dvs.formats.wraps import Clock
+from irispipe_nodes.dvs.formats.sensor_clock import Clock
 from irispipe_nodes.dvs.recording import Recording
 from tests.nodes.dvs.streams import events_at, random_events, random_packets, rows
 from tests.nodes.recordings import samples

@@ -11,7 +11,7 @@ from irispipe_nodes.dvs.formats.aedat.aedat2_chip import find_chip
 from irispipe_nodes.dvs.formats.aedat.jaer import RECORD, decode_events
 from irispipe_nodes.dvs.formats.binary import read_header, records
 from irispipe_nodes.dvs.formats.decoder import SIDES, Block, Decoder, Hints, Side, inivation_imu
-from irispipe_nodes.dvs.formats.wraps import Clock
+from irispipe_nodes.dvs.formats.sensor_clock import Clock
 from irispipe_nodes.dvs.triggers import Trigger, Triggers
 from irispipe_nodes.jit.kernels import kernel
 from irispipe_nodes.picture import Picture

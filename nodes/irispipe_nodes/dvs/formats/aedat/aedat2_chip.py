@@ -16,7 +16,7 @@ from irispipe_nodes.dvs.formats.aedat.jaer import (
     DVS128,
     DVS640,
     RECORD,
-    Chip,
+    JaerChip,
     chip_named,
 )
 from irispipe_nodes.dvs.formats.binary import records
@@ -35,7 +35,7 @@ class _Addresses(NamedTuple):
     """The largest x and y of events and frames plus one, if the layout is a DAVIS's."""
 
 
-def find_chip(decoder: Decoder, header: str, offset: int) -> Chip:
+def find_chip(decoder: Decoder, header: str, offset: int) -> JaerChip:
     """`offset` is where the addresses begin."""
     if named := re.search(r"^AEChip:\s*(\S+)", header, re.MULTILINE):
         if not (chip := chip_named(named[1])):
@@ -51,14 +51,14 @@ def find_chip(decoder: Decoder, header: str, offset: int) -> Chip:
     return _one_camera(decoder, chip, offset) if chip.camera_bits else chip
 
 
-def _v2e_chip(decoder: Decoder, header: str, offset: int) -> Chip:
+def _v2e_chip(decoder: Decoder, header: str, offset: int) -> JaerChip:
     """v2e writes no triggers. With `--label_signal_noise` it sets their bit in noise events."""
     bits, extent = _survey(decoder, offset, ignored_bits=DAVIS_SPECIAL)
     labelled = "noise events are labeled" in header
     if not bits & (_DAVIS_UNUSED_BITS | DAVIS_CAMERA_BITS):
         if labelled:
             decoder.note("Events that v2e labelled as noise are read with the others.")
-        return Chip(*_davis_size(decoder, extent, _V2E_SIZES), "davis", special_bits=0)
+        return JaerChip(*_davis_size(decoder, extent, _V2E_SIZES), "davis", special_bits=0)
     if labelled:
         raise decoder.refuse(
             "at 640×480, v2e's labels for noise overwrite a bit of x. Run v2e without "
@@ -67,13 +67,13 @@ def _v2e_chip(decoder: Decoder, header: str, offset: int) -> Chip:
     return DVS640
 
 
-def _any_chip(decoder: Decoder, offset: int) -> Chip:
+def _any_chip(decoder: Decoder, offset: int) -> JaerChip:
     bits, extent = _survey(decoder, offset)
     if not bits >> 16:
         return DVS128
     if not bits >> 20 and bits & _DAVIS_UNUSED_BITS:
         return DVS640
-    single = Chip(*_davis_size(decoder, extent, _DAVIS_SIZES), "davis", DAVIS_SPECIAL)
+    single = JaerChip(*_davis_size(decoder, extent, _DAVIS_SIZES), "davis", DAVIS_SPECIAL)
     several = single._replace(camera_bits=DAVIS_CAMERA_BITS)
     numbered = bits & DAVIS_CAMERA_BITS and not bits & _DAVIS_UNUSED_BITS
     return several if numbered and len(_cameras(decoder, several, offset)) > 1 else single
@@ -113,7 +113,7 @@ def _survey(decoder: Decoder, offset: int, ignored_bits: int = 0) -> _Addresses:
     return _Addresses(bits, (width, height))
 
 
-def _one_camera(decoder: Decoder, chip: Chip, offset: int) -> Chip:
+def _one_camera(decoder: Decoder, chip: JaerChip, offset: int) -> JaerChip:
     first_bit = chip.camera_bits & -chip.camera_bits
     cameras = {f"camera {mark // first_bit}": mark for mark in _cameras(decoder, chip, offset)}
     decoder.takes = ("stream",)
@@ -121,7 +121,7 @@ def _one_camera(decoder: Decoder, chip: Chip, offset: int) -> Chip:
     return chip._replace(camera=cameras[decoder.choose(cameras)])
 
 
-def _cameras(decoder: Decoder, chip: Chip, offset: int) -> set[int]:
+def _cameras(decoder: Decoder, chip: JaerChip, offset: int) -> set[int]:
     """Return the values that the camera's bits have in events."""
     found: set[int] = set()
     for part, _ in records(decoder, offset, RECORD):

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from irispipe_nodes.dvs.formats.decoder import Columns
-from irispipe_nodes.dvs.formats.wraps import Clock
+from irispipe_nodes.dvs.formats.sensor_clock import Clock
 from irispipe_nodes.jit.kernels import kernel
 
 RECORD = np.dtype([("address", ">u4"), ("t", ">i4")])
@@ -19,7 +19,7 @@ _DVS128_SPECIAL, _DVS128_CAMERA_BITS, _RIGHT_CAMERA_BIT = 0x8000, 0x7F00_0000, 0
 _FRAME_OR_IMU = 0x8000_0000
 
 
-class Chip(NamedTuple):
+class JaerChip(NamedTuple):
     width: int
     height: int
     layout: Literal["dvs128", "dvs640", "davis"]
@@ -41,20 +41,20 @@ class Chip(NamedTuple):
         return _FRAME_OR_IMU | self.special_bits
 
 
-DVS128 = Chip(128, 128, "dvs128", _DVS128_SPECIAL)
-DVS640 = Chip(640, 480, "dvs640", 0)
+DVS128 = JaerChip(128, 128, "dvs128", _DVS128_SPECIAL)
+DVS640 = JaerChip(640, 480, "dvs640", 0)
 CHIPS = {
     "dvs128|tmpdiff128": DVS128,
     "dvs640": DVS640,
-    "davis128": Chip(128, 128, "davis", DAVIS_SPECIAL),
-    "davis240|dvs240|sbret[12]0": Chip(240, 180, "davis", DAVIS_SPECIAL),
-    "davis208": Chip(208, 192, "davis", DAVIS_SPECIAL),
-    "davis346": Chip(346, 260, "davis", DAVIS_SPECIAL),
-    "davis640|davishet640": Chip(640, 480, "davis", DAVIS_SPECIAL),
+    "davis128": JaerChip(128, 128, "davis", DAVIS_SPECIAL),
+    "davis240|dvs240|sbret[12]0": JaerChip(240, 180, "davis", DAVIS_SPECIAL),
+    "davis208": JaerChip(208, 192, "davis", DAVIS_SPECIAL),
+    "davis346": JaerChip(346, 260, "davis", DAVIS_SPECIAL),
+    "davis640|davishet640": JaerChip(640, 480, "davis", DAVIS_SPECIAL),
 }
 
 
-def chip_named(name: str) -> Chip | None:
+def chip_named(name: str) -> JaerChip | None:
     """Look up a name such as "DAVIS240C" or "ch.unizh.ini.jaer.chip.retina.DVS128".
 
     For several cameras that jAER merged, the result reads the first of them.
@@ -71,7 +71,7 @@ def chip_named(name: str) -> Chip | None:
     return chip
 
 
-def decode_events(records: NDArray[np.void], chip: Chip, clock: Clock) -> Columns:
+def decode_events(records: NDArray[np.void], chip: JaerChip, clock: Clock) -> Columns:
     """Return fresh t, x, y and p from an array of `RECORD`, less frame, IMU and trigger words.
 
     An address beyond the chip gives an x or y beyond it too.

@@ -22,7 +22,7 @@ from irispipe_nodes.dvs.formats.prophesee.evt_words import (
     VECT_BASE_X,
     Int64s,
 )
-from irispipe_nodes.dvs.formats.wraps import follow
+from irispipe_nodes.dvs.formats.sensor_clock import follow
 from irispipe_nodes.dvs.triggers import Trigger, Triggers
 
 WORDS = {"evt2": "<u4", "evt2.1": "<u8", "evt3": "<u2"}

@@ -8,7 +8,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from irispipe_nodes.dvs.formats.wraps import follow
+from irispipe_nodes.dvs.formats.sensor_clock import follow
 from irispipe_nodes.jit.inline import CLAIMED, claim, inlined
 from irispipe_nodes.jit.kernels import kernel
 

@@ -12,7 +12,7 @@ from irispipe import freeze
 from irispipe_nodes.dvs.formats.binary import read_header, records
 from irispipe_nodes.dvs.formats.decoder import LATEST_US, Block, Decoder, Hints, Side, fresh_columns
 from irispipe_nodes.dvs.formats.prophesee.evt import WORDS, EvtStream
-from irispipe_nodes.dvs.formats.wraps import Clock
+from irispipe_nodes.dvs.formats.sensor_clock import Clock
 from irispipe_nodes.jit.kernels import kernel
 
 _VERSIONS = {

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from irispipe_nodes.dvs.formats.wraps import MOST_DRIFT, Point, line_under
+from irispipe_nodes.dvs.formats.sensor_clock import MOST_DRIFT, Point, line_under
 from irispipe_nodes.dvs.restarts import STALE_US, Times
 
 _SLOT_US, _LINE_US, _LEAST_FOR_DRIFT_US = 100_000, 20_000_000, 2_000_000

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from irispipe_nodes.dvs.formats.binary import in_threads
 from irispipe_nodes.dvs.formats.decoder import BLOCK_EVENTS, LATEST_US, Block, Hints
+from irispipe_nodes.dvs.formats.sensor_clock import Clock
 from irispipe_nodes.dvs.formats.tables import stated
 from irispipe_nodes.dvs.formats.tables.coordinates import Size
 from irispipe_nodes.dvs.formats.tables.layout import (
@@ -24,7 +25,6 @@ from irispipe_nodes.dvs.formats.tables.layout import (
 )
 from irispipe_nodes.dvs.formats.tables.table import Narrower, TableDecoder, microseconds
 from irispipe_nodes.dvs.formats.tables.timing import RUN_ROWS, Run
-from irispipe_nodes.dvs.formats.wraps import Clock
 
 EXPECTED = "Save an N×4 array of numbers, or arrays or fields named t, x, y and p."
 Shapes = Mapping[str, tuple[tuple[int, ...], np.dtype[Any]]]
