@@ -10,17 +10,19 @@ from numpy.typing import NDArray
 from irispipe.payload import Payload
 
 Store = Callable[[NDArray[Any]], int | None]
-"""Puts an array in shared memory and returns its offset, or declines."""
+"""Puts an array in shared memory and returns its offset, or None if there is no room."""
 Fetch = Callable[[np.dtype[Any], int, int], NDArray[Any]]
 """Returns a number of elements of shared memory, from an offset."""
 SMALLEST_STORED_BYTES = 8192
 
+# Every numeric type, by its little-endian name. A one-byte type is "|u1" or "<u1" alike.
 _NAMES = {dtype: dtype.str for dtype in map(np.dtype, "?bhiqBHIQefdgFDG")}
 _DTYPES = {name: np.dtype(name) for name in _NAMES.values()}
 _DTYPES |= {name.replace("|", "<"): dtype for name, dtype in _DTYPES.items()}
 
 
 def encode_array(array: NDArray[Any], store: Store | None = None) -> tuple[Any, ...]:
+    """Return the element type, the shape, and the bytes or their offset in shared memory."""
     offset = store(array) if store and array.nbytes >= SMALLEST_STORED_BYTES else None
     return _NAMES[array.dtype], array.shape, array.tobytes() if offset is None else offset
 
@@ -42,32 +44,43 @@ def decode_array(encoded: Any, fetch: Fetch | None = None) -> NDArray[Any]:
 
 
 class Codec:
-    """Turns one type of payload into a list of its fields, and back.
-
-    Both functions are generated, as dataclasses do: a loop over the fields is much slower.
-    """
+    """Turns one type of payload into a list of its fields, and back."""
 
     def __init__(
         self, payload_type: type[Payload], store: Store | None = None, fetch: Fetch | None = None
     ) -> None:
-        names: dict[str, Any] = {"make": payload_type._from_fields, "store": store, "fetch": fetch}
-        names |= {"encode_array": encode_array, "decode_array": decode_array}
-        encoded, received, decoded = [], [], []
-        for index, field in enumerate(payload_type.payload_fields):
-            sent, got = f"payload.{field.name}", f"field{index}"
-            forms = [sent, got]
-            if field.kind is np.ndarray:
-                forms = [f"encode_array({sent}, store)", f"decode_array({got}, fetch)"]
-            elif issubclass(field.kind, Payload):
-                names[f"codec{index}"] = Codec(field.kind, store, fetch)
-                forms = [f"codec{index}.encode({sent})", f"codec{index}.decode({got})"]
-            encoded.append(
-                f"None if {sent} is None else {forms[0]}" if field.optional else forms[0]
+        self._type, self._store, self._fetch = payload_type, store, fetch
+        fields = payload_type.payload_fields
+        self._names = [field.name for field in fields]
+        self._arrays = [index for index, field in enumerate(fields) if field.kind is np.ndarray]
+        self._nested = [
+            (index, Codec(field.kind, store, fetch))
+            for index, field in enumerate(fields)
+            if issubclass(field.kind, Payload)
+        ]
+
+    def encode(self, payload: Payload) -> list[Any]:
+        values = [getattr(payload, name) for name in self._names]
+        for index in self._arrays:
+            if values[index] is not None:
+                values[index] = encode_array(values[index], self._store)
+        for index, codec in self._nested:
+            if values[index] is not None:
+                values[index] = codec.encode(values[index])
+        return values
+
+    def decode(self, fields: Sequence[Any]) -> Payload:
+        """Raise `ValueError` or `TypeError` if the fields don't make a valid payload."""
+        values = list(fields)
+        if len(values) != len(self._names):
+            raise ValueError(
+                f"{self._type.__name__} has {len(self._names)} fields "
+                f"({', '.join(self._names)}), not {len(values)}"
             )
-            decoded.append(f"None if {got} is None else {forms[1]}" if field.optional else forms[1])
-            received.append(got)
-        exec(f"def encode(payload): return [{', '.join(encoded)}]", names)
-        unpack = f"[{', '.join(received)}] = fields"
-        exec(f"def decode(fields): {unpack}; return make({', '.join(decoded)})", names)
-        self.encode: Callable[[Payload], list[Any]] = names["encode"]
-        self.decode: Callable[[Sequence[Any]], Payload] = names["decode"]
+        for index in self._arrays:
+            if values[index] is not None:
+                values[index] = decode_array(values[index], self._fetch)
+        for index, codec in self._nested:
+            if values[index] is not None:
+                values[index] = codec.decode(values[index])
+        return self._type._from_fields(*values)

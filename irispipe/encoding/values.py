@@ -23,31 +23,32 @@ def pack_value(value: Any) -> bytes:
     return packed
 
 
+def _extension(code: int, content: Any) -> Any:
+    return msgpack.ExtType(code, pack_value(content))
+
+
 def _extend(value: Any) -> Any:
+    """Turn a value that msgpack doesn't know into one that it does."""
     match value:
         case np.generic():
             return value.item()
         case np.ndarray() if value.dtype.kind in NUMERIC_KINDS:
-            return msgpack.ExtType(
-                ARRAY, pack_value(encode_array(value.astype(value.dtype.newbyteorder("="))))
-            )
+            return _extension(ARRAY, encode_array(value.astype(value.dtype.newbyteorder("="))))
         case PurePath():
-            return msgpack.ExtType(PATH, pack_value(str(value)))
+            return _extension(PATH, str(value))
         case tuple():
-            return msgpack.ExtType(TUPLE, pack_value(list(value)))
+            return _extension(TUPLE, list(value))
         case Payload():
-            return msgpack.ExtType(
-                PAYLOAD, pack_value([type(value), Codec(type(value)).encode(value)])
-            )
+            return _extension(PAYLOAD, [type(value), Codec(type(value)).encode(value)])
         case type():
-            return msgpack.ExtType(CLASS, pack_value(name_class(value)))
+            return _extension(CLASS, name_class(value))
         case Mapping():
             return dict(value)
     raise TypeError(f"a {type(value).__name__} can't be sent to another process")
 
 
 def unpack_value(packed: bytes, *, import_classes: bool = False) -> Any:
-    """Undo `pack_value`. Only a launcher's word to its own workers may name code to import."""
+    """Undo `pack_value`. Set `import_classes` only for trusted data: importing runs code."""
     return msgpack.unpackb(
         packed,
         ext_hook=partial(_restore, import_classes),

@@ -46,6 +46,23 @@ def test_absent_fields_and_a_payload_without_any_cross():
 
 
 @pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        (
+            [("|u1", (0,), b""), None, ""],
+            r"Nested has 4 fields \(anything, tick, text, raw\), not 3",
+        ),
+        ([("|u1", (0,), b""), None, "", b"", 0], "not 5"),
+        ([None, None, "", b""], "Nested.anything: expected an array"),
+        ([("|u1", (0,), b""), [], "", b""], "Tick has 2 fields"),
+    ],
+)
+def test_fields_that_are_missing_or_too_many_are_named(fields, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        Codec(Nested).decode(fields)
+
+
+@pytest.mark.parametrize(
     "encoded",
     [
         ("|O", (1,), bytes(8)),
