@@ -9,12 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 ArrayT = TypeVar("ArrayT", bound=NDArray[Any])
-NUMBA_MEMORY: set[type] = set()
-"""The type that owns the arrays which kernels return, once met. This package imports no numba."""
 
 
 class LentMemory(mmap.mmap):
-    """Shared memory whose writer leaves each part alone for as long as an array views it."""
+    """Shared memory in which the writer reuses no part while an array still views it."""
 
 
 def freeze(array: ArrayT) -> ArrayT:
@@ -26,8 +24,16 @@ def freeze(array: ArrayT) -> ArrayT:
     return array
 
 
-def can_change(memory: Any) -> bool:
-    """Follow an array, or an array's base, to the owner of its memory. Unknown owners can write."""
+def needs_copy(array: NDArray[Any]) -> bool:
+    """Whether a payload must copy an array: it can still change, or is strided or unaligned."""
+    flags = array.flags
+    if flags.writeable or not (flags.c_contiguous and flags.aligned):
+        return True
+    return not flags.owndata and _can_change(array.base)
+
+
+def _can_change(memory: Any) -> bool:
+    """Follow an array's bases to the owner of its memory. An unknown owner is taken to write."""
     while isinstance(memory, np.ndarray):
         flags = memory.flags
         if flags.writeable or flags.owndata:
@@ -36,18 +42,18 @@ def can_change(memory: Any) -> bool:
     kind = type(memory)
     if kind is memoryview:
         owner = memory.obj
-        return type(owner) is not LentMemory and (not memory.readonly or can_change(owner))
-    if kind.__name__ == "_MemInfo":
-        NUMBA_MEMORY.add(kind)
-        return not memoryview(memory)  # It is empty if a kernel returned a view of its input.
-    return kind is not bytes
+        return type(owner) is not LentMemory and (not memory.readonly or _can_change(owner))
+    if kind is bytes:
+        return False
+    # numba's `_MemInfo` owns the arrays that kernels make. It is empty for a view of their input.
+    return kind.__name__ != "_MemInfo" or not memoryview(memory)
 
 
 @cache
 def guard_ufunc_at() -> None:
-    """Have `np.add.at` and its kin refuse a read-only array, as every other numpy call does.
+    """Make `ufunc.at`, as in `np.add.at`, refuse a read-only array like other numpy calls.
 
-    They ignore the flag, and would change a payload under its other readers.
+    It ignores the flag, and so would change a payload that other nodes are reading.
     """
     for ufunc in {value for value in vars(np).values() if isinstance(value, np.ufunc)}:
         with suppress(AttributeError):  # Before numpy 2.2, a ufunc takes no attributes.

@@ -1,4 +1,7 @@
-"""Generates a payload type's constructors, as dataclasses do. A loop takes four times as long."""
+"""Generates the source of a payload type's constructors, as dataclasses do.
+
+A pipeline of small packets runs about 1.5 times as fast as with a loop over the fields.
+"""
 
 import dataclasses
 from collections.abc import Callable, Iterable, Sequence
@@ -7,14 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from irispipe.arrays import NUMBA_MEMORY, LentMemory, can_change
+from irispipe.arrays import needs_copy
 from irispipe.fields import Field
 
 _FROM_FACTORY: Any = object()
+"""The default of a parameter whose real default comes from a `default_factory`."""
 
 
 def write_init(owner: Any, init_vars: Sequence[str], validates: bool) -> Any:
-    """Return `__init__`. `init_vars` names the arguments that only `__post_init__` takes."""
+    """Return an `__init__` like that of a dataclass, which also converts and validates.
+
+    `init_vars` names the arguments that only `__post_init__` takes.
+    """
     names, fields = _names_for(owner), owner.payload_fields
     stored = {field.name for field in fields}
     positional, keyword, lines = ["_self"], ["*"], []
@@ -63,9 +70,8 @@ def write_from_fields(owner: Any, init_vars: Sequence[str], validates: bool) -> 
 
 def _names_for(owner: Any) -> dict[str, Any]:
     """Return the globals of the generated code, named so that no field hides one."""
-    names = {"_type": type, "_len": len, "_bytes": bytes, "_can_change": can_change}
+    names = {"_type": type, "_len": len, "_needs_copy": needs_copy}
     names |= {"_new": object.__new__, "_owner": owner}
-    names |= {"_memoryview": memoryview, "_lent": LentMemory, "_numba": NUMBA_MEMORY}
     for field in owner.payload_fields:
         names[f"_kind_{field.name}"], names[f"_dtype_{field.name}"] = field.kind, field.dtype
         names[f"_convert_{field.name}"] = partial(_convert, owner.__name__, field)
@@ -86,7 +92,7 @@ def _store(fields: Iterable[Field]) -> list[str]:
     lines, sizes = ["_values = _self.__dict__"], ["0"]
     for field in fields:
         name = field.name
-        lines.append(f"if not ({_test_of_readiness(field)}): {name} = _convert_{name}({name})")
+        lines.append(f"if not ({_is_converted(field)}): {name} = _convert_{name}({name})")
         lines.append(f"_values[{name!r}] = {name}")
         if field.kind not in (int, float, bool):
             size = f"_len({name})" if field.kind in (str, bytes) else f"{name}.nbytes"
@@ -94,21 +100,13 @@ def _store(fields: Iterable[Field]) -> list[str]:
     return [*lines, f"_values['nbytes'] = {' + '.join(sizes)}"]
 
 
-def _test_of_readiness(field: Field) -> str:
-    """Return an expression that is true of a value which needs no conversion."""
+def _is_converted(field: Field) -> str:
+    """Return an expression that is true if the field's value can be stored as it is."""
     name, test = field.name, f"_type({field.name}) is _kind_{field.name}"
     if field.kind is int:
         return f"{test} and {-(2**63)} <= {name} < {2**63}"
     if field.kind is np.ndarray:
-        # numpy's flags: WRITEABLE (0x400), ALIGNED (0x100), OWNDATA (0x4) and C_CONTIGUOUS (0x1).
-        # The commonest answers of `can_change` are spelled out, which saves a third of the time.
-        return (
-            f"{test} and {name}.dtype is _dtype_{name}"
-            f" and ((_flags := {name}.flags.num & 0x505) == 0x105 or _flags == 0x101"
-            f" and ((_holder := _type(_base := {name}.base)) is _bytes"
-            " or _holder is _memoryview and _type(_base.obj) is _lent"
-            " or _holder in _numba and _memoryview(_base) or not _can_change(_base)))"
-        )
+        return f"{test} and {name}.dtype is _dtype_{name} and not _needs_copy({name})"
     return test
 
 

@@ -10,20 +10,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from irispipe.arrays import can_change
-from irispipe.arrays import freeze as freeze
+from irispipe.arrays import freeze, needs_copy
 
 NUMERIC_KINDS = "biufc"
 
 
 def _to_array(dtype: np.dtype[Any] | None, value: Any) -> NDArray[Any]:
+    """Return a read-only, contiguous array of `dtype`. It is a copy only if it has to be."""
     array = np.asarray(value)
     if array.dtype.kind not in NUMERIC_KINDS:
         raise TypeError(f"expected an array of numbers, not of {array.dtype}")
     if dtype is None:
         dtype = array.dtype.newbyteorder("=")
-    flags = array.flags
-    if array.dtype == dtype and flags.c_contiguous and flags.aligned and not can_change(array):
+    if array.dtype == dtype and not needs_copy(array):
         return array
     with np.errstate(invalid="ignore"):
         copy = array.astype(dtype, order="C")
@@ -58,6 +57,7 @@ class Field(NamedTuple):
 
 
 def read_field(owner: type, name: str, hint: Any) -> Field:
+    """Return the field that an annotation declares, or raise `TypeError` if it can't be sent."""
     options = typing.get_args(hint)
     is_union = typing.get_origin(hint) in (typing.Union, types.UnionType)
     optional = is_union and len(options) == 2 and type(None) in options

@@ -25,8 +25,8 @@ class Payload:
 
     payload_fields: ClassVar[tuple[Field, ...]] = ()
     nbytes: ClassVar[int]
-    """Size of an instance's arrays, bytes and text: what it counts against an edge's bound."""
-    _from_fields: ClassVar[Callable[..., Any]]
+    """The size of an instance's arrays, bytes and text. An edge's `capacity_bytes` counts it."""
+    _from_fields: ClassVar[Callable[..., "Payload"]]
     """Makes a received payload from the values of `payload_fields`, in order."""
 
     def __init_subclass__(cls, *, kw_only: bool = False, **options: Any) -> None:
@@ -52,7 +52,7 @@ class Payload:
 
     @classmethod
     def unchecked(cls, fields: dict[str, Any], nbytes: int) -> Self:
-        """Skip all checks, for a hot loop. The fields must be exactly what checks would give."""
+        """Make a payload with no checks, for a hot loop. The fields must be converted already."""
         payload = object.__new__(cls)
         fields["nbytes"] = nbytes
         object.__setattr__(payload, "__dict__", fields)
@@ -64,7 +64,7 @@ class Payload:
     def span_ns(self) -> tuple[int, int] | None:
         """Return the oldest and newest stream time covered. The newest is the packet's time.
 
-        With None, the packet takes the stream time of the input that triggered it.
+        If this returns None, the packet inherits its input's stream time.
         """
         return None
 
