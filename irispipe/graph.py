@@ -1,11 +1,12 @@
 """A pipeline as a Python object: built or loaded, checked, and run."""
 
+import inspect
 import tomllib
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from irispipe import registry
 from irispipe.builtin.python import Callback, Collect, Feed
@@ -20,13 +21,43 @@ from irispipe.packet import Packet
 from irispipe.payload import Payload
 from irispipe.planning.bounded_toml import parse_toml
 from irispipe.planning.deployment import Deployment, read_deployment
-from irispipe.planning.placement import examine, examine_here, make_virtual, place
+from irispipe.planning.placement import examine_all, make_virtual, place
 from irispipe.planning.plan import Plan
 from irispipe.planning.wiring import wire
 from irispipe.result import Interrupted, Result, RunFailed
 from irispipe.settings import parse_duration
 
 AnyPath = str | PathLike[str]
+Keywords = ParamSpec("Keywords")
+ResultT = TypeVar("ResultT")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunArguments:
+    """The keyword arguments of `Graph.run` and `Graph.run_async`."""
+
+    out: AnyPath | None = None
+    processes: str | None = None
+    duration: str | None = None
+    overwrite: bool = False
+    host: str | None = None
+    clock: str = "real"
+    trace: bool = False
+    in_caller: bool = True
+
+
+def _takes_arguments_of(
+    template: Callable[Keywords, object],
+) -> Callable[[Callable[..., ResultT]], Callable[Concatenate["Graph", Keywords], ResultT]]:
+    """Show `template`'s parameters in place of a method's `**arguments`, in editors and help()."""
+
+    def decorate(method: Any) -> Any:
+        own = inspect.signature(method)
+        parameters = [own.parameters["self"], *inspect.signature(template).parameters.values()]
+        method.__signature__ = own.replace(parameters=parameters)
+        return method
+
+    return decorate
 
 
 class Refused(RunFailed, InputError):
@@ -42,19 +73,28 @@ class Graph:
 
     @classmethod
     def load(cls, file: AnyPath) -> Self:
+        """Read a deployment file. Its relative paths start from its own folder."""
         graph = cls()
         graph.deployment = read_deployment(Path(file))
         return graph
 
     def add(self, name: str, /, type: str | type[Node], **keys: Any) -> Self:
-        """Add a node. `keys` are its settings and its `input`, `process`, `host` and `restart`."""
+        """Add a node, and return the graph.
+
+        `type` is a class, a registered name such as "dvs.binner", or "my_file.py:MyNode". `keys`
+        are the node's settings and the keys that any node takes, such as `input` and `process`.
+        """
         if name in self.deployment.nodes:
             raise InputError(f"there is a node named {name!r} already. Change it with set().")
         self.deployment.nodes[name] = {"type": type, **keys}
         return self
 
     def feed(self, name: str, payloads: Payload | Iterable[Payload], **keys: Any) -> Self:
-        """Add a source that sends these payloads, all of one type. It takes `speed` too."""
+        """Add a source that sends the given payloads in order, and return the graph.
+
+        The payloads must be of one type, and are all held in memory. With `speed=1.0` they are
+        sent in real time.
+        """
         listed = [payloads] if isinstance(payloads, Payload) else list(payloads)
         kinds = {type(payload) for payload in listed}
         if len(kinds) != 1 or not isinstance(listed[0], Payload):
@@ -66,18 +106,24 @@ class Graph:
         return self.add(name, Feed, payload=kinds.pop(), payloads=listed, **keys)
 
     def collect(self, output: str, **keys: Any) -> Self:
-        """Keep what `output` ("node" or "node.port") sends, in `Result.outputs[output]`."""
+        """Add a sink that keeps every payload of one output, and return the graph.
+
+        `output` is "node" or "node.port". After a run, `result.outputs[output]` lists the payloads.
+        """
         name = f"collect-{output.replace('.', '-')}"[:64]
         self.add(name, Collect, input=output, into=None, **keys)
         self._collectors[output] = name
         return self
 
     def callback(self, name: str, function: Callable[[Packet[Any]], object], **keys: Any) -> Self:
-        """Add a sink that calls `function` with each packet of its `input`, on its own thread."""
+        """Add a sink that calls `function(packet)` for each packet, and return the graph.
+
+        Name the sender with `input=`. The function runs in this process, on a thread of its own.
+        """
         return self.add(name, Callback, function=function, **keys)
 
     def set(self, key: str, value: Any) -> Self:
-        """Change one key, such as "binner.window" or "ivm.input.capacity"."""
+        """Change one key, such as "binner.window" or "ivm.input.capacity". Return the graph."""
         name, *path = key.split(".")
         nodes = self.deployment.nodes
         if not 0 < len(path) < 3:
@@ -97,59 +143,62 @@ class Graph:
     def check(
         self, *, processes: str | None = None, host: str | None = None, in_caller: bool = True
     ) -> Plan:
-        """Raise `InputError` for any mistake that can be found without running."""
+        """Return the plan, or raise `InputError` for a mistake that shows without running."""
         return _plan(self.deployment, processes, host, in_caller)
 
-    def prepare(
-        self,
-        *,
-        out: AnyPath | None = None,
-        processes: str | None = None,
-        duration: str | None = None,
-        overwrite: bool = False,
-        host: str | None = None,
-        clock: str = "real",
-        trace: bool = False,
-        report: bool = False,
-        in_caller: bool = True,
-    ) -> Job:
-        """Check everything and open the run's folder. With `report`, there must be room for one."""
+    def prepare(self, *, report: bool = False, **arguments: Any) -> Job:
+        """Check everything and open the run's folder, for the given arguments of `run`.
+
+        With `report`, also check that a report would replace none of the user's files.
+        """
+        run = RunArguments(**arguments)
+        host, clock = run.host, run.clock
         if registry.files_loading:
             raise InputError(
                 f"{registry.files_loading[-1]} runs a graph when it is imported for its classes. "
                 'Put that part under `if __name__ == "__main__":`.'
             )
-        duration_s = None if duration is None else parse_duration(duration) / 1e9
-        fresh: dict[str, dict[str, Any]] = {
+        duration_s = None if run.duration is None else parse_duration(run.duration) / 1e9
+        # Each run collects into new lists.
+        collectors: dict[str, dict[str, Any]] = {
             name: self.deployment.nodes[name] | {"into": []} for name in self._collectors.values()
         }
-        deployment = replace(self.deployment, nodes=self.deployment.nodes | fresh)
+        deployment = replace(self.deployment, nodes=self.deployment.nodes | collectors)
         if clock not in ("real", "virtual") or (clock == "virtual" and host):
             raise InputError(f'the clock is "real", or "virtual" without a host, not {clock!r}')
-        if deployment.hosts and host is None and processes is None and clock == "real":
+        if deployment.hosts and host is None and run.processes is None and clock == "real":
             raise InputError(
                 f"the deployment names hosts. Choose this one with --host ("
                 f"{', '.join(deployment.hosts)}), or run all of it here with --processes."
             )
-        plan = _plan(deployment, processes, host, in_caller, clock == "virtual")
+        plan = _plan(deployment, run.processes, host, run.in_caller, clock == "virtual")
         network = Network(plan, host) if host is not None else None
-        root = None if out is None else Path(out)
-        folder = ResultFolder(root, deployment.name, overwrite, plan.input_paths(), host)
-        check_results(plan, folder, [SUMMARY, TIMELINE, *[TRACE] * trace, *REPORT * report])
-        return Job(plan, folder.open(), duration_s, network, in_caller, trace)
+        root = None if run.out is None else Path(run.out)
+        folder = ResultFolder(root, deployment.name, run.overwrite, plan.input_paths(), host)
+        check_results(plan, folder, [SUMMARY, TIMELINE, *[TRACE] * run.trace, *REPORT * report])
+        return Job(plan, folder.open(), duration_s, network, run.in_caller, run.trace)
 
-    def run(self, **options: Any) -> Result:
-        """Run to the end, or raise `InputError`, `RunFailed` or `Interrupted`.
+    @_takes_arguments_of(RunArguments)
+    def run(self, **arguments: Any) -> Result:
+        """Run to the end and return the result. Raise `InputError`, `RunFailed` or `Interrupted`.
 
-        The options are `out`, `processes` ("one" or "each"), `duration` ("10s"), `overwrite`,
-        `host`, `clock` and `trace`, as on the command line. Nodes that name no process run here.
+        Args:
+            out: The folder for the results. The default is a new folder under `runs/`.
+            processes: "one" or "each", in place of the nodes' own `process` keys.
+            duration: Stop the sources after this long, such as "10s".
+            overwrite: Replace the results of an earlier run in `out`.
+            host: Which of the deployment's hosts this machine is.
+            clock: "real", or "virtual" to simulate time.
+            trace: Also write `trace.json`.
+            in_caller: Run the nodes that name no process in the calling one, not in a new one.
         """
-        job = self.prepare(**options)
+        job = self.prepare(**arguments)
         return self._conclude(job, launch_and_wait(job))
 
-    async def run_async(self, **options: Any) -> Result:
+    @_takes_arguments_of(RunArguments)
+    async def run_async(self, **arguments: Any) -> Result:
         """Like `run`, inside the caller's trio program. Cancelling it stops the run at once."""
-        job = self.prepare(**options)
+        job = self.prepare(**arguments)
         return self._conclude(job, await launch(job))
 
     def _conclude(self, job: Job, summary: dict[str, Any]) -> Result:
@@ -188,9 +237,5 @@ def _plan(
         make_virtual(plan)
     else:
         place(plan, processes, host, in_caller)
-    if host is None:
-        for node in plan.nodes.values():
-            examine(plan, node)
-    else:
-        examine_here(plan, host)
+    examine_all(plan, host)
     return plan

@@ -41,6 +41,7 @@ def parse_toml(text: str, source: str) -> dict[str, Any]:
 
 
 def _check_text(text: str, source: str) -> None:
+    """Refuse a key with too many dots, a key or number that is too long, or too many keys."""
     bare = _STRING_OR_COMMENT.sub(_blank, text)
     keys = 0
     for match in _KEY_OR_NUMBER.finditer(bare):

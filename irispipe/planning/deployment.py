@@ -1,4 +1,4 @@
-"""A deployment as its author wrote it, in TOML or in Python, and the place of each mistake."""
+"""A deployment as its author wrote it, in TOML or in Python. It also locates mistakes in it."""
 
 import io
 import re
@@ -28,13 +28,23 @@ class EdgeKeys(pydantic.BaseModel):
     """One entry of a node's `input`."""
 
     model_config = CONFIG
-    sender: str = setting(alias="from")
+    origin: str = setting(alias="from")
+    """Written as "node" or "node.port"."""
     to: str | None = None
     capacity: int = setting(64, ge=1, le=1_000_000)
     capacity_bytes: Size = setting("32MB", ge=1, le=2**34)
     when_full: WhenFull = "block"
     delay: Duration | None = setting(None, gt=0)
     busy_poll: Duration | None = setting(None, le=10**9)
+
+    @property
+    def sender(self) -> str:
+        return self.origin.partition(".")[0]
+
+    @property
+    def output(self) -> str:
+        """The sender's port, or "" for its first."""
+        return self.origin.partition(".")[2]
 
 
 class RestartKeys(pydantic.BaseModel):
@@ -44,7 +54,7 @@ class RestartKeys(pydantic.BaseModel):
     back_off: Duration = setting("250ms")
 
 
-def _spell_out_restart(value: Any) -> Any:
+def _expand_restart(value: Any) -> Any:
     return {"when": value} if isinstance(value, str) else value
 
 
@@ -57,7 +67,7 @@ class PlacementKeys(pydantic.BaseModel):
     deadline: Duration | None = setting(None, gt=0)
     age_deadline: Duration | None = setting(None, gt=0)
     service: Service | None = None
-    restart: Annotated[RestartKeys | None, BeforeValidator(_spell_out_restart)] = None
+    restart: Annotated[RestartKeys | None, BeforeValidator(_expand_restart)] = None
 
 
 class HostKeys(pydantic.BaseModel):
@@ -77,7 +87,9 @@ class Deployment:
     file: Path | None = None
     text: str = ""
     overridden: set[tuple[str, str]] = field(default_factory=set)
+    """The (node, key) pairs that were changed after loading, and so have no line in the file."""
     base: Path = field(default_factory=Path.cwd)
+    """The folder that relative paths start from."""
 
     @contextmanager
     def blame(self, name: str, key: str | None = None, table: str = "nodes") -> Iterator[None]:
@@ -92,6 +104,7 @@ class Deployment:
             raise InputError(f"{place}: {error}") from error.__cause__
 
     def _line(self, table: str, name: str, key: str | None) -> str:
+        """Return ":LINE" for a key, or else for its table's header, or "" if there is neither."""
         header = rf"""^[ \t]*\[\s*{table}\s*\.\s*["']?{re.escape(name)}["']?\s*\]"""
         start = re.search(header, self.text, re.MULTILINE)
         if not start:
@@ -126,7 +139,7 @@ def read_deployment(file: Path) -> Deployment:
 
 
 def _advise(text: str, error: tomllib.TOMLDecodeError) -> str:
-    """Return the likely fix. Text pasted from a page brings characters that look like others."""
+    """Return the likely fix. Text pasted from a web page often holds look-alike characters."""
     place = re.search(r"at line (\d+), column (\d+)", str(error))
     rest = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :] if place else ""
     if rest.startswith("```"):

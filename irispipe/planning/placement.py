@@ -31,10 +31,10 @@ def place(plan: Plan, processes: str | None, host: str | None, in_caller: bool) 
         elif processes == "each":
             node.process = f"{node.name}.own" if node.name == MAIN else node.name
     for node in plan.nodes.values():
-        leaves = not in_caller or node.process != MAIN
+        moves = not in_caller or node.process != MAIN
         with plan.deployment.blame(node.name, "restart"):
-            _check_restart(plan, node, leaves)
-        if leaves:
+            _check_restart(plan, node, moves)
+        if moves:
             with plan.deployment.blame(node.name):
                 _check_movable(plan, node)
 
@@ -52,6 +52,7 @@ def make_virtual(plan: Plan) -> None:
 
 
 def _read_hosts(plan: Plan) -> None:
+    """Fill in `plan.hosts`, and check that hosts and nodes name each other."""
     deployment = plan.deployment
     for name, table in deployment.hosts.items():
         with deployment.blame(name, table="hosts"):
@@ -77,7 +78,8 @@ def _read_hosts(plan: Plan) -> None:
                 raise InputError(f"no [hosts.{node.host}] table. {suggest(node.host, plan.hosts)}")
 
 
-def _check_restart(plan: Plan, node: NodePlan, leaves: bool) -> None:
+def _check_restart(plan: Plan, node: NodePlan, moves: bool) -> None:
+    """`moves` says whether the node runs outside the calling process."""
     if node.restart is None:
         return
     if any(edge.receiver == node.name for edge in plan.edges):
@@ -85,13 +87,14 @@ def _check_restart(plan: Plan, node: NodePlan, leaves: bool) -> None:
     if any(edge.delay_ns and node.index in edge.sources for edge in plan.edges):
         raise InputError("a feedback loop downstream could not follow its clock back. Remove one.")
     together = [n for n in plan.nodes.values() if (n.host, n.process) == (node.host, node.process)]
-    if len(together) > 1 or not leaves:
+    if len(together) > 1 or not moves:
         raise InputError(
             f'it restarts with its process, so it needs its own: process = "{node.name}"'
         )
 
 
 def _check_movable(plan: Plan, node: NodePlan) -> None:
+    """Check that another process can import the node's classes and be sent its settings."""
     name_class(node.node_type)
     for payload_type in node.output_types.values():
         name_class(payload_type)
@@ -121,14 +124,14 @@ def examine(plan: Plan, node: NodePlan) -> None:
         except OSError as error:
             raise InputError(f"can't read {error.filename}: {error.strerror}") from None
         node.writes = list(map(Path, instance.result_paths()))
-    pack_value(node.facts)  # So that facts which can't travel fail in every placement alike.
+    pack_value(node.facts)  # Facts that can't be sent must fail in every placement.
     node.paced = isinstance(instance, Source) and (instance.live or instance.pace() is not None)
 
 
-def examine_here(plan: Plan, host: str | None) -> None:
-    """Examine a host's nodes, as far as that needs no facts from another host."""
+def examine_all(plan: Plan, host: str | None) -> None:
+    """Examine all nodes, or one host's. Skip `check` where it needs facts from another host."""
     for node in plan.nodes.values():
-        if plan.is_local_to(node.name, host):
+        if host is None or plan.is_local_to(node.name, host):
             examine(plan, node)
         elif node.host == host:
             with plan.deployment.blame(node.name), noting_inputs(node.reads):
@@ -137,7 +140,7 @@ def examine_here(plan: Plan, host: str | None) -> None:
 
 
 def fingerprint(plan: Plan) -> str:
-    """Digest what all hosts must agree on. Settings are each host's own."""
+    """Hash what all hosts must agree on. The nodes' settings may differ between hosts."""
     nodes = [(it.name, it.host, it.deadline, it.age_deadline) for it in plan.nodes.values()]
     edges = [
         (edge.name, edge.capacity, edge.capacity_bytes, edge.when_full, edge.delay_ns)

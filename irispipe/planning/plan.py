@@ -15,6 +15,8 @@ from irispipe.service import Service
 
 @dataclass
 class NodePlan:
+    """One node of a plan. Times are in nanoseconds."""
+
     name: str
     index: int
     node_type: type[Node]
@@ -28,23 +30,27 @@ class NodePlan:
     age_deadline: int | None = None
     service: Service | None = None
     written_service: Any = None
+    """`service` as the user wrote it, for the summary."""
     output_types: dict[str, type[Payload]] = field(default_factory=dict)
     upstream: dict[str, Facts] = field(default_factory=dict)
+    """The facts of its inputs, by port."""
     facts: Facts = field(default_factory=dict)
+    """What its `check` returned."""
     paced: bool = False
+    """Whether it is a source that is live or has a `speed`."""
     sources: list[int] = field(default_factory=list)
-    """The sources whose packets can reach it, itself included."""
+    """The indices of the sources whose packets can reach it. A source lists itself."""
     reads: list[Path] = field(default_factory=list)
     """The files and folders that its settings name as inputs."""
     writes: list[Path] = field(default_factory=list)
-    """The results that it has declared."""
+    """What its `result_paths` returned."""
 
     @property
     def place(self) -> str:
         return f"{self.host}/{self.process}" if self.host else self.process
 
     def make(self, edges: "list[EdgePlan]", base: Path, folder: RunFolder | None = None) -> Node:
-        """Return a new instance of the node. `edges` include all that touch it."""
+        """Return a new instance of the node. `edges` must include all of its own edges."""
         node = self.node_type.configure(self.settings, base)
         node.context = Context(
             self.name,
@@ -60,6 +66,8 @@ class NodePlan:
 
 @dataclass
 class EdgePlan:
+    """One edge of a plan, from `sender.output` to `receiver.port`."""
+
     index: int
     sender: str
     output: str
@@ -73,13 +81,13 @@ class EdgePlan:
     """Above zero on a feedback edge."""
     busy_poll_ns: int = 0
     carries_progress: bool = True
-    """False where nothing downstream would use it."""
+    """False if no node downstream uses progress."""
     sources: Sequence[int] = ()
-    """Those whose packets can reach it."""
+    """The indices of the sources whose packets can reach it."""
     in_loop: bool = False
     """Whether it is part of a feedback loop."""
     ring: int | None = None
-    """Inputs of one node have the same number if, directions aside, they lie on one cycle."""
+    """Inputs of one node share this number if they lie on one cycle of the undirected graph."""
 
     @property
     def name(self) -> str:
@@ -96,7 +104,7 @@ class HostPlan:
 
 @dataclass
 class Plan:
-    """`nodes` are in an order in which every forward edge points onwards."""
+    """`nodes` are in topological order: each forward edge leads to a later node."""
 
     deployment: Deployment
     nodes: dict[str, NodePlan]
@@ -138,7 +146,7 @@ class Plan:
         return self.nodes[edge.sender].host != self.nodes[edge.receiver].host
 
     def links_into(self, host: str) -> list[str | int]:
-        """Return what a host listens for, a port each: the hosts named after it, then edges."""
+        """Return what a host opens a port for: each later host, then each incoming edge's index."""
         later = list(self.hosts)[list(self.hosts).index(host) + 1 :]
         crossing = filter(self.crosses_hosts, self.edges)
         return [*later, *(e.index for e in crossing if self.nodes[e.receiver].host == host)]
