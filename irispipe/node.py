@@ -48,7 +48,7 @@ class NamedBy:
 
 @dataclass
 class Context:
-    """A node's place in its run."""
+    """What a node knows of its run, and what it reports to the summary."""
 
     name: str = ""
     upstream: Mapping[str, Facts] = field(default_factory=dict)
@@ -57,7 +57,7 @@ class Context:
     """Payload type by connected input port."""
     output_types: Mapping[str, type[Payload]] = field(default_factory=dict)
     connected: frozenset[str] = frozenset()
-    """The outputs that lead somewhere."""
+    """The outputs that have an edge."""
     facts: Facts = field(default_factory=dict)
     """What this node's `check` returned."""
     folder: "RunFolder | None" = None
@@ -70,7 +70,7 @@ class Context:
     overload: dict[str, str] | None = None
 
     def report_loss(self, lost: int, offered: int) -> None:
-        """Add to the run's `loss` that a feed or modelled hardware lost this many of so many.
+        """Count in the run's `loss` that a feed or modelled hardware lost some of its items.
 
         Call it in `close`, once for each stage of the node that can lose data.
         """
@@ -92,21 +92,21 @@ class Node:
     blocking: ClassVar[bool] = False
     """Run the hooks on a thread of their own, because they wait or take long."""
     in_time_order: ClassVar[bool] = True
-    """Feed several inputs from the one furthest behind; if False, from any that has a packet."""
+    """With several inputs, read the one furthest behind. If False, read any that has a packet."""
     stays_with_caller: ClassVar[bool] = False
-    """It holds Python objects of the calling program, so `processes="each"` leaves it there."""
+    """Whether it holds objects of the calling program, and so must run in that process."""
 
     def __init__(self, **settings: Any) -> None:
-        self._adopt(settings, Path())
+        self._set_up(settings, Path())
 
     @classmethod
     def configure(cls, settings: Mapping[str, Any], base: Path) -> Self:
         """Make a node whose relative paths start from `base`."""
         node = cls.__new__(cls)
-        node._adopt(settings, base)
+        node._set_up(settings, base)
         return node
 
-    def _adopt(self, settings: Mapping[str, Any], base: Path) -> None:
+    def _set_up(self, settings: Mapping[str, Any], base: Path) -> None:
         self.context = Context()
         self.results: dict[str, Any] = {}
         """Scalars for the summary."""
@@ -129,7 +129,7 @@ class Node:
         return next((upstream[port] for port in self.inputs if port in upstream), {})
 
     def result_paths(self) -> Sequence[str | Path]:
-        """Return the paths that it will pass to `create`, to have them checked before any start."""
+        """Return the paths that the node will `create`, so that they are checked before a run."""
         return ()
 
     def start(self) -> None:
@@ -152,7 +152,7 @@ class Node:
         return None
 
     def close(self) -> None:
-        """Release what `start` took. Always called once `start` has been, even if that failed."""
+        """Release what `start` acquired. This runs after any `start`, even one that failed."""
 
     def warn(self, message: object) -> None:
         """Put a line in the summary and under the closing table, once."""
@@ -171,13 +171,13 @@ class Node:
 
 
 class Source(Node):
-    """A node that makes packets of its own, unless a forward edge leads to it."""
+    """A node that generates packets. If it is given a forward input, it is an ordinary node."""
 
     speed: Speed = setting("max", '1.0 is real time; "max" is as fast as possible.')
     hold_ns = 100_000
     """How far progress stays behind the newest packet, since sensors report slightly unordered."""
     live: ClassVar[bool] = False
-    """Its packets come at the world's own pace, so its latency is not that of saturation."""
+    """Whether its packets arrive in real time by themselves, as a camera's do."""
 
     def generate(self) -> Yields:
         """Yield the whole stream. The runtime paces it by its stream time."""
@@ -189,6 +189,7 @@ class Source(Node):
 
 
 def input_ports(node_type: type[Node]) -> dict[str, Input]:
+    """Return a node type's inputs, with each bare payload type wrapped in an `Input`."""
     return {
         name: port if isinstance(port, Input) else Input(port)
         for name, port in node_type.inputs.items()
@@ -197,7 +198,7 @@ def input_ports(node_type: type[Node]) -> dict[str, Input]:
 
 def settings_model(node_type: type) -> type[pydantic.BaseModel]:
     """Return the validator for a node type's annotated fields."""
-    return _build_settings_model(node_type)
+    return _build_settings_model(node_type)  # mypy would refuse a node type as a cache's key.
 
 
 @cache

@@ -16,7 +16,9 @@ NODES = "irispipe.nodes"
 PAYLOADS = "irispipe.payloads"
 
 _loaded: dict[Path, tuple[bytes, ModuleType]] = {}
+"""The source and the module of each user's file that has been imported."""
 files_loading: list[Path] = []
+"""The users' files that are being imported now, innermost last."""
 
 
 @cache
@@ -25,6 +27,7 @@ def registered(group: str) -> dict[str, EntryPoint]:
 
 
 def find_class(reference: str, base: Path, group: str = NODES) -> type:
+    """Import a class. A bare name is an entry point of `group`, and a file is under `base`."""
     home, _, name = reference.rpartition(":")
     if not home:
         if reference.endswith(".py"):
@@ -81,7 +84,7 @@ def _load_file(path: Path) -> ModuleType:
 
 
 def _module_name(path: Path) -> str:
-    """Use the name by which its neighbours import the file, unless that means something else."""
+    """Name a module after its file, as files beside it import it, unless that name is taken."""
     if path in _loaded:
         return _loaded[path][1].__name__
     if path.stem.isidentifier() and path.stem not in sys.modules:

@@ -7,6 +7,8 @@ from typing import Any
 
 @dataclass
 class Result:
+    """What `Graph.run` returns."""
+
     summary: dict[str, Any]
     """The contents of `summary.json`."""
     outputs: dict[str, list[Any]]

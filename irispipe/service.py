@@ -38,11 +38,11 @@ class Service(pydantic.BaseModel):
 
     @pydantic.model_validator(mode="before")
     @classmethod
-    def _spell_out(cls, value: Any) -> Any:
+    def _expand(cls, value: Any) -> Any:
         return value if isinstance(value, dict) else {"mean": value}
 
     @pydantic.model_validator(mode="after")
-    def _require_partners(self) -> Self:
+    def _require_related_keys(self) -> Self:
         if (self.cycles or self.cycles_per_event) and not self.clock:
             raise ValueError('cycles need a clock rate, such as clock = "48MHz"')
         if self.distribution != "constant" and not self.mean:
@@ -50,6 +50,7 @@ class Service(pydantic.BaseModel):
         return self
 
     def cycles_ns(self, cycles: float) -> float:
+        """Return how long the cycles take, or 0 if there is no clock rate."""
         return cycles * 1e9 / self.clock if self.clock else 0
 
     @property
@@ -58,18 +59,18 @@ class Service(pydantic.BaseModel):
         return self.per_event / 1000 + self.cycles_ns(self.cycles_per_event)
 
     def sampler(self, name: str) -> Callable[[Payload], float]:
-        """Return a function that gives each next packet's time in ns, the same in every run."""
+        """Return a function that draws a packet's time in ns. The node's `name` seeds it."""
         packet_ns, event_ns = self.packet_sampler(name), self.event_ns
         return lambda payload: packet_ns() + (event_ns and event_ns * count_events(payload))
 
     def packet_sampler(self, name: str) -> Callable[[], float]:
         """Like `sampler`, but without the cost of the events."""
-        dice = random.Random(f"{self.seed}/{name}")
+        rng = random.Random(f"{self.seed}/{name}")
         draws: dict[str, Callable[[], float]] = {
             "constant": lambda: 1.0,
-            "exponential": lambda: dice.expovariate(1),
-            "uniform": lambda: dice.uniform(0, 2),
-            "lognormal": lambda: dice.lognormvariate(-(self.sigma**2) / 2, self.sigma),
+            "exponential": lambda: rng.expovariate(1),
+            "uniform": lambda: rng.uniform(0, 2),
+            "lognormal": lambda: rng.lognormvariate(-(self.sigma**2) / 2, self.sigma),
         }
         draw = draws[self.distribution]
         fixed_ns = self.cycles_ns(self.cycles)

@@ -34,6 +34,7 @@ def setting(default: Any = REQUIRED, doc: str = "", **limits: Any) -> Any:
 
 
 def parse_quantity(value: object, units: Mapping[str, int], example: str) -> int:
+    """Read a number with one of the `units`, and return it in the smallest of them."""
     match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)(e-?\d{1,2})?\s*(\S+)\s*", str(value).lower())
     if not match or match[3] not in units:
         raise InputError(f'expected a number and a unit, such as "{example}", not {value!r}')
@@ -71,6 +72,7 @@ def noting_inputs(paths: list[Path]) -> Iterator[None]:
 
 
 def _find_path(path: Path, info: ValidationInfo) -> Path:
+    """Make a path absolute and note it as an input, or say why it may not have been found."""
     found = Path((info.context or {}).get("base", "."), path.expanduser()).absolute()
     if found.exists():
         _inputs.get([]).append(found)
@@ -104,7 +106,7 @@ InputFile = Annotated[InputPath, AfterValidator(_refuse_folder)]
 def validate(
     model: type[ModelT], values: Mapping[str, Any], base: Path, also: tuple[str, ...] = ()
 ) -> ModelT:
-    """Check `values`, or raise `InputError` for the most telling fault. `also` are other keys."""
+    """Check `values`, or raise `InputError` for one fault. A hint may suggest a key in `also`."""
     try:
         valid = model.model_validate(values, context={"base": base})
         for key, value in valid:

@@ -8,6 +8,8 @@ from irispipe.payload import Payload
 
 
 class Feed(Source):
+    """Sends a list of payloads. The scalar fields of the first are the stream's facts."""
+
     outputs = {"out": NamedBy("payload")}
     stays_with_caller = True
     payload: Any
@@ -25,6 +27,8 @@ class Feed(Source):
 
 
 class Collect(Node):
+    """Appends each payload to a list."""
+
     inputs = {"in": Payload}
     stays_with_caller = True
     into: Any
@@ -34,6 +38,8 @@ class Collect(Node):
 
 
 class Callback(Node):
+    """Calls a function with each packet."""
+
     inputs = {"in": Payload}
     stays_with_caller = True
     blocking = True

@@ -1,4 +1,4 @@
-"""What a recording holds, as its writer and its reader agree on it."""
+"""What a recording holds. `docs/record-and-replay.md` specifies the format."""
 
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ FORMAT_VERSION = "1"
 METADATA = "irispipe"
 STREAM, PACKETS, PROGRESS, GAPS, END = TOPICS = ("stream", "packets", "progress", "gaps", "end")
 SEQUENCE_LIMIT = 2**32
+"""MCAP's message numbers wrap around here."""
 
 
 class Stream(NamedTuple):
@@ -42,6 +43,6 @@ def describe_fields(payload_type: type[Payload]) -> list[Any]:
 
 
 def at_time(payload: Payload, t_ns: int) -> Payload | Emit:
-    """Return what to yield for a packet at `t_ns`. A bare payload keeps the span that it covers."""
+    """Return what to yield for a packet at `t_ns`: if possible the payload, to keep its span."""
     span = payload.span_ns()
     return payload if t_ns == (span[1] if span else NO_TIME) else Emit(payload, t_ns=t_ns)

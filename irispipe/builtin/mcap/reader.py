@@ -16,7 +16,7 @@ from irispipe.runtime.outputs import MAX_PAYLOAD_BYTES
 
 MAX_CHUNK_BYTES = MAX_PAYLOAD_BYTES + 2**22
 Messages = list[tuple[str, bytes]]
-"""Topics and data."""
+"""The topic and the data of each message."""
 
 
 class RecordingReader:
@@ -24,10 +24,10 @@ class RecordingReader:
         self.path = path
         self.size = path.stat().st_size
         self.read_bytes = 0
-        """Where the last whole chunk so far ends."""
+        """The offset at which the last chunk that was read ends."""
 
     def stream(self) -> Stream:
-        """Return the description that opens the file. It can name no code to import."""
+        """Return the file's first message. A message that names a class to import is refused."""
         with closing(self.chunks()) as chunks:
             messages = next(chunks, None)
         if not messages:
@@ -80,7 +80,7 @@ class RecordingReader:
                     if isinstance(inner, Channel):
                         topics[inner.id] = inner.topic
                     elif isinstance(inner, Message):
-                        # MCAP skips a record that it doesn't know, as a damaged chunk may seem.
+                        # The library skips unknown records, and a damaged chunk can look like one.
                         if inner.sequence != count % SEQUENCE_LIMIT:
                             raise ValueError(f"message {count:,} is missing")
                         messages.append((topics[inner.channel_id], inner.data))

@@ -40,6 +40,7 @@ class Recorder(Node):
         self._writer = RecordingWriter(path, stream, self.compression)
 
     def _plain_facts(self) -> dict[str, Any]:
+        """Return the input's facts, without any that a replay could read only by importing."""
         facts = {}
         for name, value in self.context.upstream["in"].items():
             try:

@@ -18,14 +18,14 @@ from irispipe.registry import PAYLOADS, registered
 from irispipe.settings import InputFile, setting
 
 PACED_STEP_NS = 1_000_000
-"""The most wall time between two marks of progress, through a silence."""
+"""The longest wall time between two updates of progress in a paced replay."""
 
 
 class Replay(Source):
     """Replays a file from `mcap.record` at any speed, with the results of the recorded stream."""
 
     outputs = {"out": NamedBy("payload")}
-    hold_ns = 2**64  # Packets imply no progress, since the file says exactly what there was.
+    hold_ns = 2**64  # Progress comes from the file alone, not from the packets' times.
     path: InputFile = setting(..., "The .mcap file.")
     payload: Any = setting(
         None,
@@ -62,7 +62,7 @@ class Replay(Source):
             elif topic == PROGRESS:
                 t_ns = msgpack.unpackb(data)
                 if pace and reached_ns != NO_TIME:
-                    # Marks join when a stream outruns its recorder. Windows must close on time.
+                    # A slow recorder misses updates. Fill them in, so that windows close on time.
                     step_ns = max(round(PACED_STEP_NS * pace), 1)
                     yield from map(Progress, range(reached_ns + step_ns, t_ns, step_ns))
                 yield Progress(reached_ns := t_ns)

@@ -1,4 +1,4 @@
-"""Writes a recording so that a crash costs only its last moment."""
+"""Writes a recording and flushes it often, so that a crash loses little."""
 
 import threading
 from pathlib import Path
@@ -20,6 +20,8 @@ CHUNK_BYTES = 2**18
 
 
 class RecordingWriter:
+    """Writes numbered messages. A thread flushes the open chunk, so a lock guards the library."""
+
     def __init__(self, path: Path, stream: Stream, compression: str) -> None:
         self._file = path.open("wb")
         self._mcap = Writer(self._file, CHUNK_BYTES, CompressionType[compression.upper()])
