@@ -1,5 +1,6 @@
-"""Writes docs/nodes.md from the nodes' own docstrings and settings: `make docs`."""
+"""Writes docs/nodes.md, and the payload table of docs/wire-format.md, from code: `make docs`."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -8,11 +9,18 @@ from irispipe.cli.describe import describe_node, describe_ports, describe_settin
 from irispipe.registry import NODES, PAYLOADS, find_class, registered
 
 PAGE = Path(__file__).parents[1] / "docs/nodes.md"
+WIRE_PAGE = PAGE.with_name("wire-format.md")
+WIRE_HEADINGS = ["Type", "Fields, in order"]
 INTRODUCTION = """\
 # Node reference
 
 `irispipe nodes TYPE` prints the same. Every node also takes the keys of a
 [deployment](deployments.md#a-nodes-keys). This page is made from the code by `make docs`.
+"""
+PAYLOADS_INTRODUCTION = """\
+## Payloads
+
+Import any of them from `irispipe_nodes`, as in `from irispipe_nodes import Bin, Events`.
 """
 
 
@@ -41,9 +49,24 @@ def section(name, node_type):
     return "\n".join(parts)
 
 
-def describe_field(field):
-    kind = f"{field.dtype or 'numeric'} array" if field.kind is np.ndarray else field.kind.__name__
-    return f"`{field.name}` ({kind}{' or none' * field.optional})"
+def describe_fields(payload_type, name_dtype=str):
+    described = []
+    for field in payload_type.payload_fields:
+        kind = field.kind.__name__
+        if field.kind is np.ndarray:
+            kind = f"{'numeric' if field.dtype is None else name_dtype(field.dtype)} array"
+        described.append(f"`{field.name}` ({kind}{' or none' * field.optional})")
+    return ", ".join(described)
+
+
+def render_wire_page():
+    rows = [
+        (f"`{name}`", describe_fields(kind, lambda dtype: f"`{dtype.str}`"))
+        for name, kind in built_in(PAYLOADS).items()
+    ]
+    heading = re.escape(f"| {' | '.join(WIRE_HEADINGS)} |\n")
+    before, after = re.split(rf"{heading}(?:\|.*\n)+", WIRE_PAGE.read_text())
+    return before + table(WIRE_HEADINGS, rows) + after
 
 
 def render():
@@ -55,16 +78,16 @@ def render():
     payloads = [
         (
             f"`{name}`",
-            f"`{kind.__module__}`",
-            ", ".join(map(describe_field, kind.payload_fields)),
+            describe_fields(kind),
             " ".join(describe_node(kind).split("\n\n")[0].split()),
         )
         for name, kind in built_in(PAYLOADS).items()
     ]
     sections = [section(name, kind) for name, kind in nodes.items()]
-    ending = ["## Payloads\n", table(["Type", "Module", "Fields, in order", "Is"], payloads)]
+    ending = [PAYLOADS_INTRODUCTION, table(["Type", "Fields, in order", "Is"], payloads)]
     return "\n".join([INTRODUCTION, table(["Type", "What it does"], index), *sections, *ending])
 
 
 if __name__ == "__main__":
     PAGE.write_text(render())
+    WIRE_PAGE.write_text(render_wire_page())

@@ -12,9 +12,8 @@ from PIL import Image
 
 from irispipe import Graph
 from irispipe.cli.main import main
-from irispipe_nodes.dvs.simulator import Simulator
-from irispipe_nodes.iris.sources import SHAPES, load_dataset
-from irispipe_nodes.recordings.writers import write
+from irispipe_nodes import Simulator, load_dataset, write
+from irispipe_nodes.iris.sources import SHAPES
 from tests import reference
 from tests.sweep.conftest import no_pool  # noqa: F401
 
@@ -130,3 +129,7 @@ def test_links_lead_somewhere(page):
 
 def test_the_node_reference_is_current():
     assert reference.PAGE.read_text() == reference.render(), "run `make docs`"
+
+
+def test_the_wire_formats_table_of_payloads_is_current():
+    assert reference.WIRE_PAGE.read_text() == reference.render_wire_page(), "run `make docs`"
