@@ -43,11 +43,6 @@ def create_memory(size: int) -> int | None:
     return fd
 
 
-def create_doorbell() -> int:
-    """Return a descriptor that one process writes to wake another. It goes with `create_memory`."""
-    return _open_with("eventfd", 0, os.O_NONBLOCK | os.O_CLOEXEC)
-
-
 def _open_with(function: str, *arguments: int | bytes) -> int:
     """Go through libc, since not every build of Python has these calls in `os`."""
     fd: int = getattr(ctypes.CDLL(None, use_errno=True), function)(*arguments)
@@ -109,7 +104,7 @@ def cpu_wait_ns() -> int | None:
         return None
 
 
-class Timer:
+class PreciseTimer:
     """Sleeps until a `perf_counter_ns` time, more punctually than `trio.sleep` where it can."""
 
     def __init__(self) -> None:

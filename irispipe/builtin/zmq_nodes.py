@@ -8,9 +8,9 @@ import zmq
 
 from irispipe.edges.channel import Channel
 from irispipe.edges.flow import END, Inlet, Mark, Outlet
-from irispipe.edges.link import Link, ReceivingLink, SendingLink
+from irispipe.edges.link import ReceivingLink, RemoteLink, SendingLink
 from irispipe.errors import InputError
-from irispipe.measure.board import Board, Layout
+from irispipe.measure.counters import CounterLayout, CounterTable
 from irispipe.node import NamedBy, Node, Source
 from irispipe.packet import NO_TIME, Emit, Gap, Packet, Progress, Yields
 from irispipe.payload import Payload
@@ -22,15 +22,15 @@ PATIENCE_MS = 3000
 """How long a run that should end waits for a program that takes nothing."""
 
 
-class Door(Node):
+class ZmqEndpoint(Node):
     """Listens on loopback for one program, and runs an ordinary edge to it."""
 
     blocking = True
     port: int = setting(..., "TCP port to listen on, at 127.0.0.1.", ge=1, le=65535)
     capacity: int = setting(64, "Packets that may be in flight.", ge=1, le=1_000_000)
-    _link: Link
+    _link: RemoteLink
 
-    def _open(self, payload_type: type[Payload]) -> tuple[EdgePlan, Board]:
+    def _open(self, payload_type: type[Payload]) -> tuple[EdgePlan, CounterTable]:
         self._context: zmq.Context[Any] = zmq.Context()
         self._channel = Channel(self._context, {"node": self.context.name}, listens=True)
         self._channel.on_refusal = lambda reason: self.warn(f"Refused a caller: {reason}.")
@@ -42,7 +42,7 @@ class Door(Node):
             self._poller.register(socket, zmq.POLLIN)
         self._broken: str | None = None
         edge = EdgePlan(0, "", "", "", "in", payload_type, self.capacity)
-        return edge, Board(Layout(nodes=0, edges=1, hosts=0, routes=[]))
+        return edge, CounterTable(CounterLayout(nodes=0, edges=1, hosts=0, routes=[]))
 
     def _break(self, reason: str) -> None:
         self._broken = self._broken or reason
@@ -73,7 +73,7 @@ class Door(Node):
             self._context.term()
 
 
-class ZmqSource(Door, Source):
+class ZmqSource(ZmqEndpoint, Source):
     """Takes packets from another program on this machine, over ZeroMQ."""
 
     outputs = {"out": NamedBy("payload")}
@@ -86,8 +86,8 @@ class ZmqSource(Door, Source):
         return {}
 
     def start(self) -> None:
-        edge, board = self._open(self.context.output_types["out"])
-        self._inlet = Inlet(edge, board.receivers[0], board.edge_times[0])
+        edge, table = self._open(self.context.output_types["out"])
+        self._inlet = Inlet(edge, table)
         self._link = ReceivingLink(self._channel, self._break, self._inlet)
         self._link.trusted = False
 
@@ -110,14 +110,14 @@ class ZmqSource(Door, Source):
         self._link.flush()
 
 
-class ZmqSink(Door):
+class ZmqSink(ZmqEndpoint):
     """Sends packets to another program on this machine, over ZeroMQ. It waits for that program."""
 
     inputs = {"in": Payload}
 
     def start(self) -> None:
-        edge, board = self._open(self.context.types["in"])
-        self._outlet = Outlet(edge, board.senders[0])
+        edge, table = self._open(self.context.types["in"])
+        self._outlet = Outlet(edge, table)
         self._link = SendingLink(self._channel, self._break, self._outlet)
         self._link.trusted = False
 

@@ -24,6 +24,8 @@ HEARTBEAT_MS = 400
 SILENCE_MS = 3700
 """Outlasts a cut of 3 s, which TCP's fourth retransmission bridges."""
 
+Lock = contextlib.AbstractContextManager[Any]
+_NO_LOCK: Lock = contextlib.nullcontext()
 _EVENTS, _POLLIN, _MORE = int(zmq.EVENTS), int(zmq.POLLIN), int(zmq.SNDMORE)
 _DENIED = zmq.EVENT_HANDSHAKE_FAILED_AUTH
 _GARBLED = zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL | zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
@@ -199,14 +201,11 @@ class Channel:
             self._over = True
             self.on_lost(reason)
 
-    async def serve(self, after_input: Callable[[], None] = _ignore) -> None:
-        def drain() -> None:
-            self.poll()
-            after_input()
-
+    async def serve(self, lock: Lock = _NO_LOCK) -> None:
+        """Handle input as it comes. Give a `lock` if another thread uses the channel too."""
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(serve_socket, self.socket, drain)
-            nursery.start_soon(serve_socket, self.monitor, self.watch)
+            nursery.start_soon(serve_socket, self.socket, self.poll, lock)
+            nursery.start_soon(serve_socket, self.monitor, self.watch, lock)
 
     def close(self, linger_ms: int = 0) -> None:
         with contextlib.suppress(zmq.ZMQError):
@@ -216,11 +215,14 @@ class Channel:
         self.socket.close(linger=linger_ms)
 
 
-async def serve_socket(socket: zmq.Socket[bytes], drain: Callable[[], None]) -> None:
+async def serve_socket(
+    socket: zmq.Socket[bytes], drain: Callable[[], None], lock: Lock = _NO_LOCK
+) -> None:
     """Call `drain` when there may be input. The descriptor signals edges, so it must take all."""
     fd = socket.fileno()
     while True:
-        drain()
+        with lock:
+            drain()
         await trio.lowlevel.wait_readable(fd)
 
 

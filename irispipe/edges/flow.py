@@ -17,9 +17,17 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 from irispipe.errors import MergeFailed
-from irispipe.measure import board
 from irispipe.measure.ages import merged_timing
-from irispipe.measure.histogram import EdgeTimes
+from irispipe.measure.counters import (
+    DELIVERED,
+    DELIVERED_BYTES,
+    DROPPED,
+    MERGED,
+    MOST_QUEUED,
+    MOST_WAITING,
+    SENT,
+    CounterTable,
+)
 from irispipe.packet import NO_TIME, NO_TIMING, Packet, Timing, Trail
 from irispipe.payload import Payload
 from irispipe.planning.plan import EdgePlan
@@ -39,12 +47,12 @@ class Mark:
     gap: bool = False
     sent_ns: int = 0
     trail: Trail = ()
-    transit_ns: int = 0
-    life: int = 0
-    """Above zero on the gap that begins a restarted source's stream. Progress starts again here."""
     timing: Timing = NO_TIMING
+    transit_ns: int = 0
+    restart_count: int = 0
+    """Above zero on the gap that begins a restarted source's stream. Progress starts again here."""
     shifted: bool = False
-    """From here on, progress on this edge may differ from its sources'. See `choice`."""
+    """From here on, this edge's progress may differ from its sources'. See `runtime.consumer`."""
 
 
 Item: TypeAlias = Packet[Any] | Mark
@@ -56,7 +64,7 @@ def _nothing(*_: Any) -> None:
 
 def _append(marks: list[Mark], mark: Mark) -> None:
     """Join `mark` to the last one, keeping the older origin so that no delay is hidden."""
-    special = mark.t_ns == END or mark.life or (marks and marks[-1].life)
+    special = mark.t_ns == END or mark.restart_count or (marks and marks[-1].restart_count)
     if marks and (marks[-1].gap or not mark.gap) and not special:
         last = marks[-1]
         older = mark if last.t_ns == NO_TIME else last
@@ -95,9 +103,9 @@ class _Waiting:
 class Outlet:
     """The sending end. While it is `blocked`, its sender must not put another packet."""
 
-    def __init__(self, edge: EdgePlan, counters: memoryview) -> None:
+    def __init__(self, edge: EdgePlan, table: CounterTable) -> None:
         self.edge = edge
-        self.counters = counters
+        self.counters = table.senders[edge.index]
         self.transmit: Callable[[Item], None] = _nothing
         self.wake: Callable[[], None] = _nothing
         self.on_full: Callable[[], None] = _nothing
@@ -114,7 +122,7 @@ class Outlet:
         self._room_bytes = edge.capacity_bytes
         if edge.delay_ns:
             self._window = self._room = self._room_bytes = END
-        self.sent = counters[board.SENT]
+        self.sent = self.counters[SENT]
 
     @property
     def finished(self) -> bool:
@@ -123,7 +131,7 @@ class Outlet:
 
     def put(self, packet: Packet[Any], nbytes: int) -> bool:
         """Send a packet of this size, and return whether it has to wait."""
-        self.counters[board.SENT] = self.sent = self.sent + 1
+        self.counters[SENT] = self.sent = self.sent + 1
         if self.waiting or self._trailing or not self._room or nbytes > self._room_bytes:
             self._hold(packet, nbytes)
             return bool(self.waiting)
@@ -157,7 +165,7 @@ class Outlet:
         self._credited = taken
         self._room += count - marks
         self._room_bytes += nbytes
-        self.counters[board.DELIVERED_BYTES] += nbytes
+        self.counters[DELIVERED_BYTES] += nbytes
         if self.waiting or self._trailing or self._ended:
             was_blocked = self.blocked
             self._pump()
@@ -212,12 +220,12 @@ class Outlet:
         else:
             while self._overfull():
                 self._drop(oldest=policy == "drop-oldest")
-        self.counters[board.MOST_WAITING] = max(self.counters[board.MOST_WAITING], len(waiting))
+        self.counters[MOST_WAITING] = max(self.counters[MOST_WAITING], len(waiting))
 
     def _drop(self, oldest: bool) -> None:
         entry = self.waiting.popleft() if oldest else self.waiting.pop()
         self._waiting_bytes -= entry.nbytes
-        self.counters[board.DROPPED] += 1
+        self.counters[DROPPED] += 1
         (packet,) = entry.packets
         _append(
             entry.marks,
@@ -246,7 +254,7 @@ class Outlet:
                 for mark in self._trailing:
                     _append(newest.marks, mark)
                 self._trailing = newest.marks
-                self.counters[board.MERGED] += 1
+                self.counters[MERGED] += 1
             else:
                 break
 
@@ -254,10 +262,9 @@ class Outlet:
 class Inlet:
     """The receiving end."""
 
-    def __init__(self, edge: EdgePlan, counters: memoryview, latency: EdgeTimes) -> None:
+    def __init__(self, edge: EdgePlan, table: CounterTable) -> None:
         self.edge = edge
-        self.counters = counters
-        self.latency = latency
+        self.counters, self.latency = table.receivers[edge.index], table.edge_times[edge.index]
         self.wake: Callable[[], None] = _nothing
         self.queue: deque[Item] = deque()
         self.taken = 0
@@ -266,8 +273,8 @@ class Inlet:
         """Progress as of the last item taken."""
         self.promised_ns = NO_TIME
         """Progress as of the last item that arrived."""
-        self.lives: dict[int, int] = {}
-        """The last restart of each source that has come through."""
+        self.restarts: dict[int, int] = {}
+        """The newest `restart_count` that has come through, by source."""
         self.shifted = False
         """Whether its progress may differ from that of its sources."""
         self._full_at = -1
@@ -299,23 +306,23 @@ class Inlet:
             self._marks += 1
             self.promised_ns = max(self.promised_ns, item.t_ns)
         elif len(queue) - self._marks > self._most_queued:
-            self.counters[board.MOST_QUEUED] = self._most_queued = len(queue) - self._marks
+            self.counters[MOST_QUEUED] = self._most_queued = len(queue) - self._marks
 
     def take(self) -> None:
         """Remove the first item of the queue, which the receiver is about to handle."""
         item = self.queue.popleft()
         self.taken += 1
         if type(item) is Packet:
-            self.counters[board.DELIVERED] = self._delivered = self._delivered + item.parts
+            self.counters[DELIVERED] = self._delivered = self._delivered + item.parts
             self._last_ns = item.t_ns
         else:
             assert isinstance(item, Mark)
             self._marks -= 1
-            self.progress_ns = NO_TIME if item.life else max(self.progress_ns, item.t_ns)
-            if item.shifted or item.life:
+            self.progress_ns = NO_TIME if item.restart_count else max(self.progress_ns, item.t_ns)
+            if item.shifted or item.restart_count:
                 self.shifted = True
-            if item.life:
-                self.lives[item.source] = item.life
+            if item.restart_count:
+                self.restarts[item.source] = item.restart_count
 
 
 class DirectLink:

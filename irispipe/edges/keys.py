@@ -50,7 +50,7 @@ def read_keys(file: Path) -> tuple[bytes, bytes]:
     return public, secret or b""
 
 
-class Gate:
+class KeyChecker:
     """Answers ZeroMQ's authentication requests (RFC 27). Without it any key would be let in.
 
     Each listening socket gives the one key that it expects as its domain.

@@ -23,7 +23,7 @@ def answer_heartbeats(context: zmq.Context[Any], address: str) -> zmq.Socket[byt
     return socket
 
 
-class Pulse:
+class HeartbeatProbe:
     def __init__(self, context: zmq.Context[Any]) -> None:
         self._socket = socket = context.socket(zmq.PUSH)
         socket.linger, socket.immediate = 0, True  # It is then writable only while connected.

@@ -11,10 +11,10 @@ import zmq
 
 from irispipe.edges.channel import SILENCE_MS, Channel, Curve
 from irispipe.edges.keys import read_keys, secret_file
-from irispipe.encoding.values import pack_value, unpack_value
 from irispipe.errors import InputError
-from irispipe.launch.members import Member
-from irispipe.launch.orders import Crossing, Message
+from irispipe.launch import messages
+from irispipe.launch.messages import Message, RemoteEdge, pack_message, unpack_message
+from irispipe.launch.processes import Participant
 from irispipe.measure.clocks import ClockOffset
 from irispipe.planning.placement import fingerprint
 from irispipe.planning.plan import Plan
@@ -52,35 +52,35 @@ class Network:
         port = host.port + self.plan.links_into(listener).index(link)
         return f"tcp://{self._bind if listener == self.host else host.address}:{port}"
 
-    def crossings(self) -> dict[int, Crossing]:
+    def remote_edges(self) -> dict[int, RemoteEdge]:
         found = {}
         for edge in self.plan.edges:
             hosts = [str(self.plan.nodes[name].host) for name in (edge.sender, edge.receiver)]
             if hosts.count(self.host) == 1:
                 other = hosts[1 - hosts.index(self.host)]
                 address = self.address(hosts[1], edge.index)
-                found[edge.index] = Crossing(address, self.curve(other), self.names.index(other))
+                found[edge.index] = RemoteEdge(address, self.curve(other), self.names.index(other))
         return found
 
 
-class Peer(Member):
-    """Another host's launcher. Its `bound`, `ready` and `done` stand for all its processes."""
+class RemoteHost(Participant):
+    """Another host's launcher. What it reports at a barrier stands for all its processes."""
 
     def __init__(
         self,
-        hear: Callable[[Any, Message], None],
+        deliver: Callable[[Any, Message], None],
         network: Network,
         name: str,
         context: zmq.Context[Any],
         offset_word: memoryview,
     ) -> None:
-        super().__init__(hear)
+        super().__init__(deliver)
         self.name = name
         self.clock = ClockOffset()
         self.clock_error_ns = 0.0
         """The worst bound on the offset's error since the clocks were first compared."""
         self.synchronised = trio.Event()
-        self.satisfied = trio.Event()
+        self.needs_nothing_more = trio.Event()
         """Set when it has all that it needs from this host, or is lost."""
         self._network, self._offset_word = network, offset_word
         self._pongs, self._finished = 0, False
@@ -98,7 +98,7 @@ class Peer(Member):
         self._refusals: set[str] = set()
 
     def send(self, message: Message) -> None:
-        self.channel.send(pack_value(message))
+        self.channel.send(pack_message(message))
         self.channel.poll()
 
     def call(self) -> None:
@@ -114,27 +114,27 @@ class Peer(Member):
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self.channel.serve)
             await self.channel.opened.wait()
-            while not self.was_told("done"):
-                self.send({"kind": "ping", "asked_ns": perf_counter_ns()})
+            while not self.was_told(messages.Done):
+                self.send(messages.Ping(perf_counter_ns()))
                 await trio.sleep(PING_INTERVAL_S if self._pongs >= FIRST_PINGS else 0.005)
 
     def _receive(self, packed: bytes) -> None:
         now_ns = perf_counter_ns()
         try:
-            message = unpack_value(packed)
-            kind = message["kind"]
-        except (ValueError, TypeError, LookupError) as error:
+            message = unpack_message(packed)
+        except (ValueError, TypeError, LookupError, AttributeError) as error:
             self._lose(f"it sent a malformed message ({error})")
             return
-        if kind == "ping":
-            self.channel.send(pack_value(message | {"kind": "pong", "theirs_ns": now_ns}))
-        elif kind == "pong":
-            self._compare_clocks(message["asked_ns"], message["theirs_ns"], now_ns)
-        elif kind == "exit":
-            self.satisfied.set()
-        else:
-            self._finished |= kind == "done"
-            self._hear(self, message)
+        match message:
+            case messages.Ping(asked_ns):
+                self.channel.send(pack_message(messages.Pong(asked_ns, now_ns)))
+            case messages.Pong(asked_ns, theirs_ns):
+                self._compare_clocks(asked_ns, theirs_ns, now_ns)
+            case messages.Exit():
+                self.needs_nothing_more.set()
+            case _:
+                self._finished |= isinstance(message, messages.Done)
+                self._deliver(self, message)
 
     def _compare_clocks(self, asked_ns: int, theirs_ns: int, now_ns: int) -> None:
         if self.synchronised.is_set():
@@ -152,7 +152,7 @@ class Peer(Member):
             log.warning("Refused a caller for host %r: %s.", self.name, reason)
 
     def _lose(self, reason: str) -> None:
-        self.satisfied.set()
+        self.needs_nothing_more.set()
         if self._finished:
             return
         plan, met = self._network.plan, self.channel.opened.is_set()
@@ -160,5 +160,5 @@ class Peer(Member):
         verb = "lost the link to" if met else "can't join"
         message = f"{verb} host {self.name!r} ({name_nodes(nodes)}): {reason}"
         failure = Failure(message, nodes, bad_input=not met, host=self.name)
-        self._hear(self, {"kind": "failed", "failure": vars(failure)})
-        self._hear(self, {"kind": "done"})
+        self._deliver(self, messages.Failed(failure))
+        self._deliver(self, messages.Done())

@@ -17,7 +17,7 @@ from irispipe.launch.live import Live
 from irispipe.measure.trace import write_trace
 from irispipe.planning.plan import Plan
 from irispipe.runtime.failure import Failure
-from irispipe.runtime.lifecycle import Setup
+from irispipe.runtime.lifecycle import NodeSetup
 
 
 def check_results(plan: Plan, folder: ResultFolder, records: list[str]) -> None:
@@ -59,10 +59,12 @@ class Job:
     def out(self) -> Path:
         return self.folder.root
 
-    def setup(self) -> Setup:
+    def setup(self) -> NodeSetup:
         folder = self.folder
         files = folder.root, folder.scratch, folder.token, folder.inputs.paths, folder.overwrite
-        return Setup(self.plan.deployment.base, *files, self.trace, self.previews)
+        return NodeSetup(
+            self.plan.deployment.base, *files, self.trace, self.previews, self.plan.virtual
+        )
 
     def begin(self) -> Failure | None:
         """Delete the results that this run replaces. Call it once every node has started."""

@@ -5,8 +5,8 @@ from typing import Any
 
 import trio
 
-from irispipe.measure.account import Account
-from irispipe.measure.board import DONE_PPM, Board
+from irispipe.measure.counters import DONE_PPM, CounterTable
+from irispipe.measure.host_figures import HostFigures
 from irispipe.measure.machine import Usage
 from irispipe.measure.summary import summarise
 from irispipe.measure.timeline import Timeline
@@ -21,7 +21,7 @@ class Live:
     def __init__(
         self,
         plan: Plan,
-        board: Board,
+        table: CounterTable,
         clock: Callable[[], int],
         interval_ns: int,
         host: str | None = None,
@@ -31,14 +31,14 @@ class Live:
         self.began = trio.Event()
         self.previews: dict[str, dict[str, Any]] = {}
         """By "node.port", if the job asked for them: its `pixels`, or its last `values`."""
-        self.accounts = {name: Account() for name in plan.hosts or [host]}
-        self.own = self.accounts[host]
+        self.hosts = {name: HostFigures() for name in plan.hosts or [host]}
+        self.own = self.hosts[host]
         for node in plan.nodes.values():
             if node.host == host:
                 self.own.nodes[node.name] = {"restarts": [], "settings": describe_settings(node)}
         self.rows = Timeline(plan, interval_ns)
         self.began_ns = 0
-        self._board, self._clock, self._host, self._duration_s = board, clock, host, duration_s
+        self._table, self._clock, self._host, self._duration_s = table, clock, host, duration_s
         self._usage: dict[str, Usage] = {}
 
     def begin(self) -> None:
@@ -51,25 +51,23 @@ class Live:
             usage = self._usage.setdefault(name, Usage(self._host))
             usage.sample(pid)
             self.own.processes[name] = usage.figures
-        everyone = {
-            n: it for account in self.accounts.values() for n, it in account.processes.items()
-        }
+        everyone = {name: it for host in self.hosts.values() for name, it in host.processes.items()}
         now_ns = self._clock()
-        self.rows.sample(self.whole_board(), now_ns - self.began_ns, now_ns, everyone)
+        self.rows.sample(self.whole_table(), now_ns - self.began_ns, now_ns, everyone)
 
-    def whole_board(self) -> Board:
+    def whole_table(self) -> CounterTable:
         """Return the counters of all hosts, those of the others as last heard."""
-        if len(self.accounts) == 1:
-            return self._board
-        self.own.read(self._board)
-        board = Board(self._board.layout)
-        for account, offset in zip(self.accounts.values(), self._board.clock_offsets, strict=True):
-            account.add_to(board, offset[0])
-        return board
+        if len(self.hosts) == 1:
+            return self._table
+        self.own.read(self._table)
+        table = CounterTable(self._table.layout)
+        for host, offset in zip(self.hosts.values(), self._table.clock_offsets, strict=True):
+            host.add_to(table, offset[0])
+        return table
 
     def share_done(self) -> float | None:
         """Return how much of the run is behind it, from 0 to 1, if that is known."""
-        plan, nodes = self.plan, self.whole_board().nodes
+        plan, nodes = self.plan, self.whole_table().nodes
         sources = [node for node in plan.nodes.values() if not plan.edges_into(node.name)]
         share = min(nodes[node.index][DONE_PPM] for node in sources) / 1e6
         if self._duration_s and self.began.is_set():
@@ -79,7 +77,7 @@ class Live:
     def summary(self, status: str = "running", cause: Failure | None = None) -> dict[str, Any]:
         error = {key: getattr(cause, key) for key in ERROR_KEYS} if cause else None
         now_ns = self._clock() if status == "running" else None
-        return summarise(self.plan, self.whole_board(), self.accounts, status, error, now_ns)
+        return summarise(self.plan, self.whole_table(), self.hosts, status, error, now_ns)
 
     def timeline(self) -> dict[str, Any]:
         return self.rows.describe()

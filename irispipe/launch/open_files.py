@@ -15,8 +15,8 @@ PER_PROCESS = 32
 """The standard streams, the event loop, ZeroMQ's threads, the counters and a worker's commands."""
 PER_CHANNEL = 5
 """A socket, the two ends of its monitor, a listener and a connection."""
-PER_SHARED_MEMORY = 2
-"""The memory and its doorbell. An end of the edge holds as many again for its two mappings."""
+PER_SHARED_MEMORY = 1
+"""An end of the edge holds one more, for its mapping."""
 PER_WORKER = PER_CHANNEL + 6
 """In the launcher: the heartbeats' socket and connection, and four ends of pipes."""
 ROOM_PER_NODE, ROOM = 4, 512

@@ -1,19 +1,85 @@
 """Notices that every node of a run waits for another, and names the waits.
 
 Each process counts, in shared memory, the checks through which a node has done nothing but wait.
-A process that is stopped, frozen or starved makes no checks, so it never seems to stand still.
+The launcher fails the run when all those counts have risen together for some seconds. A process
+that is stopped, frozen or starved makes no checks, so it never seems to stand still.
 """
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 
-from irispipe.measure.board import AWAITED_EDGE, DELIVERED, DROPPED, IDLE_CHECKS, SENT, Board
+import trio
+
+from irispipe.launch.live import Live
+from irispipe.measure.counters import (
+    AWAITED_EDGE,
+    DELIVERED,
+    DROPPED,
+    IDLE_CHECKS,
+    SENT,
+    CounterTable,
+)
 from irispipe.planning.plan import EdgePlan, Plan
 from irispipe.runtime.failure import Failure, name_nodes
+from irispipe.runtime.scheduler import NodeTask
 
 CHECK_INTERVAL_S = 0.25
 PATIENT_CHECKS = 8
 PATIENT_CHECKS_ACROSS_HOSTS = 24
 """Longer than any cut in the network that a run survives."""
+STOP_S = 5
+"""How long a blocking source that has been told to stop may go on without a yield."""
+
+
+async def watch_for_idling(tasks: Sequence[NodeTask], fail: Callable[[Failure], None]) -> None:
+    """A process's part: count each node's idle checks, and fail a source that won't stop."""
+    activity: dict[NodeTask, tuple[int, int]] = {}
+    checks_in_hook: Counter[NodeTask] = Counter()
+    while True:
+        await trio.sleep(CHECK_INTERVAL_S)
+        for task in tasks:
+            driver, before = task.driver, activity.get(task)
+            taken = sum(inlet.taken for inlet in (*driver.inlets, *driver.feedback))
+            activity[task] = driver.ended_ns, taken
+            unchanged, waits = activity[task] == before, task.parked or task.finished
+            edge = driver.awaited_edge() if unchanged and task.parked else None
+            counters = driver.counters
+            counters[IDLE_CHECKS] = counters[IDLE_CHECKS] + 1 if unchanged and waits else 0
+            counters[AWAITED_EDGE] = edge.index + 1 if edge else 0
+            if driver.stopping and driver.node.blocking and not driver.inlets:
+                checks_in_hook[task] = checks_in_hook[task] + 1 if unchanged and not waits else 0
+                if checks_in_hook[task] == STOP_S / CHECK_INTERVAL_S:
+                    fail(_describe_refusal_to_stop(driver.node.context.name))
+
+
+async def watch_for_standstill(live: Live, fail: Callable[[Failure], None]) -> None:
+    """The launcher's part."""
+    patience = PATIENT_CHECKS_ACROSS_HOSTS if live.plan.hosts else PATIENT_CHECKS
+    first: list[int] = []  # Each node's count when all were first seen idle.
+    while True:
+        await trio.sleep(2 * CHECK_INTERVAL_S)
+        table = live.whole_table()
+        counts, waits = [words[IDLE_CHECKS] for words in table.nodes], _waits(live.plan, table)
+        if not (waits and all(counts)):
+            first = []
+        elif not first or any(now < then for now, then in zip(counts, first, strict=True)):
+            first = counts
+        elif all(now - then >= patience for now, then in zip(counts, first, strict=True)):
+            return fail(describe_standstill(waits))
+
+
+def _waits(plan: Plan, table: CounterTable) -> dict[str, EdgePlan]:
+    """Return the edge that each idle node waits on, or nothing if a packet is on its way to one."""
+    waits = {
+        name: plan.edges[number - 1]
+        for name, node in plan.nodes.items()
+        if (number := table.nodes[node.index][AWAITED_EDGE])
+    }
+    for name, edge in waits.items():
+        sender, receiver = table.senders[edge.index], table.receivers[edge.index]
+        if name == edge.receiver and sender[SENT] > sender[DROPPED] + receiver[DELIVERED]:
+            return {}
+    return waits
 
 
 def describe_standstill(waits: Mapping[str, EdgePlan]) -> Failure:
@@ -28,33 +94,9 @@ def describe_standstill(waits: Mapping[str, EdgePlan]) -> Failure:
     return Failure(f"{message}: {'; '.join(parts)}", list(waits))
 
 
-class StandstillWatch:
-    """The launcher's side: call `check` now and then with the counters of all hosts."""
-
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
-        self._patience = PATIENT_CHECKS_ACROSS_HOSTS if plan.hosts else PATIENT_CHECKS
-        self._first: list[int] = []
-        """Each node's count when all were first seen idle."""
-
-    def check(self, board: Board) -> Failure | None:
-        counts = [words[IDLE_CHECKS] for words in board.nodes]
-        waits = {
-            name: self._plan.edges[edge - 1]
-            for name, node in self._plan.nodes.items()
-            if (edge := board.nodes[node.index][AWAITED_EDGE])
-        }
-        awaited = (edge.index for name, edge in waits.items() if name == edge.receiver)
-        if not (waits and all(counts)) or any(_in_transit(board, edge) for edge in awaited):
-            self._first = []
-            return None
-        self._first = self._first or counts
-        idle_checks = min(now - first for now, first in zip(counts, self._first, strict=True))
-        if idle_checks < 0:
-            self._first = counts
-        return describe_standstill(waits) if idle_checks >= self._patience else None
-
-
-def _in_transit(board: Board, edge: int) -> bool:
-    sender = board.senders[edge]
-    return bool(sender[SENT] > sender[DROPPED] + board.receivers[edge][DELIVERED])
+def _describe_refusal_to_stop(name: str) -> Failure:
+    return Failure(
+        f"{name_nodes([name])} was told to stop, but generate() has not yielded for {STOP_S} s. "
+        "While it waits for data, it must yield None every 50 ms or so.",
+        [name],
+    )

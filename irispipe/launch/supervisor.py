@@ -1,4 +1,8 @@
-"""The launcher: starts a host's processes, keeps them in step, and ends the run however it goes."""
+"""The launcher: starts a host's processes, keeps them in step, and ends the run however it goes.
+
+`messages.py` describes the protocol. Every message goes to one inbox, and after each one `_advance`
+gives the commands that have come due.
+"""
 
 import itertools
 import logging
@@ -11,17 +15,17 @@ import trio
 import zmq
 
 from irispipe.edges.channel import SILENCE_MS, allow_many_sockets
-from irispipe.edges.keys import Gate
+from irispipe.edges.keys import KeyChecker
 from irispipe.errors import InputError
-from irispipe.launch.hosts import Network, Peer
+from irispipe.launch import messages
+from irispipe.launch.hosts import Network, RemoteHost
 from irispipe.launch.job import Job
 from irispipe.launch.live import Live
-from irispipe.launch.members import Member, OwnProcess, Process, Worker
-from irispipe.launch.orders import Message, Orders
-from irispipe.launch.resources import Resources
-from irispipe.launch.standstill import StandstillWatch
-from irispipe.measure.account import Account
-from irispipe.measure.board import FINISHED
+from irispipe.launch.messages import Message, WorkerConfig
+from irispipe.launch.processes import CallingProcess, LocalProcess, Participant, WorkerProcess
+from irispipe.launch.resources import SharedResources
+from irispipe.launch.standstill import watch_for_standstill
+from irispipe.measure.counters import FINISHED
 from irispipe.planning.placement import MAIN, examine
 from irispipe.runtime.failure import Failure
 
@@ -30,7 +34,7 @@ DRAIN_S = 0.4
 CLOSE_S = 1.2
 """How long nodes get to close when a run is cut short, before their processes are killed."""
 EXIT_S = 2.0
-FIRST_TICK_S, TICK_NS = 0.02, 500_000_000
+FIRST_SAMPLE_S, SAMPLE_INTERVAL_NS = 0.02, 500_000_000
 LONGEST_BACK_OFF_S = 30
 log = logging.getLogger("irispipe")
 
@@ -39,9 +43,9 @@ class Supervisor:
     def __init__(self, job: Job) -> None:
         self.job = job
         self._host = job.network.host if job.network else None
-        self._inbox, self._events = trio.open_memory_channel[tuple[Any, Message]](math.inf)
-        self._processes: list[Process] = []
-        self._peers: list[Peer] = []
+        self._inbox, self._received = trio.open_memory_channel[tuple[Any, Message | None]](math.inf)
+        self._processes: list[LocalProcess] = []
+        self._hosts: list[RemoteHost] = []
         self._addresses: dict[int, str] = {}
         self._examined = {name: trio.Event() for name in job.plan.nodes}
         self._failures: list[Failure] = []
@@ -51,52 +55,42 @@ class Supervisor:
 
     def interrupt(self) -> None:
         """Have the run drain, as Ctrl-C does. The second time, have it stop at once."""
-        self._hear(None, {"kind": "interrupt"})
+        self._receive(None, messages.Interrupt())
 
     def abort(self) -> None:
-        self._hear(None, {"kind": "abort"})
+        self._receive(None, messages.Abort())
 
-    def _hear(self, member: Member | None, message: Message) -> None:
-        self._inbox.send_nowait((member, message))
+    def _receive(self, sender: Participant | None, message: Message | None) -> None:
+        """The sender is None for the launcher itself. With no message, `_advance` just runs."""
+        self._inbox.send_nowait((sender, message))
 
     async def run(self) -> dict[str, Any]:
         """Run to the end and return the summary. It must not be cancelled: call `abort`."""
         job = self.job
-        self._resources = Resources(job.plan, self._host)
-        board = self._resources.board
-        self._live = Live(job.plan, board, perf_counter_ns, TICK_NS, self._host, job.duration_s)
+        self._resources = SharedResources(job.plan, self._host)
+        table, clock = self._resources.table, perf_counter_ns
+        self._live = Live(job.plan, table, clock, SAMPLE_INTERVAL_NS, self._host, job.duration_s)
         self._context: zmq.Context[Any] = zmq.Context()
         allow_many_sockets(self._context)
-        gate = Gate(self._context) if job.network else None
+        key_checker = KeyChecker(self._context) if job.network else None
         try:
             async with trio.open_nursery() as self._nursery:
-                if gate:
-                    self._nursery.start_soon(gate.serve)
-                for task in (
-                    self._launch,
-                    self._tick,
-                    self._watch_for_standstill,
-                    self._enforce_abort,
-                ):
-                    self._nursery.start_soon(task)
+                if key_checker:
+                    self._nursery.start_soon(key_checker.serve)
+                self._nursery.start_soon(self._launch)
+                self._nursery.start_soon(self._enforce_abort)
                 for watcher in job.watchers:
                     self._nursery.start_soon(watcher, self._live)
-                await self._follow_events()
-                with trio.move_on_after(0.3 if self._aborting.is_set() else EXIT_S):
-                    for process in self._processes:
-                        await process.gone.wait()
-                # Closing a socket sooner could take this host's last news with it.
-                with trio.move_on_after(0.1 if self._aborting.is_set() else SILENCE_MS / 1000):
-                    for peer in self._peers:
-                        await peer.satisfied.wait()
+                await self._follow_messages()
+                await self._wait_for_exits()
                 self._nursery.cancel_scope.cancel()
-            self._finish_account()
+            self._take_last_figures()
             return job.conclude(self._live, self._failures, self._interrupted)
         finally:
-            for peer in self._peers:
-                peer.channel.close(linger_ms=300)
-            if gate:
-                gate.close()
+            for host in self._hosts:
+                host.channel.close(linger_ms=300)
+            if key_checker:
+                key_checker.close()
             self._context.term()
             self._resources.close()
 
@@ -108,205 +102,215 @@ class Supervisor:
         except InputError as error:
             self._fail_here(Failure(str(error), bad_input=True))
         if not self._aborting.is_set() and not self._failures:
-            crossings = job.network.crossings() if job.network else {}
-            all_orders = self._resources.write_orders(job.setup(), crossings)
-            for name, orders in all_orders.items():
-                self._start(orders, own=job.in_caller and name == MAIN)
+            remote_edges = job.network.remote_edges() if job.network else {}
+            for name, config in self._resources.configure(job.setup(), remote_edges).items():
+                self._start(config, in_caller=job.in_caller and name == MAIN)
             self._launched = True
 
     async def _meet_hosts(self, network: Network) -> None:
         """Link up, compare clocks, and examine the nodes that need facts from another host."""
-        plan, offsets = self.job.plan, self._resources.board.clock_offsets
+        plan, offsets = self.job.plan, self._resources.table.clock_offsets
         for name, offset in zip(network.names, offsets, strict=True):
             if name != self._host:
-                self._peers.append(Peer(self._hear, network, name, self._context, offset))
-                self._peers[-1].call()
-                self._nursery.start_soon(self._peers[-1].run)
-        for peer in self._peers:
-            await peer.synchronised.wait()
+                self._hosts.append(RemoteHost(self._receive, network, name, self._context, offset))
+                self._hosts[-1].call()
+                self._nursery.start_soon(self._hosts[-1].run)
+        for host in self._hosts:
+            await host.synchronised.wait()
         for node in plan.nodes.values():
             if node.host != self._host:
                 await self._examined[node.name].wait()
                 continue
             if not plan.is_local_to(node.name, self._host):
                 await trio.to_thread.run_sync(examine, plan, node, abandon_on_cancel=True)
-            found = {"facts": node.facts, "paced": node.paced}
-            self._tell_peers({"kind": "examined", "node": node.name, **found})
+            self._tell_hosts(messages.Examined(node.name, dict(node.facts), node.paced))
 
-    def _start(self, orders: Orders, own: bool = False) -> Process:
-        hear = self._hear
-        process = OwnProcess(hear, orders) if own else Worker(hear, orders, self._context)
+    def _start(self, config: WorkerConfig, in_caller: bool = False) -> None:
+        process: LocalProcess
+        if in_caller:
+            process = CallingProcess(self._receive, config)
+        else:
+            process = WorkerProcess(self._receive, config, self._context)
         self._processes.append(process)
         self._nursery.start_soon(process.run)
-        return process
 
-    def _tell_peers(self, message: Message) -> None:
-        for peer in self._peers:
-            peer.send(message)
+    def _tell_hosts(self, message: Message) -> None:
+        for host in self._hosts:
+            host.send(message)
 
-    def _own_account(self, final: bool) -> dict[str, Any]:
-        account = self._live.own
-        for process in self._processes:
-            for name in process.names:
-                account.nodes[name]["pid"] = process.pid
-        account.clock_error_ns = {peer.name: peer.clock_error_ns for peer in self._peers}
-        account.final = final
-        if self._peers:
-            account.read(self._resources.board)
-        return vars(account)
-
-    def _sample(self) -> None:
-        self._live.sample((it.orders.nodes[0].place, it.pid) for it in self._processes)
-
-    async def _tick(self) -> None:
-        """Sample the counters, closely at first so that a short run has a timeline too."""
-        live = self._live
-        await live.began.wait()
-        if self.job.duration_s is not None:
-            self._nursery.start_soon(self._stop_after, self.job.duration_s)
-        for count in itertools.count():
-            await trio.sleep(min(live.rows.interval_ns / 1e9, FIRST_TICK_S * 1.2 ** min(count, 99)))
-            if live.own.final:
-                return
-            self._sample()
-            self._tell_peers({"kind": "account", "account": self._own_account(final=False)})
-
-    async def _watch_for_standstill(self) -> None:
-        await self._live.began.wait()
-        watch = StandstillWatch(self.job.plan)
-        while not (self._failures or self._aborting.is_set() or self._live.own.final):
-            if failure := watch.check(self._live.whole_board()):
-                self._fail_here(failure)
-            await trio.sleep(TICK_NS / 1e9)
-
-    async def _stop_after(self, seconds: float) -> None:
-        await trio.sleep(seconds)
-        self._hear(None, {"kind": "stop"})
-
-    async def _enforce_abort(self) -> None:
-        await self._aborting.wait()
-        await trio.sleep(CLOSE_S)
-        for process in self._processes:
-            if "done" not in process.said:
-                process.scope.cancel()
-                await process.gone.wait()
-                self._hear(process, {"kind": "done"})
-        await trio.sleep(0.4)
-        for peer in self._peers:
-            self._hear(peer, {"kind": "done"})
-
-    async def _follow_events(self) -> None:
-        async for member, message in self._events:
-            if member is None or member in self._processes or member in self._peers:
-                self._handle(member, message)
+    async def _follow_messages(self) -> None:
+        async for sender, message in self._received:
+            # A worker that is being restarted is no longer listened to.
+            if message and sender in (None, *self._processes, *self._hosts):
+                self._handle(sender, message)
             if self._advance():
                 return
 
-    def _handle(self, member: Member | None, message: Message) -> None:
-        kind = message["kind"]
-        if member:
-            member.said.add(kind)
-        elif kind in ("stop", "interrupt", "abort"):
-            self._tell_peers(message)
-        if isinstance(member, Peer) and "account" in message:
-            self._live.accounts[member.name] = Account(**message["account"])
-        match kind:
-            case "bound":
-                self._addresses |= message.get("addresses", {})
-            case "examined":
-                node = self.job.plan.nodes[message["node"]]
-                node.facts, node.paced = message["facts"], message["paced"]
-                self._examined[node.name].set()
-            case "report":
-                self._live.own.nodes[message["node"]].update(message["report"])
-            case "preview":
-                self._live.previews[message["name"]] = message["preview"]
-            case "failed":
-                failure = Failure(**message["failure"])
-                if failure.symptom and self._aborting.is_set():
-                    return
-                if isinstance(member, Peer):
+    def _handle(self, sender: Participant | None, message: Message) -> None:
+        if sender:
+            sender.said.add(type(message))
+        else:
+            self._tell_hosts(message)
+        match message:
+            case messages.Listening(addresses):
+                self._addresses |= addresses
+            case messages.Figures(figures) if isinstance(sender, RemoteHost):
+                self._live.hosts[sender.name] = figures
+            case messages.Examined(name, facts, paced):
+                node = self.job.plan.nodes[name]
+                node.facts, node.paced = facts, paced
+                self._examined[name].set()
+            case messages.NodeReport(name, report):
+                self._live.own.nodes[name].update(report)
+            case messages.Preview(output, content):
+                self._live.previews[output] = content
+            case messages.Failed(failure) if not (failure.symptom and self._aborting.is_set()):
+                if isinstance(sender, RemoteHost):
                     self._end_with(failure)
-                elif not (isinstance(member, Worker) and self._try_restart(member, failure)):
+                elif not (isinstance(sender, WorkerProcess) and self._try_restart(sender, failure)):
                     self._fail_here(failure)
-            case "stop":
+            case messages.Stop():
                 self._stopping.set()
-            case "interrupt" | "abort":
-                # A signal to all hosts comes here twice, once as another host's news.
-                self._own_interrupts += member is None
-                at_once = kind == "abort" or self._own_interrupts > 1
-                if at_once or not self._live.began.is_set():
-                    self._aborting.set()
-                    if kind == "interrupt":
-                        self._tell_peers({"kind": "abort"})
+            case messages.Abort():
+                self._interrupted = True
+                self._aborting.set()
+            case messages.Interrupt():
                 self._interrupted = True
                 self._stopping.set()
+                # A signal to all hosts comes here twice, once as another host's news.
+                self._own_interrupts += sender is None
+                if self._own_interrupts > 1 or not self._live.began.is_set():
+                    self._aborting.set()
+                    self._tell_hosts(messages.Abort())
+
+    def _advance(self) -> bool:
+        """Give every command that has come due, and return whether the run is over."""
+        aborting = self._aborting.is_set()
+        if aborting or self._stopping.is_set():
+            self._command(messages.Abort() if aborting else messages.Stop())
+        if not self._launched:
+            return aborting
+        if not aborting and self._all_say(messages.Listening({})):
+            self._command(messages.Connect(self._addresses))
+        if not aborting and self._all_say(messages.Ready()) and self._begin():
+            self._command(messages.Go())
+        if self._restarting or not self._all_here_said(messages.Done):
+            return False
+        self._take_last_figures()
+        if not self._all_say(messages.Done()):
+            return False
+        self._command(messages.Exit())
+        self._tell_hosts(messages.Exit())
+        return True
+
+    def _command(self, command: Message) -> None:
+        for process in self._processes:
+            process.tell_once(command)
+
+    def _all_here_said(self, kind: type[Message]) -> bool:
+        return all(kind in process.said for process in self._processes)
+
+    def _all_say(self, report: Message) -> bool:
+        """Pass a report on once all processes here have made it. Return whether all hosts have."""
+        if not self._all_here_said(type(report)):
+            return False
+        for host in self._hosts:
+            host.tell_once(report)
+        return all(type(report) in host.said for host in self._hosts)
+
+    def _begin(self) -> bool:
+        """Start the run's clock, unless that has been done. Return whether the run has begun."""
+        if not self._live.began.is_set() and not self._failures:
+            if failure := self.job.begin():
+                self._fail_here(failure)
+                return False
+            self._live.begin()
+            self._take_figures()
+            self._nursery.start_soon(self._take_figures_regularly)
+            self._nursery.start_soon(watch_for_standstill, self._live, self._on_standstill)
+            if self.job.duration_s is not None:
+                self._nursery.start_soon(self._stop_after, self.job.duration_s)
+        return self._live.began.is_set()
+
+    def _take_figures(self, final: bool = False) -> None:
+        """Add a row to the timeline, and send this host's figures to the others."""
+        live = self._live
+        if live.began.is_set():
+            live.sample((it.config.nodes[0].place, it.pid) for it in self._processes)
+        for process in self._processes:
+            for name in process.names:
+                live.own.nodes[name]["pid"] = process.pid
+        live.own.clock_error_ns = {host.name: host.clock_error_ns for host in self._hosts}
+        live.own.final = final
+        if self._hosts:
+            live.own.read(self._resources.table)
+            self._tell_hosts(messages.Figures(live.own))
+
+    def _take_last_figures(self) -> None:
+        if not self._live.own.final:
+            self._take_figures(final=True)
+
+    async def _take_figures_regularly(self) -> None:
+        """They are taken closely at first, so that a short run has a timeline too."""
+        for count in itertools.count():
+            interval_s = self._live.rows.interval_ns / 1e9
+            await trio.sleep(min(interval_s, FIRST_SAMPLE_S * 1.2 ** min(count, 99)))
+            if self._live.own.final:
+                return
+            self._take_figures()
+
+    async def _stop_after(self, seconds: float) -> None:
+        await trio.sleep(seconds)
+        self._receive(None, messages.Stop())
+
+    def _on_standstill(self, failure: Failure) -> None:
+        if not (self._failures or self._aborting.is_set() or self._live.own.final):
+            self._fail_here(failure)
 
     def _fail_here(self, failure: Failure) -> None:
         failure.host = self._host
-        self._tell_peers({"kind": "failed", "failure": vars(failure)})
+        self._tell_hosts(messages.Failed(failure))
         self._end_with(failure)
 
     def _end_with(self, failure: Failure) -> None:
         self._failures.append(failure)
         if failure.drains:
-            self._nursery.start_soon(self._abort_after, DRAIN_S)
+            self._nursery.start_soon(self._abort_after_draining)
         else:
             self._aborting.set()
-        self._hear(None, {"kind": "noted"})
+            self._receive(None, None)
 
-    async def _abort_after(self, seconds: float) -> None:
-        await trio.sleep(seconds)
+    async def _abort_after_draining(self) -> None:
+        await trio.sleep(DRAIN_S)
         self._aborting.set()
-        self._hear(None, {"kind": "noted"})
+        self._receive(None, None)
 
-    def _advance(self) -> bool:
-        """Give every command that has come due, and return whether the run is over."""
-        aborting = self._aborting.is_set()
+    async def _enforce_abort(self) -> None:
+        """Kill the processes that don't close in time, and give up on hosts that don't answer."""
+        await self._aborting.wait()
+        await trio.sleep(CLOSE_S)
         for process in self._processes:
-            if aborting:
-                process.tell_once("abort")
-            elif self._stopping.is_set():
-                process.tell_once("stop")
-        if aborting and not self._launched:
-            return True
-        for said, command in (("bound", "connect"), ("ready", "go"), ("done", "exit")):
-            if (aborting and said != "done") or not self._launched:
-                continue
-            if any(said not in process.said for process in self._processes):
-                continue
-            if said == "done" and self._restarting:
-                continue
-            if said == "done":
-                self._finish_account()
-            for peer in self._peers:
-                news = {"account": vars(self._live.own)} if said == "done" else {}
-                peer.tell_once(said, **news)
-            if all(said in peer.said for peer in self._peers):
-                if command == "go" and not self._live.began.is_set():
-                    if failure := self.job.begin():
-                        self._fail_here(failure)
-                        return False
-                    self._live.begin()
-                    self._sample()
-                    self._own_account(final=False)
-                for process in self._processes:
-                    process.tell_once(command, addresses=self._addresses)
-                if command == "exit":
-                    self._tell_peers({"kind": "exit"})
-                    return True
-        return False
+            if messages.Done not in process.said:
+                process.scope.cancel()
+                await process.gone.wait()
+                self._receive(process, messages.Done())
+        await trio.sleep(0.4)
+        for host in self._hosts:
+            self._receive(host, messages.Done())
 
-    def _finish_account(self) -> None:
-        if not self._live.own.final:
-            if self._live.began.is_set():
-                self._sample()
-            self._own_account(final=True)
+    async def _wait_for_exits(self) -> None:
+        with trio.move_on_after(0.3 if self._aborting.is_set() else EXIT_S):
+            for process in self._processes:
+                await process.gone.wait()
+        # Closing a socket sooner could take this host's last messages with it.
+        with trio.move_on_after(0.1 if self._aborting.is_set() else SILENCE_MS / 1000):
+            for host in self._hosts:
+                await host.needs_nothing_more.wait()
 
-    def _try_restart(self, worker: Worker, failure: Failure) -> bool:
-        node = worker.orders.nodes[0]
+    def _try_restart(self, worker: WorkerProcess, failure: Failure) -> bool:
+        node = self.job.plan.nodes[worker.names[0]]
         causes = self._live.own.nodes[node.name]["restarts"]
-        finished = self._resources.board.nodes[node.index][FINISHED]
+        finished = self._resources.table.nodes[node.index][FINISHED]
         running = self._live.began.is_set() and not self._aborting.is_set()
         if not node.restart or not running or finished or failure.symptom:
             return False
@@ -321,7 +325,7 @@ class Supervisor:
         self._nursery.start_soon(self._restart, worker, wait_s)
         return True
 
-    async def _restart(self, worker: Worker, wait_s: float) -> None:
+    async def _restart(self, worker: WorkerProcess, wait_s: float) -> None:
         due = trio.current_time() + wait_s
         await worker.dismiss(CLOSE_S)
         while trio.current_time() < due and not (
@@ -329,7 +333,8 @@ class Supervisor:
         ):
             await trio.sleep(min(0.05, wait_s))
         if not self._aborting.is_set():
-            setup = replace(worker.orders.setup, life=worker.orders.setup.life + 1)
-            self._start(replace(worker.orders, setup=setup))
+            setup = worker.config.setup
+            setup = replace(setup, restart_count=setup.restart_count + 1)
+            self._start(replace(worker.config, setup=setup))
         self._restarting -= 1
-        self._hear(None, {"kind": "noted"})
+        self._receive(None, None)

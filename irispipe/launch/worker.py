@@ -1,6 +1,5 @@
 """The program of a worker process: one line on stdin says where its launcher listens."""
 
-import gc
 import json
 import math
 import os
@@ -14,10 +13,10 @@ import zmq
 from irispipe import system
 from irispipe.arrays import guard_ufunc_at
 from irispipe.edges.channel import Channel
-from irispipe.encoding.values import pack_value, unpack_value
+from irispipe.launch import messages
 from irispipe.launch.heartbeat import answer_heartbeats
-from irispipe.launch.orders import Message, Orders
-from irispipe.launch.process import Share
+from irispipe.launch.messages import Message, WorkerConfig, pack_message, unpack_message
+from irispipe.launch.runner import ProcessRunner
 from irispipe.launch.signals import survive_stop_signals
 from irispipe.launch.streams import forgiving_streams
 from irispipe.runtime.failure import failure_of
@@ -32,31 +31,29 @@ async def work(address: str, token: str, nodes: list[str], signal_fd: int | None
     context: zmq.Context[Any] = zmq.Context()
     channel = Channel(context, {"deployment": token}, listens=False, max_bytes=-1)
     channel.on_message = inbox.send_nowait
-    pulse = answer_heartbeats(context, system.local_address())
-    greeting = pack_value({"kind": "pulse", "address": pulse.get_string(zmq.LAST_ENDPOINT)})
+    heartbeats = answer_heartbeats(context, system.local_address())
+    greeting = pack_message(messages.Heartbeats(heartbeats.get_string(zmq.LAST_ENDPOINT)))
     channel.on_open = lambda _: channel.send(greeting)
     channel.dial(address)
 
-    def say(message: Message) -> None:
-        if message["kind"] == "ready":
-            # Spares the run full collections of all that was imported, which take tens of ms.
-            gc.freeze()
-        channel.send(pack_value(message))
+    def send(message: Message) -> None:
+        channel.send(pack_message(message))
         channel.poll()
 
     async with trio.open_nursery() as nursery:
         nursery.start_soon(channel.serve)
         try:
-            orders = unpack_value(await commands.receive(), import_classes=True)
-            share = Share(Orders.from_message(orders), say)
+            config = unpack_message(await commands.receive(), import_classes=True)
+            assert isinstance(config, WorkerConfig)
+            runner = ProcessRunner(config, send)
         except Exception as error:
-            say({"kind": "failed", "failure": vars(failure_of(error, nodes))})
-            say({"kind": "done"})
+            send(messages.Failed(failure_of(error, nodes)))
+            send(messages.Done())
         else:
-            await share.serve(unpack_value(command) async for command in commands)
+            await runner.serve(unpack_message(command) async for command in commands)
         nursery.cancel_scope.cancel()
     channel.close(linger_ms=500)
-    pulse.close()
+    heartbeats.close()
     context.term()
 
 
@@ -67,7 +64,6 @@ def _exit_with_launcher(pipe: int) -> None:
 
 def main() -> None:
     system.die_with_parent()
-    gc.set_threshold(20_000)  # At Python's 700, collections take a tenth of the start-up.
     if not (line := sys.stdin.readline()):
         return
     with forgiving_streams():

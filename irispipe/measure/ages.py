@@ -35,14 +35,15 @@ class InputDelays:
     """Remembers the modelled delays of a node's recent input, to give its outputs their timing."""
 
     def __init__(self) -> None:
-        self.by_edge: dict[int, list[tuple[int, int, int, int]]] = {}
+        self._by_edge: dict[int, list[tuple[int, int, int, int]]] = {}
         """For each delayed packet: its oldest and newest stream time, and the delay of each."""
 
     def note(self, edge: int, timing: Timing, t_ns: int) -> None:
+        """Take in a packet's delays. Nothing is kept until a delayed one has come."""
         _, _, start_ns, start_delay_ns, end_delay_ns = timing
-        if start_ns == NO_TIME:
+        if start_ns == NO_TIME or not (start_delay_ns or end_delay_ns or self._by_edge):
             return
-        stretches = self.by_edge.setdefault(edge, [])
+        stretches = self._by_edge.setdefault(edge, [])
         while stretches and _END(stretches[-1]) > t_ns:  # The clock has gone back.
             stretches.pop()
         if len(stretches) == _MOST_STRETCHES:
@@ -69,7 +70,7 @@ class InputDelays:
     def _when_sensed(self, first_ns: int, last_ns: int) -> Span:
         """Take the modelled delays off two stream times. The most delayed input counts."""
         oldest_ns, newest_ns = first_ns, last_ns
-        for stretches in self.by_edge.values():
+        for stretches in self._by_edge.values():
             first = bisect_left(stretches, first_ns, key=_END)
             last = bisect_right(stretches, last_ns, key=_START) - 1
             if inside := stretches[first : last + 1]:

@@ -5,7 +5,8 @@ Each packet carries a trail of its hops so far, so only packets that reach the e
 
 import struct
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +28,8 @@ _pack_row, _ROW_BYTES = _ROW.pack_into, _ROW.size
 
 
 class Journey(Protocol):
+    """A packet, or what is kept of one."""
+
     t_ns: int
     origin_ns: int
     sent_ns: int
@@ -36,7 +39,10 @@ class Journey(Protocol):
     timing: Timing
 
 
-class Route(NamedTuple):
+@dataclass
+class Route:
+    """A path from a source to a last node, by their numbers."""
+
     source: int
     last: int
     edges: Sequence[int]

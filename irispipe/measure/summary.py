@@ -3,10 +3,25 @@
 from collections.abc import Mapping
 from typing import Any
 
-from irispipe.measure import board as words
-from irispipe.measure.account import Account
-from irispipe.measure.board import Board
 from irispipe.measure.bottleneck import find_bottleneck
+from irispipe.measure.counters import (
+    BEGAN_NS,
+    BUSY_NS,
+    DELIVERED,
+    DELIVERED_BYTES,
+    DROPPED,
+    ENDED_NS,
+    GAPS,
+    MERGED,
+    MOST_QUEUED,
+    MOST_WAITING,
+    PACED,
+    SENT,
+    SPAN_US,
+    CounterTable,
+    blocked_ns,
+)
+from irispipe.measure.host_figures import HostFigures
 from irispipe.measure.loss import worst_loss
 from irispipe.measure.machine import describe_machine, describe_versions
 from irispipe.measure.paths import PathTimes
@@ -14,24 +29,24 @@ from irispipe.planning.plan import EdgePlan, NodePlan, Plan
 
 FORMAT_VERSION = 1
 PERCENTS = (1, 5, 10, 25, 50, 75, 90, 95, 98, 99, 99.5, 99.9, 99.99, 100)
-Accounts = Mapping[str | None, Account]
+Hosts = Mapping[str | None, HostFigures]
 
 
 def summarise(
     plan: Plan,
-    board: Board,
-    accounts: Accounts,
+    table: CounterTable,
+    hosts: Hosts,
     status: str,
     error: dict[str, Any] | None,
     now_ns: int | None = None,
 ) -> dict[str, Any]:
     """With `now_ns` the run is still going, so what has not been delivered is not yet lost."""
-    began = [node[words.BEGAN_NS] for node in board.nodes if node[words.BEGAN_NS]]
-    ended = now_ns or max(node[words.ENDED_NS] for node in board.nodes)
-    edges = [_edge(plan, edge, board, accounts, now_ns is not None) for edge in plan.edges]
-    nodes = {name: _node(node, board, accounts, now_ns) for name, node in plan.nodes.items()}
+    began = [node[BEGAN_NS] for node in table.nodes if node[BEGAN_NS]]
+    ended = now_ns or max(node[ENDED_NS] for node in table.nodes)
+    edges = [_edge(plan, edge, table, hosts, now_ns is not None) for edge in plan.edges]
+    nodes = {name: _node(node, table, hosts, now_ns) for name, node in plan.nodes.items()}
     for name, node in nodes.items():
-        node["loss"] = node["loss"] or _least_loss(plan.nodes[name], node, board, edges)
+        node["loss"] = node["loss"] or _least_loss(plan.nodes[name], node, table, edges)
     summary = {
         "format_version": FORMAT_VERSION,
         "name": plan.deployment.name,
@@ -42,11 +57,11 @@ def summarise(
         "loss": max(worst_loss(nodes, edges), *(node["loss"] for node in nodes.values())),
         "nodes": nodes,
         "edges": edges,
-        "paths": [_path(plan, board, times, nodes, edges) for times in board.path_times],
+        "paths": [_path(plan, table, times, nodes, edges) for times in table.path_times],
         "processes": {
             name: {key: value for key, value in figures.items() if key != "memory_bytes"}
-            for account in accounts.values()
-            for name, figures in account.processes.items()
+            for host_figures in hosts.values()
+            for name, figures in host_figures.processes.items()
         },
         "machine": describe_machine(),
         "versions": describe_versions(),
@@ -54,15 +69,15 @@ def summarise(
     return summary | {"bottleneck": find_bottleneck(plan, summary)}
 
 
-def _node(node: NodePlan, board: Board, accounts: Accounts, now_ns: int | None) -> dict[str, Any]:
-    counters = board.nodes[node.index]
+def _node(node: NodePlan, table: CounterTable, hosts: Hosts, now_ns: int | None) -> dict[str, Any]:
+    counters = table.nodes[node.index]
     return {
         "type": node.type_name,
         "host": node.host,
         "process": node.process,
         "pid": None,
-        "busy_s": counters[words.BUSY_NS] / 1e9,
-        "blocked_s": words.blocked_ns(counters, now_ns) / 1e9,
+        "busy_s": counters[BUSY_NS] / 1e9,
+        "blocked_s": blocked_ns(counters, now_ns) / 1e9,
         "starved_s": None,
         "results": {},
         "warnings": [],
@@ -71,25 +86,25 @@ def _node(node: NodePlan, board: Board, accounts: Accounts, now_ns: int | None) 
         "restarts": [],
         "files": [],
         "settings": {},
-    } | accounts[node.host].nodes.get(node.name, {})
+    } | hosts[node.host].nodes.get(node.name, {})
 
 
 def _least_loss(
-    plan: NodePlan, node: dict[str, Any], board: Board, edges: list[dict[str, Any]]
+    plan: NodePlan, node: dict[str, Any], table: CounterTable, edges: list[dict[str, Any]]
 ) -> float:
     """A node that announced gaps of unknown size, or restarted, lost at least a packet in each."""
-    gaps = board.nodes[plan.index][words.GAPS] + len(node["restarts"])
+    gaps = table.nodes[plan.index][GAPS] + len(node["restarts"])
     sent = max((edge["sent"] for edge in edges if edge["from"] == plan.name), default=0)
     return float(gaps / (gaps + sent)) if gaps else 0.0
 
 
 def _edge(
-    plan: Plan, edge: EdgePlan, board: Board, accounts: Accounts, running: bool
+    plan: Plan, edge: EdgePlan, table: CounterTable, hosts: Hosts, running: bool
 ) -> dict[str, Any]:
-    sender, receiver = board.senders[edge.index], board.receivers[edge.index]
-    sent, dropped, delivered = sender[words.SENT], sender[words.DROPPED], receiver[words.DELIVERED]
+    sender, receiver = table.senders[edge.index], table.receivers[edge.index]
+    sent, dropped, delivered = sender[SENT], sender[DROPPED], receiver[DELIVERED]
     near, far = plan.nodes[edge.receiver].host, plan.nodes[edge.sender].host
-    exact = accounts[near].final and accounts[far].final
+    exact = hosts[near].final and hosts[far].final
     if not exact:  # The last news of a lost host may be older than what came from it.
         sent = max(sent, delivered + dropped)
     return {
@@ -107,19 +122,19 @@ def _edge(
         "dropped": dropped,
         "lost": 0 if running else sent - delivered - dropped,
         "depth": sent - delivered - dropped if running else 0,
-        "merged": sender[words.MERGED],
+        "merged": sender[MERGED],
         "exact": exact or running,
-        "delivered_bytes": sender[words.DELIVERED_BYTES],
-        "max_depth": max(sender[words.MOST_WAITING], receiver[words.MOST_QUEUED]),
-        "window_us": round(sender[words.SPAN_US] / max(sent, 1), 3),
-        "latency_us": board.edge_times[edge.index].read().describe_us(),
-        "clock_error_us": round(accounts[near].clock_error_ns.get(far or "", 0) / 1000, 3),
+        "delivered_bytes": sender[DELIVERED_BYTES],
+        "max_depth": max(sender[MOST_WAITING], receiver[MOST_QUEUED]),
+        "window_us": round(sender[SPAN_US] / max(sent, 1), 3),
+        "latency_us": table.edge_times[edge.index].read().describe_us(),
+        "clock_error_us": round(hosts[near].clock_error_ns.get(far or "", 0) / 1000, 3),
     }
 
 
 def _path(
     plan: Plan,
-    board: Board,
+    table: CounterTable,
     times: PathTimes,
     nodes: dict[str, dict[str, Any]],
     edges: list[dict[str, Any]],
@@ -140,7 +155,7 @@ def _path(
         "to": planned[route.last].name,
         "packets": latency.count(),
         "loss": worst_loss(nodes, along),
-        "under_saturation": not board.nodes[source.index][words.PACED],
+        "under_saturation": not table.nodes[source.index][PACED],
         "window_us": next((edge["window_us"] for edge in reversed(along) if edge["window_us"]), 0),
         "latency_us": latency.describe_us(),
         "clock_error_us": round(sum(edge["clock_error_us"] for edge in along), 3),

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from irispipe.measure import board as words
-from irispipe.measure.board import Board
+from irispipe.measure.counters import BUSY_NS, DELIVERED, DROPPED, SENT, CounterTable, blocked_ns
 from irispipe.planning.plan import Plan
 
 FORMAT_VERSION = 1
@@ -29,30 +28,34 @@ class Timeline:
         self._usage = np.full((MOST_ROWS, len(self._places), 2), 0.0)
 
     def sample(
-        self, board: Board, t_ns: int, now_ns: int, processes: Mapping[str, Mapping[str, Any]]
+        self,
+        table: CounterTable,
+        t_ns: int,
+        now_ns: int,
+        processes: Mapping[str, Mapping[str, Any]],
     ) -> None:
-        """Add a row for `t_ns` after the start, which the board's clock calls `now_ns`."""
+        """Add a row for `t_ns` after the start, which the table's clock calls `now_ns`."""
         if self._rows == MOST_ROWS:
             self._rows, self.interval_ns = MOST_ROWS // 2, self.interval_ns * 2
-            for table in (self._times, self._edges, self._nodes, self._usage):
-                table[: self._rows] = table[::2]
+            for rows in (self._times, self._edges, self._nodes, self._usage):
+                rows[: self._rows] = rows[::2]
         row = self._rows
         self._rows += 1
         self._times[row] = t_ns / 1e9
         for index, (sender, receiver) in enumerate(
-            zip(board.senders, board.receivers, strict=True)
+            zip(table.senders, table.receivers, strict=True)
         ):
-            gone = receiver[words.DELIVERED], sender[words.DROPPED]
-            self._edges[row, index] = sender[words.SENT], *gone, *board.edge_times[index].totals()
-        self._nodes[row] = [(it[words.BUSY_NS], words.blocked_ns(it, now_ns)) for it in board.nodes]
+            gone = receiver[DELIVERED], sender[DROPPED]
+            self._edges[row, index] = sender[SENT], *gone, *table.edge_times[index].totals()
+        self._nodes[row] = [(it[BUSY_NS], blocked_ns(it, now_ns)) for it in table.nodes]
         for index, place in enumerate(self._places):
             figures = processes.get(place, {})
             self._usage[row, index] = figures.get("cpu_s", 0), figures.get("memory_bytes", 0)
 
     def describe(self) -> dict[str, Any]:
         edges, nodes, usage = (
-            table[: self._rows].transpose(1, 2, 0)
-            for table in (self._edges, self._nodes, self._usage)
+            rows[: self._rows].transpose(1, 2, 0)
+            for rows in (self._edges, self._nodes, self._usage)
         )
         return {
             "format_version": FORMAT_VERSION,

@@ -11,32 +11,35 @@ import numpy as np
 
 from irispipe.edges.flow import END, Inlet, Outlet
 from irispipe.files.claims import RunFolder
-from irispipe.measure.board import FINISHED, Board
+from irispipe.measure.counters import FINISHED, CounterTable
 from irispipe.measure.loss import compound
 from irispipe.measure.trace import MOST_ROWS, Tracer
 from irispipe.node import settings_model
 from irispipe.payload import has_picture
 from irispipe.planning.plan import NodePlan
+from irispipe.runtime.consumer import ConsumerDriver
 from irispipe.runtime.driver import Driver
 from irispipe.runtime.outputs import Outputs
+from irispipe.runtime.source import SourceDriver
 
 LONGEST_SETTING = 100
 
 
 @dataclass
-class Setup:
+class NodeSetup:
     """What all nodes of a process have in common."""
 
     base: Path
     out: Path
     scratch: Path
     token: str
-    """That under which the launcher has opened `out`."""
+    """The token under which the launcher has opened `out`."""
     inputs: list[Path]
     overwrite: bool = False
     trace: bool = False
     previews: bool = False
-    life: int = 0
+    virtual: bool = False
+    restart_count: int = 0
     """How often this process's source has been restarted."""
 
 
@@ -44,23 +47,26 @@ def make_driver(
     plan: NodePlan,
     inlets: Sequence[Inlet],
     outlets: Sequence[Outlet],
-    board: Board,
-    setup: Setup,
+    table: CounterTable,
+    setup: NodeSetup,
     clock: Callable[[], int],
 ) -> Driver:
     """Make a node and its driver, picking its own ends out of `inlets` and `outlets`."""
     inlets = [inlet for inlet in inlets if inlet.edge.receiver == plan.name]
     outlets = [outlet for outlet in outlets if outlet.edge.sender == plan.name]
     edges = [inlet.edge for inlet in inlets] + [outlet.edge for outlet in outlets]
-    folder = RunFolder(setup.out, setup.overwrite, setup.inputs, setup.token, plan.name, setup.life)
+    folder = RunFolder(
+        setup.out, setup.overwrite, setup.inputs, setup.token, plan.name, setup.restart_count
+    )
     node = plan.make(edges, setup.base, folder)
+    node.context.virtual = setup.virtual
     outputs = Outputs(node, plan.output_types, outlets)
     if setup.previews:
         outputs.latest = {}
         pictures = (port for port, kind in plan.output_types.items() if is_picture(kind))
         node.context.connected |= frozenset(pictures)
-    paths = {it.route.source: it for it in board.path_times if it.route.last == plan.index}
-    driver = Driver(node, plan.index, inlets, outputs, board.nodes[plan.index], paths, clock)
+    kind = ConsumerDriver if any(not inlet.edge.delay_ns for inlet in inlets) else SourceDriver
+    driver = kind(node, plan.index, inlets, outputs, table, clock)
     driver.tracer = Tracer(setup.scratch, plan.index) if setup.trace else None
     return driver
 
@@ -71,10 +77,10 @@ def is_picture(kind: Any) -> bool:
 
 def has_fed(driver: Driver) -> bool:
     """Whether it is a source that has sent packets."""
-    return not driver.inlets and any(outlet.sent for outlet in driver.outputs.outlets)
+    return not driver.inlets and driver.outputs.have_sent()
 
 
-def close_node(driver: Driver, sound: bool) -> None:
+def close_node(driver: Driver, failed: bool) -> None:
     """Close a node. If it failed or its stream was cut off, its files keep their partial names."""
     whole = False
     try:
@@ -84,7 +90,7 @@ def close_node(driver: Driver, sound: bool) -> None:
         finally:
             driver.node.close()
         waiting = any(inlet.queue or inlet.promised_ns < END for inlet in driver.feedback)
-        whole = sound and bool(driver.counters[FINISHED]) and not waiting
+        whole = not failed and bool(driver.counters[FINISHED]) and not waiting
     finally:
         if driver.node.context.folder:
             driver.node.context.folder.finish(whole)

@@ -5,8 +5,8 @@ from typing import Any
 
 from irispipe.edges.flow import END, Mark, Outlet
 from irispipe.errors import InputError
-from irispipe.measure import board
 from irispipe.measure.ages import InputDelays
+from irispipe.measure.counters import SPAN_US
 from irispipe.node import Node
 from irispipe.packet import NO_TIME, Emit, Packet, Timing, Trail
 from irispipe.payload import Payload
@@ -98,7 +98,7 @@ class Outputs:
             edge = outlet.edge
             due_ns = max(t_ns, self.progress_ns) + edge.delay_ns if edge.delay_ns else t_ns
             if span_us > 0:
-                outlet.counters[board.SPAN_US] += span_us
+                outlet.counters[SPAN_US] += span_us
             packet = Packet(
                 payload, edge.port, outlet.sent, due_ns, origin_ns, sent_ns, source, trail,
                 edge.index, timing,
@@ -136,12 +136,15 @@ class Outputs:
         news = mark.gap or mark.shifted or mark.t_ns > self.progress_ns
         if self.progress_ns == END or not news:
             return
-        self.progress_ns = NO_TIME if mark.life else max(self.progress_ns, mark.t_ns)
+        self.progress_ns = NO_TIME if mark.restart_count else max(self.progress_ns, mark.t_ns)
         for outlet in self.outlets:
             if outlet.edge.carries_progress or mark.gap or mark.t_ns == END:
                 outlet.mark(mark)
         if mark.t_ns == END:
             self._routes.clear()
+
+    def have_sent(self) -> bool:
+        return any(outlet.sent for outlet in self.outlets)
 
     def blocked(self) -> bool:
         return any(outlet.blocked for outlet in self.outlets)

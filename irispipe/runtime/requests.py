@@ -12,11 +12,9 @@ class Pause(Enum):
     PARK = auto()
     """Resume when one of the node's edges has called `wake`."""
     FLUSH = auto()
-    """Send what is batched, and let other nodes run if it is their turn."""
-    MAKE_WAY = auto()
-    """A long step may follow: send what is batched, and let what was just sent be handled first."""
-    GIVE_WAY = auto()
-    """Let other nodes run now."""
+    """Send the packets and credits that have been batched."""
+    YIELD = auto()
+    """Let the other nodes of this process run now."""
 
 
 @dataclass(slots=True)
@@ -27,15 +25,16 @@ class Sleep:
 
 
 @dataclass(slots=True)
-class OffLoop:
-    """Run one step on the node's own thread, and resume with its start, its item and its end."""
+class Step:
+    """Run a hook up to its next yield, and resume with what `function` returns."""
 
     function: Callable[[], tuple[int, Any, int]]
+    """Returns the time at which it began, what the hook yielded, and the time at which it ended."""
     payload: Payload | None
     """The input, if this is the first step for a packet."""
-    quick: bool
-    """Whether the recent steps suggest that it won't take long."""
+    slow: bool
+    """Whether the node's recent steps suggest that this one will take long."""
 
 
-Request: TypeAlias = Pause | Sleep | OffLoop
-Steps: TypeAlias = Generator[Request, Any, None]
+Request: TypeAlias = Pause | Sleep | Step
+Requests: TypeAlias = Generator[Request, Any, None]

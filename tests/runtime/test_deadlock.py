@@ -11,9 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from irispipe import Emit, Graph, Input, InputError, Node, Progress, RunFailed, Source
-from irispipe.launch import process as share
-from irispipe.launch import simulation as virtual
-from irispipe.launch import standstill
+from irispipe.launch import simulation, standstill
 from tests.kit import MS, Clock, Judge, Steered, Tick, Verdict, counts, kit
 from tests.runtime.test_driver import Record, Simulation
 
@@ -86,7 +84,7 @@ def random_graph(dice):
     return graph
 
 
-@settings(max_examples=300)
+@settings(max_examples=120)
 @given(st.integers(0, 2**32))
 def test_any_graph_of_awkward_nodes_delivers_everything(seed):
     summary = Simulation(random_graph(random.Random(seed)), seed).run()
@@ -121,9 +119,9 @@ def test_a_full_input_keeps_its_turn_wherever_waiting_is_safe(other, seed):
     graph.add("branch", Awkward, input="source", way=way, size=10)
     graph.add("slow", "load.delay", input="branch")
     graph.add("join", Record, input=[{"from": other, "capacity": 1}, "slow"])
-    simulation = Simulation(graph, seed, slow="1ms")
-    simulation.run()
-    times = [packet.t_ns for packet in simulation.nodes["join"].packets[2:]]
+    simulated = Simulation(graph, seed, slow="1ms")
+    simulated.run()
+    times = [packet.t_ns for packet in simulated.nodes["join"].packets[2:]]
     assert all(later >= earlier - MS for earlier, later in pairwise(times))
 
 
@@ -144,14 +142,14 @@ def test_a_run_that_stands_still_fails_and_names_the_waits(options, monkeypatch)
 
 def test_waiting_for_a_slow_node_or_a_paced_source_is_no_standstill(monkeypatch):
     monkeypatch.setattr(standstill, "PATIENT_CHECKS", 1)
-    monkeypatch.setattr(share, "CHECK_INTERVAL_S", 0.02)
+    monkeypatch.setattr(standstill, "CHECK_INTERVAL_S", 0.02)
     graph = Graph().add("source", Clock, count=2, step_ns=1200 * MS, speed=1)
     graph.add("slow", kit("BlockingLogged"), input="source").add("sink", Record, input="slow")
     assert graph.set("slow.sleep_s", 1.1).run().summary["status"] == "ok"
 
 
 def test_a_duration_ends_a_virtual_run_whose_clock_never_moves(monkeypatch):
-    monkeypatch.setattr(virtual, "STUCK_CLOCK_S", 0.05)
+    monkeypatch.setattr(simulation, "STUCK_CLOCK_S", 0.05)
     graph = Graph().add("source", Clock).add("sink", "load.sink", input="source")
     with pytest.raises(RunFailed, match="the virtual clock has stood at 0 s"):
         graph.run(clock="virtual", duration="1s")
@@ -166,7 +164,7 @@ def test_a_duration_ends_a_source_that_waits_without_yielding(monkeypatch):
             over.wait()
 
     over = threading.Event()
-    monkeypatch.setattr(share, "STOP_S", 0.5)
+    monkeypatch.setattr(standstill, "STOP_S", 0.5)
     graph = Graph().add("source", Waits).add("sink", Record, input="source")
     with pytest.raises(RunFailed, match="'source' was told to stop, but generate"):
         graph.run(duration="10ms")

@@ -20,7 +20,7 @@ class Simulation:
     def run(self):
         summary = self._run.run()
         assert summary["status"] == "ok", summary["error"]
-        self.nodes = {processor.name: processor.driver.node for processor in self._run.processors}
+        self.nodes = {task.name: task.driver.node for task in self._run.scheduler.tasks}
         return summary
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from irispipe import Packet
 from irispipe.edges.flow import END, MAX_MARKS_IN_FLIGHT, Inlet, Mark, Outlet
-from irispipe.measure import board
+from irispipe.measure.counters import DELIVERED, DROPPED, MERGED, SENT, CounterLayout, CounterTable
 from irispipe.planning.plan import EdgePlan
 from tests.kit import Numbers
 
@@ -21,9 +21,9 @@ class Edge:
 
     def __init__(self, policy, capacity, capacity_bytes=10**9):
         self.plan = EdgePlan(0, "a", "out", "b", "in", Numbers, capacity, capacity_bytes, policy)
-        self.board = board.Board(board.Layout(0, 1, 0, []))
-        self.outlet = Outlet(self.plan, self.board.senders[0])
-        self.inlet = Inlet(self.plan, self.board.receivers[0], self.board.edge_times[0])
+        self.table = CounterTable(CounterLayout(0, 1, 0, []))
+        self.outlet = Outlet(self.plan, self.table)
+        self.inlet = Inlet(self.plan, self.table)
         self.wire, self.credits, self.taken = deque(), deque(), []
         self.outlet.transmit = self.wire.append
         self.put = 0
@@ -65,8 +65,8 @@ class Edge:
         return [packet for entry in self.outlet.waiting for packet in entry.packets]
 
     def counters(self):
-        sender, receiver = self.board.senders[0], self.board.receivers[0]
-        return sender[board.SENT], receiver[board.DELIVERED], sender[board.DROPPED]
+        sender, receiver = self.table.senders[0], self.table.receivers[0]
+        return sender[SENT], receiver[DELIVERED], sender[DROPPED]
 
 
 def packets(items):
@@ -120,9 +120,11 @@ def test_every_packet_is_accounted_for(policy, schedule, capacity, capacity_byte
         edge.finish()
     delivered = numbers(edge.taken)
     lost = numbers(edge.in_flight() + edge.waiting())
-    dropped = set(range(edge.put)) - {*delivered, *lost}
-    assert edge.counters() == (edge.put, len(delivered), len(dropped))
-    assert edge.put == len(delivered) + len(dropped) + len(lost)
+    sent, counted_as_delivered, dropped = edge.counters()
+    assert (sent, counted_as_delivered) == (edge.put, len(delivered))
+    # The summary gives this remainder as `lost`. It must be what is really still on the edge.
+    assert sent - counted_as_delivered - dropped == len(lost)
+    assert len({*delivered, *lost}) == len(delivered) + len(lost)
     assert crash or not lost
     assert policy.startswith("drop") or not dropped
     check_order_and_gaps(edge.taken)
@@ -188,4 +190,4 @@ def test_payloads_that_shrink_when_merged_never_block_on_bytes():
         assert not edge.outlet.blocked
     edge.finish()
     assert sum(packet.payload.values[0] for packet in packets(edge.taken)) == 100
-    assert edge.board.senders[0][board.MERGED] == 100 - len(packets(edge.taken))
+    assert edge.table.senders[0][MERGED] == 100 - len(packets(edge.taken))

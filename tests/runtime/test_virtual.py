@@ -99,7 +99,7 @@ def test_hops_add_up_on_the_real_clock(processes):
         graph.add("sink", "load.sink", input="every").run(processes=processes).summary["paths"]
     )
     assert total_us(path["hops"]) == pytest.approx(path["latency_us"]["mean"], abs=0.01)
-    assert (sum(hop["transit_us"] for hop in path["hops"]) > 0) <= (processes == "each")
+    assert (sum(hop["transit_us"] for hop in path["hops"]) > 0) == (processes == "each")
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,3 @@
-import mmap
 import os
 
 import numpy as np
@@ -6,7 +5,6 @@ import pytest
 
 from irispipe import system
 from irispipe.edges.arena import ArenaReader, ArenaWriter
-from irispipe.edges.express import ExpressLane
 
 
 @pytest.fixture
@@ -41,12 +39,3 @@ def test_a_restarted_sender_stays_clear_of_kept_arrays(memory):
     assert kept.all()
     del kept
     assert reader.take_returned(100) == []
-
-
-def test_the_express_lane_gives_only_the_next_message_and_only_whole(memory):
-    lane = ExpressLane(memory, -1)
-    lane.write(2, b"second", ring=False)
-    assert (lane.read(1), lane.read(2), lane.read(3)) == (None, b"second", None)
-    with mmap.mmap(memory, 64) as raw:
-        raw[17] ^= 1
-    assert lane.read(2) is None

@@ -15,11 +15,10 @@ import zmq
 
 from irispipe import system
 from irispipe.edges.channel import HEARTBEAT_MS, Channel
-from irispipe.encoding.values import pack_value, unpack_value
-from irispipe.launch import signals
-from irispipe.launch.heartbeat import Pulse
-from irispipe.launch.orders import Message, Orders
-from irispipe.launch.process import Share
+from irispipe.launch import messages, signals
+from irispipe.launch.heartbeat import HeartbeatProbe
+from irispipe.launch.messages import Message, WorkerConfig, pack_message, unpack_message
+from irispipe.launch.runner import ProcessRunner
 from irispipe.runtime.failure import Failure, explain, name_nodes
 
 STARTUP_S = 60
@@ -34,31 +33,31 @@ WORKER_PROGRAM = (
 )
 
 
-class Member:
-    """A party to the run's protocol. What it says goes to `hear`."""
+class Participant:
+    """A process or a host, as a launcher sees it. What it says is passed to `deliver`."""
 
-    def __init__(self, hear: Callable[[Any, Message], None]) -> None:
-        self.said: set[str] = set()
-        self._told: set[str] = set()
-        self._hear = hear
+    def __init__(self, deliver: Callable[[Any, Message], None]) -> None:
+        self.said: set[type[Message]] = set()
+        self._told: set[type[Message]] = set()
+        self._deliver = deliver
 
-    def tell_once(self, kind: str, **details: Any) -> None:
-        if kind not in self._told:
-            self._told.add(kind)
-            self.send({"kind": kind, **details})
+    def tell_once(self, message: Message) -> None:
+        if type(message) not in self._told:
+            self._told.add(type(message))
+            self.send(message)
 
-    def was_told(self, kind: str) -> bool:
+    def was_told(self, kind: type[Message]) -> bool:
         return kind in self._told
 
     def send(self, message: Message) -> None:
         raise NotImplementedError
 
 
-class Process(Member):
-    def __init__(self, hear: Callable[[Any, Message], None], orders: Orders) -> None:
-        super().__init__(hear)
-        self.orders = orders
-        self.names = [node.name for node in orders.nodes]
+class LocalProcess(Participant):
+    def __init__(self, deliver: Callable[[Any, Message], None], config: WorkerConfig) -> None:
+        super().__init__(deliver)
+        self.config = config
+        self.names = [node.name for node in config.nodes]
         self.pid = os.getpid()
         self.gone = trio.Event()
         self.scope = trio.CancelScope()
@@ -68,11 +67,11 @@ class Process(Member):
         raise NotImplementedError
 
 
-class OwnProcess(Process):
+class CallingProcess(LocalProcess):
     """The nodes that run in the program that called `Graph.run`."""
 
-    def __init__(self, hear: Callable[[Any, Message], None], orders: Orders) -> None:
-        super().__init__(hear, orders)
+    def __init__(self, deliver: Callable[[Any, Message], None], config: WorkerConfig) -> None:
+        super().__init__(deliver, config)
         self._inbox, self._commands = trio.open_memory_channel[Message](math.inf)
 
     def send(self, message: Message) -> None:
@@ -80,42 +79,46 @@ class OwnProcess(Process):
 
     async def run(self) -> None:
         with self.scope:
-            await Share(self.orders, lambda said: self._hear(self, said)).serve(self._commands)
+            await ProcessRunner(self.config, lambda said: self._deliver(self, said)).serve(
+                self._commands
+            )
         self.gone.set()
 
 
-class Worker(Process):
+class WorkerProcess(LocalProcess):
     def __init__(
-        self, hear: Callable[[Any, Message], None], orders: Orders, context: zmq.Context[Any]
+        self,
+        deliver: Callable[[Any, Message], None],
+        config: WorkerConfig,
+        context: zmq.Context[Any],
     ) -> None:
-        super().__init__(hear, orders)
+        super().__init__(deliver, config)
         self._context = context
         self._channel: Channel | None = None
-        self._unsent = [pack_value(orders.to_message())]
+        self._unsent = [pack_message(config)]
         self._lost, self._done = trio.Event(), trio.Event()
 
     def send(self, message: Message) -> None:
-        self._unsent.append(pack_value(message))
+        self._unsent.append(pack_message(message))
         self._send_unsent()
 
     async def dismiss(self, patience_s: float) -> None:
         """Let it close its nodes and exit, and kill it if that takes too long."""
-        self.tell_once("abort")
+        self.tell_once(messages.Abort())
         with trio.move_on_after(patience_s):
             await self._done.wait()
-            self.tell_once("exit")
+            self.tell_once(messages.Exit())
             await self.gone.wait()
         self.scope.cancel()
         await self.gone.wait()
 
     def _receive(self, packed: bytes) -> None:
-        message = unpack_value(packed)
-        if message["kind"] == "pulse":
-            self._pulse.dial(message["address"])
-            return
-        if message["kind"] == "done":
+        message = unpack_message(packed)
+        if isinstance(message, messages.Heartbeats):
+            self._probe.dial(message.address)
+        elif isinstance(message, messages.Done):
             self._done.set()
-        self._hear(self, message)
+        self._deliver(self, message)
 
     def _send_unsent(self, *_: Any) -> None:
         if self._channel and self._channel.is_open:
@@ -145,9 +148,9 @@ class Worker(Process):
             self.gone.set()
 
     def _open_sockets(self, stack: contextlib.ExitStack) -> Channel:
-        self._pulse = Pulse(self._context)
-        stack.callback(self._pulse.close)
-        channel = Channel(self._context, {"deployment": self.orders.token}, listens=True)
+        self._probe = HeartbeatProbe(self._context)
+        stack.callback(self._probe.close)
+        channel = Channel(self._context, {"deployment": self.config.token}, listens=True)
         stack.callback(channel.close)
         channel.on_open = self._send_unsent
         channel.on_message = self._receive
@@ -167,13 +170,14 @@ class Worker(Process):
                 starting.callback(os.close, writer)
             starting.enter_context(signals.holding_back_stop_signals())
             path = os.pathsep.join(map(os.path.abspath, sys.path))
+            handles = [self.config.counters, *self.config.shared_memory.values(), writer]
             # Not trio's call, which spawns from a passing thread: a worker dies with that thread.
             process = subprocess.Popen(
                 [sys.executable, "-P", "-c", WORKER_PROGRAM],
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 env=os.environ | {"IRISPIPE_SYS_PATH": path},
-                pass_fds=[*self.orders.descriptors(), *filter(None, [writer])],
+                pass_fds=[handle for handle in handles if isinstance(handle, int)],
                 # Ctrl-C must not reach the programs that nodes start, which are needed to drain.
                 start_new_session=True,
                 creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
@@ -181,7 +185,7 @@ class Worker(Process):
         self.pid = stack.enter_context(process).pid
         assert process.stdin
         with contextlib.suppress(BrokenPipeError):  # Its exit is reported by `_watch`.
-            first_line = json.dumps([address, self.orders.token, self.names, writer])
+            first_line = json.dumps([address, self.config.token, self.names, writer])
             process.stdin.write(first_line.encode() + b"\n")
         return process, reader
 
@@ -194,7 +198,7 @@ class Worker(Process):
             if signal_fd is not None:
                 nursery.start_soon(self._watch_for_signals, signal_fd)
             status = await _wait_for_exit(process)
-            await trio.sleep(0 if self.was_told("exit") else 0.02)  # Lets its last words arrive.
+            await trio.sleep(0 if self.was_told(messages.Exit) else 0.02)  # For its last messages.
             nursery.cancel_scope.cancel()
         killer = f"was killed by {signal.Signals(-status).name}" if -32 < status < 0 else None
         if killer and status == -signal.SIGSEGV and self._receives_shared_arrays():
@@ -205,17 +209,17 @@ class Worker(Process):
         self._report(killer or f"exited with status {status}")
 
     def _receives_shared_arrays(self) -> bool:
-        edges, shared = self.orders.edges, self.orders.shared
+        edges, shared = self.config.edges, self.config.shared_memory
         return any(edge.receiver in self.names and edge.index in shared for edge in edges)
 
     async def _watch_for_freeze(self, channel: Channel) -> None:
         def is_alive() -> bool:
-            return self._pulse.is_beating() and not self._lost.is_set()
+            return self._probe.is_beating() and not self._lost.is_set()
 
         if await _comes_true(channel.opened.is_set, STARTUP_S):
             while await _comes_true(is_alive, SILENCE_S):
                 await trio.sleep(HEARTBEAT_MS / 1000)
-        if not self.was_told("exit"):
+        if not self.was_told(messages.Exit):
             self._report("froze: it stopped answering heartbeats")
             self.scope.cancel()
 
@@ -223,7 +227,7 @@ class Worker(Process):
         """Kill a worker that got a stop signal, unless the launcher got one too or ignores it."""
 
         def is_ending() -> bool:
-            return any(map(self.was_told, ("stop", "abort", "exit")))
+            return any(map(self.was_told, (messages.Stop, messages.Abort, messages.Exit)))
 
         while True:
             await trio.lowlevel.wait_readable(signal_fd)
@@ -239,8 +243,8 @@ class Worker(Process):
         if not self._done.is_set():
             self._done.set()
             message = f"the process of {name_nodes(self.names)} (pid {self.pid}) {fate}"
-            self._hear(self, {"kind": "failed", "failure": vars(Failure(message, self.names))})
-            self._hear(self, {"kind": "done"})
+            self._deliver(self, messages.Failed(Failure(message, self.names)))
+            self._deliver(self, messages.Done())
 
 
 async def _comes_true(condition: Callable[[], bool], within_s: float) -> bool:

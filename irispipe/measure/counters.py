@@ -4,7 +4,6 @@ Each word has one writer, and is written as the thing happens, so a killed proce
 with it.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -31,11 +30,11 @@ def blocked_ns(node: memoryview, now_ns: int | None) -> int:
 
 
 @dataclass
-class Layout:
+class CounterLayout:
     nodes: int
     edges: int
     hosts: int
-    routes: Sequence[Route]
+    routes: list[Route]
 
     @classmethod
     def of(cls, plan: Plan) -> Self:
@@ -55,8 +54,8 @@ class Layout:
         return 8 * (LINE * (lines + len(times)) + sum(times))
 
 
-class Board:
-    def __init__(self, layout: Layout, memory: Any = None) -> None:
+class CounterTable:
+    def __init__(self, layout: CounterLayout, memory: Any = None) -> None:
         self.layout = layout
         self.words = memoryview(memory or bytearray(layout.size_bytes())).cast("q")
         self._used = 0

@@ -1,0 +1,211 @@
+"""Drives a node that has inputs: chooses the next input, and passes progress and gaps on.
+
+A node waits for the input whose progress is furthest behind. A deadlock would be a ring of waits:
+a node waits for an empty input, whose sender is blocked on a full edge, whose receiver waits for
+another empty input, and so on. While every node passes on just the progress that it was given,
+each such wait is for a strictly earlier time than the one before, so the ring can't close.
+
+That fails once progress is *shifted*: a node has promised ahead of its input, has held progress
+back or has ignored an input without stream time, or a source has restarted. Every edge downstream
+is told. So where an awaited input and a full one lie on one ring of the graph, and either is
+shifted, the node takes from the full one out of turn.
+"""
+
+from collections.abc import Callable, Generator, Sequence
+from typing import Any
+
+from irispipe.edges.flow import END, Inlet, Mark
+from irispipe.measure.counters import CounterTable
+from irispipe.node import Node
+from irispipe.packet import NO_TIME, NO_TIMING, Packet, Progress
+from irispipe.runtime.driver import Cause, Driver, as_generator
+from irispipe.runtime.holding import DeferredMark, HeldPackets, PathEnds
+from irispipe.runtime.outputs import Outputs
+from irispipe.runtime.requests import Pause, Requests
+
+OVERTAKEN = (
+    "A result left after progress had passed its cause, so nodes downstream may take it as late. "
+    "Call packet.hold() on each packet whose result comes from a later hook."
+)
+
+
+class ConsumerDriver(Driver):
+    def __init__(
+        self,
+        node: Node,
+        index: int,
+        inlets: Sequence[Inlet],
+        outputs: Outputs,
+        table: CounterTable,
+        clock: Callable[[], int],
+    ) -> None:
+        super().__init__(node, index, inlets, outputs, table, clock)
+        uses_progress = type(node).on_progress != Node.on_progress
+        self._on_progress = as_generator(node.on_progress) if uses_progress else None
+        self._paths = PathEnds([it for it in table.path_times if it.route.last == index])
+        self._held = HeldPackets()
+        self._input_ns = NO_TIME
+        """The progress of all inputs together."""
+        self._last_packet: dict[Inlet, Cause] = {}
+
+    def _run_stream(self) -> Generator[Any, Any, Cause]:
+        unended = list(self.inlets)
+        while True:
+            several = len(unended) > 1
+            inlet = choose(unended, self.node.in_time_order) if several else unended[0]
+            if not inlet.queue:
+                self._awaited = inlet
+                yield Pause.PARK
+            elif type(inlet.queue[0]) is Packet:
+                yield from self._take_packet(inlet)
+                if several and inlet.untimed:  # Joint progress now leaves this input out.
+                    self._announce_shift(None)
+            else:
+                cause = yield from self._take_mark(inlet, unended)
+                if not unended:
+                    break
+        yield from self._run_hook(as_generator(self.node.on_end)(), cause)
+        if count := self._held.release_all():
+            self.node.warn(f"It ended with {count:,} held packets that had no result.")
+        self._settle_released()
+        return cause
+
+    def _take_packet(self, inlet: Inlet) -> Requests:
+        packet: Any = inlet.queue[0]
+        if self.feedback:
+            yield from self._take_feedback(packet.t_ns + 1)
+            self._handled_ns = packet.t_ns
+        inlet.take()
+        if packet.timing is not NO_TIMING:
+            self.outputs.input_delays.note(packet.edge, packet.timing, packet.t_ns)
+        cause = self._last_packet[inlet] = Cause.of(packet, packet.edge, self._busy_ns)
+        yield from self._run_hook(self._on_packet(packet), cause, packet, inlet)
+        if self._held.queue:
+            self._settle_released()
+        compute_ns = self._busy_ns - cause.busy_before_ns
+        if packet.held:
+            self._held.queue.append(packet)
+            self._paths.end_on_release(packet, compute_ns)
+        elif path := self._paths.by_source.get(packet.source):
+            if self._on_progress:
+                self._paths.end_after_progress(cause, self.ended_ns, compute_ns)
+            else:
+                path.record(cause, self.ended_ns, compute_ns)
+
+    def _take_mark(self, inlet: Inlet, unended: list[Inlet]) -> Generator[Any, Any, Cause]:
+        mark: Any = inlet.queue[0]
+        edge = inlet.edge.index
+        inlet.take()
+        if mark.t_ns == END:
+            unended.remove(inlet)
+            self._paths.end(edge)
+        cause, packet = self._cause_of_mark(mark, inlet)
+        if inlet.shifted:
+            self._announce_shift(cause)
+        if mark.gap:
+            if self._on_gap:
+                yield from self._run_hook(self._on_gap(inlet.edge.port), cause)
+            restart_count = 0 if has_restarted_first(inlet, unended) else mark.restart_count
+            self._pass_on(DeferredMark(NO_TIME, cause, True, restart_count))
+            self._input_ns = NO_TIME if restart_count else self._input_ns
+        t_ns = unended[0].progress_ns if len(unended) == 1 else joint_progress(unended)
+        if t_ns > self._input_ns:
+            self._input_ns = cause.t_ns = t_ns
+            if self._on_progress:
+                self.outputs.in_progress_hook = True
+                yield from self._run_hook(self._on_progress(t_ns), cause)
+                self.outputs.in_progress_hook = False
+                if packet:
+                    self._paths.extend(edge, self.ended_ns, self._busy_ns - packet.busy_before_ns)
+                self._paths.end(edge)
+            self._pass_on(DeferredMark(t_ns, cause))
+        if self._held.queue:
+            self._settle_released()
+        if self.clock() > self.flush_at_ns:
+            yield Pause.FLUSH
+        return cause
+
+    def _cause_of_mark(self, mark: Mark, inlet: Inlet) -> tuple[Cause, Cause | None]:
+        """Return the cause of what a mark triggers, and the packet that brought it, if one did."""
+        packet = self._last_packet.get(inlet)
+        # Progress that follows its own packet waited for that packet's work, which is compute.
+        if packet and (packet.origin_ns, packet.source) == (mark.origin_ns, mark.source):
+            cause = Cause.of(packet, packet.edge, packet.busy_before_ns)
+        else:
+            packet, cause = None, Cause.of(mark, inlet.edge.index, self._busy_ns)
+        # A mark has no events of its own, so only the source's part of the timing holds.
+        cause.t_ns, cause.timing = NO_TIME, (*cause.timing[:2], *NO_TIMING[2:])
+        return cause, packet
+
+    def _pass_on(self, mark: DeferredMark) -> None:
+        """Send the inputs' progress or gap on, behind any packet that the node still holds."""
+        if self._held.queue:
+            self._announce_shift(mark.cause)
+            self._held.defer(mark)
+        else:
+            self.send_mark(mark.t_ns, mark.cause, mark.gap, mark.restart_count)
+
+    def _promise(self, progress: Progress, cause: Cause | None, began_ns: int) -> Requests:
+        if progress.t_ns > self._input_ns:
+            self._announce_shift(cause)
+        return super()._promise(progress, cause, began_ns)
+
+    def _announce_shift(self, cause: Cause | None) -> None:
+        if not self.outputs.shifted:
+            mark = self._make_mark(NO_TIME, cause)
+            self.outputs.shifted = mark.shifted = True
+            self.outputs.mark(mark)
+
+    def _release(self, packet: Packet[Any]) -> None:
+        self._send_free_marks(before=packet)
+        passed_ns = min(self._input_ns, self.outputs.progress_ns)
+        if self.outputs.carry_progress and not packet.held and NO_TIME < packet.t_ns < passed_ns:
+            self.node.warn(OVERTAKEN)
+        packet.release()
+
+    def _settle_released(self) -> None:
+        """End the paths of the packets that a hook has released, and send the marks behind them."""
+        self._paths.end_released(self.ended_ns)
+        self._send_free_marks()
+
+    def _send_free_marks(self, before: Packet[Any] | None = None) -> None:
+        for mark in self._held.free_marks(before):
+            self.send_mark(mark.t_ns, mark.cause, mark.gap, mark.restart_count)
+
+
+def choose(inlets: list[Inlet], in_time_order: bool) -> Inlet:
+    """Pick the input furthest behind and, among equals, the one with the oldest item."""
+    if not in_time_order:
+        return min(inlets, key=_origin_of_head)
+    inlets = [
+        it for it in inlets if not (it.restarts and has_restarted_first(it, inlets))
+    ] or inlets
+    behind_ns = joint_progress(inlets)
+    due = [inlet for inlet in inlets if inlet.untimed or inlet.progress_ns == behind_ns]
+    chosen = min(due, key=_origin_of_head)
+    if not chosen.queue:
+        for inlet in inlets:
+            if inlet.full and any(_may_deadlock(inlet, awaited) for awaited in due):
+                return inlet
+    return chosen
+
+
+def _origin_of_head(inlet: Inlet) -> int:
+    return inlet.queue[0].origin_ns if inlet.queue else END
+
+
+def _may_deadlock(full: Inlet, awaited: Inlet) -> bool:
+    return full.edge.ring == awaited.edge.ring and (full.shifted or awaited.shifted)
+
+
+def joint_progress(inlets: list[Inlet]) -> int:
+    return min((inlet.progress_ns for inlet in inlets if not inlet.untimed), default=NO_TIME)
+
+
+def has_restarted_first(inlet: Inlet, inlets: list[Inlet]) -> bool:
+    """Whether an input has passed a source's restart that another input has yet to reach."""
+    return any(
+        source in other.edge.sources and other.restarts.get(source, 0) < count
+        for source, count in inlet.restarts.items()
+        for other in inlets
+    )

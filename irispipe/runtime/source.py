@@ -1,0 +1,136 @@
+"""Drives a source: gives each packet its origin, paces the stream, and sends its progress."""
+
+from collections.abc import Generator, Iterable
+from typing import Any
+
+from irispipe.edges.flow import Mark
+from irispipe.measure.counters import BEGAN_NS, PACED
+from irispipe.node import Source
+from irispipe.packet import NO_TIME, NO_TIMING, SOURCE_HOP, Emit, Progress, Timing, Trail
+from irispipe.runtime.driver import Cause, Driver, as_generator
+from irispipe.runtime.outputs import span_of
+from irispipe.runtime.requests import Requests, Sleep
+
+TICK_NS = 1_000_000
+"""A source that waits for its next packet sends progress this often, in wall time."""
+MOST_VIRTUAL_TICKS = 10_000
+"""For one wait in virtual time, where a silence of hours should not take minutes to simulate."""
+
+
+class Pacer:
+    """Maps stream time to wall time. The first time that it is asked about is due at once."""
+
+    def __init__(self, speed: float, began_ns: int, virtual: bool) -> None:
+        self._speed, self._virtual = speed, virtual
+        self._began_ns = self._last_due_ns = began_ns
+        self.zero_ns: int | None = None
+
+    def due_ns(self, t_ns: int) -> int:
+        if self.zero_ns is None:
+            self.zero_ns = t_ns
+        self._last_due_ns = self._began_ns + round((t_ns - self.zero_ns) / self._speed)
+        return self._last_due_ns
+
+    def restart(self) -> None:
+        """Have the next stream time be due when the last one was."""
+        self._began_ns, self.zero_ns = self._last_due_ns, None
+
+    def ticks(self, now_ns: int, until_ns: int) -> Iterable[int]:
+        """Return the stream times at which to send progress from now until stream time `until_ns`.
+
+        They stop half a tick short of it, so that no mark delays the packet that is awaited.
+        """
+        wait_ns = self.due_ns(until_ns) - now_ns
+        assert self.zero_ns is not None
+        tick_ns = max(TICK_NS, wait_ns // MOST_VIRTUAL_TICKS) if self._virtual else TICK_NS
+        step_ns = max(round(tick_ns * self._speed), 1)
+        ticks_past = (now_ns - self._began_ns) // tick_ns
+        return range(self.zero_ns + (ticks_past + 1) * step_ns, until_ns - step_ns // 2, step_ns)
+
+
+class SourceDriver(Driver):
+    node: Source
+
+    def _run_stream(self) -> Generator[Any, Any, None]:
+        began_ns, node = self.clock(), self.node
+        self.counters[BEGAN_NS] = self.counters[BEGAN_NS] or began_ns
+        self.counters[PACED] |= node.live
+        speed = node.pace()
+        self._pacer = Pacer(speed, began_ns, node.context.virtual) if speed else None
+        self._follows_clock = bool(speed or node.live)
+        yield from self._run_hook(as_generator(node.generate)(), None)
+        if self._pacer and self._pacer.zero_ns is None and self.outputs.have_sent():
+            node.warn("It ran unpaced, because its packets have no stream time to pace by.")
+
+    def _originate(self, item: Any, began_ns: int) -> Requests:
+        """Send a packet when it is due, and its progress after it."""
+        outputs, origin_ns, timing = self.outputs, self.ended_ns, NO_TIMING
+        if self._follows_clock and (span := span_of(item)):
+            timing = _timing_at(span[1])
+            if self._pacer:
+                origin_ns = yield from self._wait_until_due(*span, self.node.hold_ns)
+                if self.stopping:
+                    return
+        if type(item) is Emit:
+            if item.cause is not None:
+                raise TypeError("what generate() yields has no cause. Leave that out.")
+            origin_ns = origin_ns if item.origin_ns is None else int(item.origin_ns)
+        now_ns = self.clock() if self._pacer else self.ended_ns
+        trail = self._first_hop(origin_ns, began_ns, now_ns) if now_ns != origin_ns else ()
+        t_ns = outputs.send(item, NO_TIME, origin_ns, now_ns, self.index, trail, timing)
+        if t_ns != NO_TIME:
+            progress_ns = t_ns - self.node.hold_ns
+            outputs.mark(Mark(progress_ns, origin_ns, self.index, False, now_ns, trail, timing))
+        if self.feedback:
+            self._handled_ns = t_ns
+            yield from self._take_feedback(outputs.progress_ns + 1)
+
+    def _first_hop(self, origin_ns: int, began_ns: int, now_ns: int) -> Trail:
+        """Say how late the source is, and how much of that was its work on this packet."""
+        compute_ns = max(self.ended_ns - max(began_ns, origin_ns), 0)
+        return ((SOURCE_HOP, now_ns - origin_ns, 0, compute_ns),)
+
+    def _promise(self, progress: Progress, cause: Cause | None, began_ns: int) -> Requests:
+        if cause or not self._pacer:
+            yield from super()._promise(progress, cause, began_ns)
+            return
+        if progress.restart:
+            self._pacer.restart()
+        t_ns = int(progress.t_ns)
+        due_ns = yield from self._wait_until_due(t_ns, t_ns, 0)
+        if not self.stopping:
+            self._send_progress(t_ns, t_ns, due_ns, began_ns)
+            yield from self._take_feedback_for(progress)
+
+    def _send_progress(self, t_ns: int, clock_ns: int, due_ns: int, began_ns: int) -> None:
+        """Promise `t_ns`, now that stream time has reached `clock_ns`."""
+        now_ns = self.clock()
+        trail = self._first_hop(due_ns, began_ns, now_ns)
+        self.outputs.mark(
+            Mark(t_ns, due_ns, self.index, False, now_ns, trail, _timing_at(clock_ns))
+        )
+
+    def _wait_until_due(self, first_ns: int, t_ns: int, hold_ns: int) -> Generator[Any, Any, int]:
+        """Return when stream time `t_ns` was due, which is in the past if the source is late.
+
+        Nothing before `first_ns` is to come, so meanwhile progress follows the clock up to there.
+        """
+        assert self._pacer
+        self.counters[PACED] = 1
+        self._pacer.due_ns(first_ns)
+        if self.outputs.carry_progress and first_ns - hold_ns > self.outputs.progress_ns:
+            for tick_ns in self._pacer.ticks(self.clock(), first_ns):
+                due_ns = yield from self._sleep_until(self._pacer.due_ns(tick_ns))
+                if self.stopping:
+                    break
+                self._send_progress(tick_ns - hold_ns, tick_ns, due_ns, self.ended_ns)
+        return (yield from self._sleep_until(self._pacer.due_ns(t_ns)))
+
+    def _sleep_until(self, due_ns: int) -> Generator[Any, Any, int]:
+        while self.clock() < due_ns and not self.stopping:
+            yield Sleep(due_ns)
+        return due_ns
+
+
+def _timing_at(clock_ns: int) -> Timing:
+    return clock_ns, *NO_TIMING[1:]
