@@ -125,3 +125,14 @@ def test_an_oversized_message_is_refused_from_its_header():
         call(HELLO)[0].send(bytes(MAX_MESSAGE_BYTES + 1), copy=False)
         with pytest.raises(RunFailed, match="oversized"):
             run.result()
+
+
+def test_a_duration_ends_a_run_whose_reader_never_calls(monkeypatch):
+    monkeypatch.setattr("irispipe.builtin.zmq_nodes.PATIENCE_MS", 100)
+    graph = (
+        Graph()
+        .add("source", "load.source")
+        .add("out", "zmq.sink", input="source", port=free_ports(1)[0])
+    )
+    with pytest.raises(RunFailed, match="none had called when the run was told to stop"):
+        graph.run(duration="50ms")

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self, TypeAlias
 
-from irispipe.edges.flow import END, Inlet, Mark
+from irispipe.edges.flow import END, Inlet, Mark, Outlet
 from irispipe.measure.counters import (
     BLOCKED_NS,
     BLOCKED_SINCE_NS,
@@ -86,6 +86,7 @@ class Driver:
         self.node, self.index, self.outputs, self.clock = node, index, outputs, clock
         self.inlets = [inlet for inlet in inlets if not inlet.edge.delay_ns]
         self.feedback = [inlet for inlet in inlets if inlet.edge.delay_ns]
+        self.ends: list[Inlet | Outlet] = [*inlets, *outputs.outlets]
         self.counters = table.nodes[index]
         self.tracer: Tracer | None = None
         self.stopping = False

@@ -78,10 +78,9 @@ class NodeTask:
         self._scheduler, self._incoming, self._outgoing = scheduler, incoming, outgoing
         self._requests = driver.run()
         inlets = [*driver.inlets, *driver.feedback]
-        ends = (*inlets, *driver.outputs.outlets)
-        for end in ends:
+        for end in driver.ends:
             end.wake = self.wake
-        capacity = min((end.edge.capacity for end in ends), default=0)
+        capacity = min((end.edge.capacity for end in driver.ends), default=0)
         self._flush_ns = min(max(capacity * FLUSH_NS_PER_PACKET, FLUSH_NS), TURN_NS)
         self._busy_poll_ns = max((inlet.edge.busy_poll_ns for inlet in inlets), default=0)
 

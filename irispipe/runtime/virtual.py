@@ -66,7 +66,7 @@ class VirtualScheduler:
 
     def add(self, driver: Driver, service: Service, incoming: list[DirectLink]) -> None:
         self.tasks.append(task := VirtualTask(driver, service, incoming))
-        for end in (*driver.inlets, *driver.feedback, *driver.outputs.outlets):
+        for end in driver.ends:
             end.wake = partial(self._wake, task)
         self._schedule(task, self.now_ns)
 

@@ -1,6 +1,8 @@
 """Every graph ends: random graphs of awkward nodes, and runs that do stand still."""
 
+import os
 import random
+import signal
 import threading
 from collections import deque
 from itertools import pairwise
@@ -135,7 +137,7 @@ def test_a_run_that_stands_still_fails_and_names_the_waits(options, monkeypatch)
     monkeypatch.setattr(standstill, "PATIENT_CHECKS", 2)
     graph = Graph().add("source", Steered, input={"from": "judge", "delay": "1ms"})
     with pytest.raises(RunFailed) as caught:
-        graph.add("judge", HoldsItsVerdicts, input="source").run(duration="10ms", **options)
+        graph.add("judge", HoldsItsVerdicts, input="source").run(**options)
     waits = "'source' for feedback from 'judge'; 'judge' for input from 'source'"
     assert str(caught.value).endswith(f"wait for each other: {waits}")
 
@@ -155,19 +157,22 @@ def test_a_duration_ends_a_virtual_run_whose_clock_never_moves(monkeypatch):
         graph.run(clock="virtual", duration="1s")
 
 
-def test_a_duration_ends_a_source_that_waits_without_yielding(monkeypatch):
+def test_one_ctrl_c_ends_a_source_that_waits_without_yielding(monkeypatch):
     class Waits(Clock):
         blocking = True
 
         def generate(self):
             yield Tick(0)
+            os.kill(os.getpid(), signal.SIGINT)
             over.wait()
 
     over = threading.Event()
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     monkeypatch.setattr(standstill, "STOP_S", 0.5)
     graph = Graph().add("source", Waits).add("sink", Record, input="source")
     with pytest.raises(RunFailed, match="'source' was told to stop, but generate"):
-        graph.run(duration="10ms")
+        graph.run()
+    signal.signal(signal.SIGINT, before)
     over.set()
 
 

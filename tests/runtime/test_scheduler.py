@@ -22,8 +22,7 @@ class Script:
     def __init__(self, run, blocking):
         self.run, self.stopping = run, False
         self.node = SimpleNamespace(blocking=blocking, context=SimpleNamespace(name="node"))
-        self.inlets = self.feedback = ()
-        self.outputs = SimpleNamespace(outlets=())
+        self.inlets = self.feedback = self.ends = ()
         self.variables = contextvars.copy_context()
 
     def publish(self):
