@@ -7,16 +7,15 @@ import numpy as np
 
 from irispipe import Duration, Facts, InputError, Node, Packet, Yields, setting
 from irispipe_nodes.dvs import selection
-from irispipe_nodes.dvs.binning.cutter import Cutter
+from irispipe_nodes.dvs.binning.cutter import WindowCutter
 from irispipe_nodes.dvs.count_windows import CountWindows
-from irispipe_nodes.dvs.events import Bin, Events
-from irispipe_nodes.dvs.units import whole_us
+from irispipe_nodes.dvs.events import Bin, Events, whole_us
 from irispipe_nodes.dvs.windows import MAX_EMPTY, Windows, bin_events
 
 WINDOW_NS = 25_000_000
-MOST_EVENTS = 10_000_000
-MOST_CELLS = 30_000_000
-"""With `MOST_EVENTS`, this keeps a bin within the largest packet."""
+MAX_EVENTS = 10_000_000
+MAX_CELLS = 30_000_000
+"""With `MAX_EVENTS`, this keeps a bin within the largest packet."""
 _WARNINGS = {
     "late": "{:,} events came after their window had closed, and joined a later one.",
     "early": "{:,} events had a stray time over a second ahead, and joined the open window.",
@@ -28,7 +27,7 @@ _WARNINGS = {
 
 
 class Binner(Node):
-    """Counts ON less OFF events per pixel, in windows that start at the first event.
+    """Counts ON minus OFF events per pixel, in windows that start at the first event.
 
     Windows are of time, unless `count` is set. Empty ones are sent too, and the last one ends 1 µs
     after the last event.
@@ -40,7 +39,7 @@ class Binner(Node):
     window: Duration | None = setting(None, 'Length of a window. Default: "25ms".')
     step: Duration | None = setting(None, "Time from start to start. Default: the window's length.")
     count: int | None = setting(
-        None, "Events in a window, in place of `window`.", ge=1, le=MOST_EVENTS
+        None, "Events in a window, in place of `window`.", ge=1, le=MAX_EVENTS
     )
     count_step: int | None = setting(None, "Events from start to start. Default: `count`.", ge=1)
     planes: bool = setting(False, "Add `planes`: OFF and ON counts apart.")
@@ -52,18 +51,18 @@ class Binner(Node):
     )
 
     def check(self, upstream: Mapping[str, Facts]) -> Facts:
-        self._cutter()
+        self._make_windows()
         facts = upstream.get("events", {})
         pixels = facts.get("width", 0) * facts.get("height", 0)
         grids = 2 * self.planes + self.voxels
-        if grids and (1 + grids) * pixels > MOST_CELLS:
+        if grids and (1 + grids) * pixels > MAX_CELLS:
             raise InputError(
-                f"a bin would have over {MOST_CELLS:,} cells. Ask for fewer, or downsample.",
+                f"a bin would have over {MAX_CELLS:,} cells. Ask for fewer, or downsample.",
                 setting="voxels" if self.voxels else "planes",
             )
         return facts
 
-    def _cutter(self) -> Cutter:
+    def _make_windows(self) -> WindowCutter:
         if self.count is not None:
             if self.window is not None or self.step is not None:
                 raise InputError(
@@ -81,26 +80,26 @@ class Binner(Node):
         return Windows(window_us, self.max_empty, step_us)
 
     def start(self) -> None:
-        self._windows = self._cutter()
+        self._windows = self._make_windows()
         zeros = np.zeros(4, int)
         sample = Events(np.arange(4), zeros, zeros, zeros, 1, 1)
-        list(self._dressed(bin_events(sample, 1)))  # Compiles the kernels.
+        list(self._add_grids(bin_events(sample, 1)))  # Compiles the kernels.
         if self.count:
             selection.compile_kernels()
 
     def on_packet(self, packet: Packet[Events]) -> Yields:
-        return self._dressed(self._windows.push(packet.payload))
+        return self._add_grids(self._windows.push(packet.payload))
 
     def on_progress(self, t_ns: int) -> Yields:
-        return self._dressed(self._windows.advance(t_ns // 1000))
+        return self._add_grids(self._windows.advance(t_ns // 1000))
 
     def on_gap(self, port: str) -> None:
         self._windows.gap()
 
     def on_end(self) -> Yields:
-        return self._dressed(self._windows.finish())
+        return self._add_grids(self._windows.finish())
 
-    def _dressed(self, bins: Iterator[Bin]) -> Iterator[Bin]:
+    def _add_grids(self, bins: Iterator[Bin]) -> Iterator[Bin]:
         if self.planes or self.voxels:
             return (window.with_grids(self.planes, self.voxels) for window in bins)
         return bins

@@ -33,15 +33,17 @@ class Calibration:
     k5: float = 0.0
     k6: float = 0.0
     fisheye: bool = False
-    """If so, k1 to k4 are of the equidistant model. If not, k4 to k6 divide the radial factor."""
+    """In a fisheye, k1 to k4 are the equidistant model's. Otherwise k4 to k6 are a denominator."""
     size: tuple[int, int] | None = dataclasses.field(default=None, compare=False)
-    """The sensor that it is for, if that is known."""
+    """The width and height of the calibrated sensor, if known."""
 
     def __post_init__(self) -> None:
         if not all(map(math.isfinite, dataclasses.astuple(self)[:-1])):
             raise InputError("a calibration's values must all be finite")
         if min(self.fx, self.fy) <= 0:
-            raise InputError(f"fx is {self.fx:g} and fy is {self.fy:g}, but both must be above 0")
+            raise InputError(
+                f"fx is {self.fx:g} and fy is {self.fy:g}, but both must be numerator 0"
+            )
 
     @classmethod
     def read(cls, path: str | Path, camera: str | None = None) -> Self:
@@ -85,14 +87,16 @@ class Calibration:
         """Return the factor by which the lens scales a radius, and twice its derivative by r²."""
         if self.fisheye:
             r = np.sqrt(np.maximum(r2, 1e-12))
-            bent = Polynomial([0, 1, 0, self.k1, 0, self.k2, 0, self.k3, 0, self.k4])
-            factor = bent(np.arctan(r)) / r
-            return factor, (bent.deriv()(np.arctan(r)) / (1 + r * r) - factor) / (r * r)
-        above = 1 + r2 * (self.k1 + r2 * (self.k2 + r2 * self.k3))
-        below = 1 + r2 * (self.k4 + r2 * (self.k5 + r2 * self.k6))
-        rise = self.k1 + r2 * (2 * self.k2 + 3 * r2 * self.k3)
-        fall = self.k4 + r2 * (2 * self.k5 + 3 * r2 * self.k6)
-        return above / below, 2 * (rise - above / below * fall) / below
+            angle = np.arctan(r)
+            distorted = Polynomial([0, 1, 0, self.k1, 0, self.k2, 0, self.k3, 0, self.k4])
+            factor = distorted(angle) / r
+            return factor, (distorted.deriv()(angle) / (1 + r * r) - factor) / (r * r)
+        numerator = 1 + r2 * (self.k1 + r2 * (self.k2 + r2 * self.k3))
+        denominator = 1 + r2 * (self.k4 + r2 * (self.k5 + r2 * self.k6))
+        numerator_slope = self.k1 + r2 * (2 * self.k2 + 3 * r2 * self.k3)
+        denominator_slope = self.k4 + r2 * (2 * self.k5 + 3 * r2 * self.k6)
+        factor = numerator / denominator
+        return factor, 2 * (numerator_slope - factor * denominator_slope) / denominator
 
     def distort(self, x: Plane, y: Plane) -> tuple[Plane, Plane]:
         """Apply the lens to normalised coordinates."""

@@ -14,9 +14,9 @@ from irispipe_nodes.dvs.text_cells import best_separator, is_number, split
 NAMES = ("fx", "fy", "cx", "cy", "k1", "k2", "p1", "p2", "k3")
 _NAME = re.compile(rf"\b({'|'.join(NAMES)})\b")
 _COMMENT = re.compile(r"#(?!n/a|(?:div/0|value|ref|num|name)[!?])|%|//")
-"""A spreadsheet's #N/A or #DIV/0! starts none."""
+"""Finds a comment's start. A spreadsheet's #N/A or #DIV/0! is not a comment."""
 _EMPTY_CELL = re.compile(r'(^|[,;|\t])[ "]*[,;|\t][^,;|\t]*\d')
-_PLAIN = "A calibration holds `fx fy cx cy`, in pixels, and then `k1 k2 p1 p2 k3` if it has any."
+_ADVICE = "A calibration holds `fx fy cx cy`, in pixels, and then `k1 k2 p1 p2 k3` if it has any."
 _MATRIX = ("cameramatrix", "intrinsics", "k")
 _DISTORTION = ("distortioncoefficients", "distortioncoeffs", "distcoeffs", "distcoeff", "d")
 _STRUCTURED = re.compile(r"camera_?matrix|intrinsics\W*:|^[^\w\n]*k\W*:|opencv", re.I | re.M)
@@ -26,9 +26,9 @@ _MODELS = {
     **dict.fromkeys(("equidistant", "equi", "fisheye"), _FISHEYE),
     "none": (),
 }
-DEEPEST, MOST_VALUES, LONGEST_PLAIN_LINE, MOST_PLAIN_LINES = 32, 200_000, 4096, 1000
-_TOO_DEEP = f"it is nested over {DEEPEST} levels deep. Keep only the camera's entry."
-_TOO_MANY = f"it holds over {MOST_VALUES:,} values. Keep only the camera's entry."
+MAX_DEPTH, MAX_VALUES, MAX_LINE_LENGTH, MAX_LINES = 32, 200_000, 4096, 1000
+_TOO_DEEP = f"it is nested over {MAX_DEPTH} levels deep. Keep only the camera's entry."
+_TOO_MANY = f"it holds over {MAX_VALUES:,} values. Keep only the camera's entry."
 Entry = dict[str, Any]
 
 
@@ -37,14 +37,15 @@ def parse(text: str, camera: str | None) -> Entry:
     if "\0" in text:
         raise InputError("it is not UTF-8 text. Save it as that.")
     if _STRUCTURED.search(re.sub("#.*", "", text)) and re.search("[][<]|^ *- ", text, re.M):
-        top = _tidy(_within_limits(_load(text)))
+        top = _normal_keys(_within_limits(_load(text)))
         entries = {"": top} if _has_matrix(top) else {}
-        entries |= {name: _tidy(entry) for name, entry in top.items() if _has_matrix(_tidy(entry))}
+        children = {name: _normal_keys(entry) for name, entry in top.items()}
+        entries |= {name: entry for name, entry in children.items() if _has_matrix(entry)}
         if not entries:
             raise InputError("it has no `camera_matrix` or `intrinsics`.")
         if camera is None and len(entries) == 1:
             return _fields(top | entries.popitem()[1])
-        if (key := _key(camera or "?")) in entries:
+        if (key := _normal_name(camera or "?")) in entries:
             return _fields(top | entries[key])
         if "" not in entries:
             raise InputError(f"its cameras are {', '.join(entries)}. Name one with `camera`.")
@@ -53,7 +54,7 @@ def parse(text: str, camera: str | None) -> Entry:
     try:
         return _parse_plain(text)
     except InputError as error:
-        raise InputError(f"{error}. {_PLAIN}") from None
+        raise InputError(f"{error}. {_ADVICE}") from None
 
 
 def _load(text: str) -> Any:
@@ -67,7 +68,7 @@ def _load(text: str) -> Any:
             return tree(ElementTree.fromstring(text.strip()))
         if text.lstrip().startswith("{"):
             return json.loads(text)
-        if sum(map(text.count, (",", ": ", "- "))) > MOST_VALUES:  # Parsing them would take long.
+        if sum(map(text.count, (",", ": ", "- "))) > MAX_VALUES:  # Parsing them would take long.
             raise InputError(_TOO_MANY)
         # OpenCV's first line isn't YAML. The base loader makes only text, lists and mappings.
         return yaml.load(re.sub("^%YAML.*", "", text, flags=re.M), yaml.BaseLoader)
@@ -82,23 +83,24 @@ def _load(text: str) -> Any:
 def _within_limits(document: Any) -> Any:
     """Return the document, unless it is too deep or, with YAML's aliases expanded, too large."""
     level, count = [document], 0
-    for _ in range(DEEPEST + 1):
+    for _ in range(MAX_DEPTH + 1):
         groups = [v.values() if type(v) is dict else v for v in level if type(v) in (dict, list)]
         # Text may hold numbers too, and an alias repeats all of it.
         count += sum(map(len, groups)) + sum(len(v) // 16 for v in level if type(v) is str)
-        if count > MOST_VALUES:
+        if count > MAX_VALUES:
             raise InputError(_TOO_MANY)
         if not (level := [value for group in groups for value in group]):
             return document
     raise InputError(_TOO_DEEP)
 
 
-def _key(name: str) -> str:
+def _normal_name(name: str) -> str:
     return re.sub("[ _-]", "", name.lower())
 
 
-def _tidy(entry: Any) -> Entry:
-    return {_key(name): value for name, value in entry.items()} if isinstance(entry, dict) else {}
+def _normal_keys(entry: Any) -> Entry:
+    items = entry.items() if isinstance(entry, dict) else ()
+    return {_normal_name(name): value for name, value in items}
 
 
 def _has_matrix(entry: Entry) -> bool:
@@ -145,15 +147,15 @@ def _fields(entry: Entry) -> Entry:
 
 
 def _parse_plain(text: str) -> dict[str, float]:
-    """Return the values by name. Titles and comments are passed over."""
+    """Return the values by name. Titles and comments are skipped."""
     names: list[str] = []
     values: list[float] = []
-    gap = None
+    empty_cell_line = None
     for number, whole in enumerate(text.lower().replace("−", "-").splitlines(), 1):
-        if number > MOST_PLAIN_LINES or len(whole) > LONGEST_PLAIN_LINE:
+        if number > MAX_LINES or len(whole) > MAX_LINE_LENGTH:
             raise InputError(
-                f"line {number} is past the limit of {MOST_PLAIN_LINES:,} lines of "
-                f"{LONGEST_PLAIN_LINE:,} characters"
+                f"line {number} is past the limit of {MAX_LINES:,} lines of "
+                f"{MAX_LINE_LENGTH:,} characters"
             )
         line = _COMMENT.split(whole)[0]
         bare = re.sub(r"[][(){}=:]|\"\"", " ", _NAME.sub(" ", line).replace('" "', " "))
@@ -165,18 +167,17 @@ def _parse_plain(text: str) -> dict[str, float]:
             if line.strip() or len(named) >= 4:
                 names += named
             values += [float(cell.replace(",", ".")) for cell in cells]
-            gap = number if cells and _EMPTY_CELL.search(line.lstrip()) else gap
+            if cells and _EMPTY_CELL.search(line.lstrip()):
+                empty_cell_line = number
         elif (values and is_number(cells[0])) or 2 * sum(map(is_number, cells)) > len(cells):
             wrong = next(cell for cell in cells if not is_number(cell))
             raise InputError(f"line {number} has {wrong!r} in place of a number")
-    if gap and len(values) == 8 != len(names):  # It would pass for a missing k3.
-        raise InputError(f"line {gap} has an empty cell")
-    if not names and len(values) in (4, 8, 9):
+    if empty_cell_line and len(values) == 8 != len(names):  # It would look like a missing k3.
+        raise InputError(f"line {empty_cell_line} has an empty cell")
+    if names in ([], list(NAMES)) and len(values) in (4, 8, 9):
         names = list(NAMES[: len(values)])
     if not names:
         raise InputError(f"it has {len(values)} numbers")
-    if len(names) != len(values) and names == list(NAMES) and len(values) in (4, 8):
-        names = names[: len(values)]
     if len(names) != len(values) or len(set(names)) < len(names) or set(NAMES[:4]) - set(names):
         raise InputError(f"it has {len(values)} numbers for the names {' '.join(names)}")
     return dict(zip(names, values, strict=True))

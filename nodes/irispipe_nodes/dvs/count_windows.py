@@ -1,16 +1,16 @@
-"""Cutting a stream of events into windows of a fixed number of them."""
+"""Cutting a stream of events into windows that each hold the same number of events."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from irispipe import InputError
-from irispipe_nodes.dvs.binning.cutter import Cutter
+from irispipe_nodes.dvs.binning.cutter import WindowCutter
 from irispipe_nodes.dvs.events import Bin, Events
 from irispipe_nodes.dvs.selection import within_sensor
 
 
-class CountWindows(Cutter):
+class CountWindows(WindowCutter):
     """Windows of `count` events in order of arrival, one starting every `step` events.
 
     Each lasts from its earliest event until 1 µs after its latest, leaving stray times aside. The
@@ -23,7 +23,7 @@ class CountWindows(Cutter):
             raise InputError("must be no more than `count`, and above 0", setting="count_step")
         super().__init__()
 
-    def _begin(self) -> None:
+    def _reset(self) -> None:
         self._parts: list[Events] = []
         self._waiting = self._repeated = 0
         self._gaps: list[int] = []
@@ -47,7 +47,7 @@ class CountWindows(Cutter):
         self._queue(events)
         return self._close_full()
 
-    def _resume(self, events: Events) -> None:
+    def _before_admit(self, events: Events) -> None:
         self._admit_strays()
 
     def _admit_strays(self) -> None:

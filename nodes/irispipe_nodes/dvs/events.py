@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from irispipe import Payload, freeze
+from irispipe import InputError, Payload, freeze
 from irispipe_nodes.dvs.binning.accumulate import accumulate
 from irispipe_nodes.dvs.binning.grids import polarity_planes, voxel_grid
 from irispipe_nodes.picture import Picture, red_and_blue
@@ -17,6 +17,13 @@ EVENT_DTYPE = np.dtype([("t", "<i8"), ("x", "<u2"), ("y", "<u2"), ("p", "u1")])
 _EVENT_BYTES = EVENT_DTYPE.itemsize
 LARGEST_SIDE = 8192
 """The most pixels that a sensor may have across or down."""
+
+
+def whole_us(duration_ns: int, setting: str) -> int:
+    """Convert a duration setting from nanoseconds to the microseconds that events use."""
+    if duration_ns % 1000 or not duration_ns:
+        raise InputError("must be a whole number of microseconds, at least 1", setting=setting)
+    return duration_ns // 1000
 
 
 class Events(Payload):
@@ -50,7 +57,7 @@ class Events(Payload):
         return type(self)(t, x, y, p, self.width, self.height)
 
     def with_columns(self, t: Any, x: Any, y: Any, p: Any) -> Self:
-        """Wrap other events of this sensor, unchecked. Columns must be just as its own are."""
+        """Wrap other events of this sensor, unchecked: read-only columns of the right types."""
         fields = {"t": t, "x": x, "y": y, "p": p, "width": self.width, "height": self.height}
         return self.unchecked(fields, len(t) * _EVENT_BYTES)
 
@@ -101,7 +108,7 @@ class Bin(Payload):
     t_start_us: int
     t_end_us: int
     counts: NDArray[np.int32]
-    """ON less OFF events per pixel, height × width."""
+    """ON minus OFF events per pixel, height × width."""
     events: Events
     """The window's events in order of arrival, all within the sensor."""
     complete: bool = True

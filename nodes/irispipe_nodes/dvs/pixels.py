@@ -47,7 +47,7 @@ class PixelArray:
         level = np.array(frame, np.float32).ravel()
         span_us = t_us - self.t_us
         noise_count = self.random.poisson(self.model.noise_hz * level.size * span_us / 1e6)
-        offsets, codes = _cross(
+        offsets, codes = _find_crossings(
             self._level, level, self._reference, self._on, self._off, self._ready_us,
             self.t_us, span_us, float(self.model.refractory_us),
             self.random.random((noise_count, 2)),
@@ -58,7 +58,7 @@ class PixelArray:
 
 
 @kernel
-def _cross(
+def _find_crossings(
     before: Frame,
     after: Frame,
     reference: Frame,
@@ -73,34 +73,34 @@ def _cross(
     """Return each event's time since `start_us`, and its code: twice its pixel, plus 1 for ON."""
     # Counting first keeps the loop over all pixels free of branches.
     crossings = np.empty(len(after), np.int32)
-    room = len(noise)
+    capacity = len(noise)
     for pixel in range(len(after)):
         change = after[pixel] - reference[pixel]
         count = max(change / on[pixel], -change / off[pixel])
         crossings[pixel] = np.int32(count if count < np.float32(1e4) else np.float32(0))
-        room += crossings[pixel]
+        capacity += crossings[pixel]
     firing, fired = np.empty(len(after), np.uint32), 0
     for pixel in range(len(after)):
         firing[np.uint64(fired)] = pixel
         fired += crossings[pixel] > 0
 
-    offsets, codes, made = np.empty(room, np.int64), np.empty(room, np.int64), 0
+    offsets, codes, total = np.empty(capacity, np.int64), np.empty(capacity, np.int64), 0
     for pixel in firing[:fired]:
         rising = after[pixel] > reference[pixel]
         step = on[pixel] if rising else -off[pixel]
         for _ in range(crossings[pixel]):
             reference[pixel] += step
-            share = (reference[pixel] - before[pixel]) / (after[pixel] - before[pixel])
-            offset = min(share if share > 0 else 0.0, 1.0) * span_us
+            fraction = (reference[pixel] - before[pixel]) / (after[pixel] - before[pixel])
+            offset = min(fraction if fraction > 0 else 0.0, 1.0) * span_us
             if start_us + offset >= ready_us[pixel]:
                 ready_us[pixel] = start_us + offset + refractory_us
-                offsets[made], codes[made] = min(int(offset), span_us - 1), 2 * pixel + rising
-                made += 1
+                offsets[total], codes[total] = min(int(offset), span_us - 1), 2 * pixel + rising
+                total += 1
     for draw in range(len(noise)):
-        offsets[made] = min(int(noise[draw, 0] * span_us), span_us - 1)
-        codes[made] = int(noise[draw, 1] * 2 * len(after))
-        made += 1
-    return offsets[:made], codes[:made]
+        offsets[total] = min(int(noise[draw, 0] * span_us), span_us - 1)
+        codes[total] = int(noise[draw, 1] * 2 * len(after))
+        total += 1
+    return offsets[:total], codes[:total]
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""The one rule for whether a sensor's clock has restarted, or a time is merely stray.
+"""Decides whether a jump in timestamps is a clock restart, a silence, or a few stray times.
 
 - A time within a second of the newest one is *steady*.
 - 100 times in a row that are further behind mean a *restart*. Fewer are *strays*.
@@ -6,7 +6,7 @@
   it: if 100 of the times that follow lie over a second before it, sooner than 100 don't.
 - The very first time can be a stray only if the second disagrees with it.
 
-A verdict may so wait for up to 199 more times. It never depends on how they are cut into packets.
+A verdict may wait for up to 199 more times. It never depends on how they are cut into packets.
 """
 
 from enum import Enum, auto
@@ -36,9 +36,9 @@ class Kind(Enum):
     STRAY_BEHIND = auto()
     STRAY_AHEAD = auto()
     RESTART = auto()
-    """Has no rows, and stands before the new clock's first."""
+    """Has no rows, and comes before the new clock's first time."""
     GAP = auto()
-    """Has no rows, and stands where some were lost."""
+    """Has no rows, and marks where times were lost."""
 
 
 class TimeRun(NamedTuple):
@@ -57,6 +57,7 @@ class TimeRun(NamedTuple):
 
 
 Piece = tuple[TimeRun, Events]
+"""A run of times, and the events that have them."""
 
 
 class ClockWatch:
@@ -77,14 +78,14 @@ class ClockWatch:
         return self._decide(t, reached_us, settle_ahead=False, settle_behind=False)
 
     def read_smooth(self, t: Times) -> list[TimeRun]:
-        """Do as `read`, but at once, for times known never to fall or to rise by over a second."""
+        """A quicker `read`, for times known to be in order with no step of over a second."""
         if len(self.undecided) or not 0 <= t.item(0) - self.newest_us <= STALE_US:
             return self.read(t)
         self.newest_us = t.item(-1)
         return [TimeRun(Kind.STEADY, len(t), self.newest_us, self.restarts)]
 
     def settle(self, behind: bool = True) -> list[TimeRun]:
-        """Decide on what has come, as at the end. Without `behind`, a restart may yet be found."""
+        """Decide on the waiting times. Unless `behind`, those that may be a restart wait on."""
         return self._decide(self.undecided, NEVER, settle_ahead=True, settle_behind=behind)
 
     def gap(self) -> list[TimeRun]:
@@ -101,7 +102,7 @@ class ClockWatch:
     ) -> list[TimeRun]:
         runs, length = [], self._run_length
         while len(t):
-            rows, self.newest_us, lag_us, silence_us, verdict = _steady(
+            rows, self.newest_us, lag_us, silence_us, verdict = _read_steady(
                 t, self.newest_us, reached_us, length, settle_ahead
             )
             if rows:
@@ -136,7 +137,7 @@ class HeldEvents:
         self._held: Events | None = None
 
     def release(self, runs: list[TimeRun], events: Events | None = None) -> list[Piece]:
-        """Add the `events` that the watch has just read, and return each run with its own."""
+        """Add the `events` that the watch has just read, and pair each run with its events."""
         if self._held:
             events = Events.merge([self._held, events]) if events else self._held
         elif events and len(runs) == 1 and runs[0].rows == len(events):
@@ -159,7 +160,7 @@ def compile_kernels() -> None:
 
 
 @kernel
-def _steady(
+def _read_steady(
     t: Times, newest_us: int, reached_us: int, run_length: int, settle: bool
 ) -> tuple[int, int, int, int, int]:
     """Read the steady times at the start of `t`.

@@ -16,7 +16,7 @@ TILE = 768
 BLUR_PX = 0.8
 """Standard deviation of the lens's blur."""
 BLACK_LEVEL = 0.03
-"""Share of white added to a photograph, so that black has a logarithm."""
+"""The fraction of white that is added to a photograph, so that black has a logarithm."""
 
 
 class Scene:
@@ -38,7 +38,7 @@ class Scene:
         x, y = camera.normalised(*size)
         self._rays = (np.array([x, y, np.ones_like(x)]) / np.sqrt(x * x + y * y + 1)).astype("f4")
         self.pixels_per_rad = max(camera.fx, camera.fy) * float(1 + (x * x + y * y).max())
-        """The most that any pixel's view moves when the camera turns."""
+        """The furthest that any pixel's view moves when the camera turns by a radian."""
 
     @classmethod
     def generated(

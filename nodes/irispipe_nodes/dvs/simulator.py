@@ -18,6 +18,8 @@ from irispipe_nodes.dvs.scene import Scene, read_photograph
 TICK_US = 1000
 STEP_PX = 0.4
 """The most that the view moves between two rendered frames."""
+_SCENE, _MOTION, _PIXELS = range(3)
+"""Each of these has a random stream of its own."""
 
 
 def film(
@@ -81,7 +83,7 @@ class Simulator(Source):
         PixelModel.mismatch, "Relative standard deviation of pixels' thresholds.", ge=0, le=1
     )
     imbalance: float = setting(
-        PixelModel.imbalance, "ON less OFF threshold, as a share of their mean.", ge=-1, le=1
+        PixelModel.imbalance, "ON minus OFF threshold, as a share of their mean.", ge=-1, le=1
     )
     refractory: Duration = setting("100us", "How long a pixel is silent after an event.")
     noise_hz: float = setting(
@@ -96,7 +98,7 @@ class Simulator(Source):
         """Return the scene, whose `view` is the true log intensity for an orientation."""
         camera, size = self.calibration(), (self.width, self.height)
         if self.photograph is None:
-            return Scene.generated(camera, size, self._random(0))
+            return Scene.generated(camera, size, self._random(_SCENE))
         return Scene.of_photograph(read_photograph(self.photograph), camera, size)
 
     def record(self) -> tuple[Events, NDArray[np.float64]]:
@@ -112,7 +114,8 @@ class Simulator(Source):
 
     def start(self) -> None:
         self._scene = self.scene()
-        list(film(self._scene, self._motion(), PixelModel(), 1, self._random(2)))
+        # Filming one microsecond compiles the kernels.
+        list(film(self._scene, self._motion(), PixelModel(), 1, self._random(_PIXELS)))
 
     def generate(self) -> Yields:
         self.results["events"] = 0
@@ -131,7 +134,7 @@ class Simulator(Source):
 
     def _motion(self) -> Motion:
         if self.angular_velocity is None:
-            return shaking(self.peak_deg_s, self.duration / 1e9, self._random(1))
+            return shaking(self.peak_deg_s, self.duration / 1e9, self._random(_MOTION))
         try:
             return prescribed(self.angular_velocity)
         except InputError as error:
@@ -141,4 +144,4 @@ class Simulator(Source):
         model = PixelModel(
             self.threshold, self.mismatch, self.imbalance, self.refractory / 1000, self.noise_hz
         )
-        return film(scene, self._motion(), model, self.duration // 1000, self._random(2))
+        return film(scene, self._motion(), model, self.duration // 1000, self._random(_PIXELS))

@@ -1,7 +1,7 @@
 """Finds the tick of a recording's clock, which may be coarser than the microseconds it counts.
 
-The tick is the smallest step between two timestamps, once that step has several times followed a
-timestamp that events share. Until the data bear that out, it is one microsecond.
+The tick is the smallest step between two timestamps. It is believed once that step has three times
+followed a timestamp that several events share. Until then, the tick is one microsecond.
 """
 
 from typing import Any

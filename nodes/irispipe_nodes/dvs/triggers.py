@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,9 +38,6 @@ class Triggers(Payload):
 
     def span_ns(self) -> tuple[int, int] | None:
         return (int(self.t_us[0]) * 1000, int(self.t_us[-1]) * 1000) if len(self.t_us) else None
-
-    def columns(self) -> dict[str, Any]:
-        return {"t_us": self.t_us, "kind": self.kind, "channel": self.channel}
 
     @classmethod
     def merge(cls, parts: Sequence[Self]) -> Self:

@@ -11,17 +11,17 @@ import numpy as np
 
 from irispipe import InputError, freeze
 from irispipe_nodes.dvs.binning.backlog import Backlog
-from irispipe_nodes.dvs.binning.cutter import Cutter
+from irispipe_nodes.dvs.binning.cutter import WindowCutter
 from irispipe_nodes.dvs.events import Bin, Events
 from irispipe_nodes.dvs.restarts import NEVER, STALE_US
 
 MAX_EMPTY = 2500
 DISORDER_US = 100
-"""How far out of order the events lost in a gap are taken to have been, at least."""
+"""Events lost in a gap are assumed to have been at least this far out of order."""
 _FOREVER = 2**62
 
 
-class Windows(Cutter):
+class Windows(WindowCutter):
     """Windows of `window_us`, one starting every `step_us`. By default they don't overlap."""
 
     def __init__(
@@ -37,15 +37,16 @@ class Windows(Cutter):
         self._blank: Bin | None = None
         super().__init__()
 
-    def _begin(self) -> None:
+    def _reset(self) -> None:
         self._backlog = Backlog()
         self._start_us: int | None = None
         """Where the oldest open window starts, once any has closed."""
         self._closed_us = NEVER
         """Where the last closed window ends."""
         self._carried: Events | None = None
-        """Its events that belong to the next one too."""
+        """The last closed window's events that belong to the next window too."""
         self._gaps: list[tuple[int, int]] = []
+        """Spans of time in which events may be lost. One that is still open ends at `_FOREVER`."""
         self._empty_run = 0
 
     def _mark_gap(self) -> None:
@@ -62,7 +63,7 @@ class Windows(Cutter):
     def _disorder_us(self) -> int:
         return max(DISORDER_US, self._backlog.lag_us)
 
-    def _resume(self, events: Events) -> None:
+    def _before_admit(self, events: Events) -> None:
         if self._strays:
             self._admit_strays(events.t.item(0))
         if self._gaps and self._gaps[-1][1] == _FOREVER:
@@ -79,7 +80,7 @@ class Windows(Cutter):
         return self._close_until(self._newest_us - STALE_US)
 
     def _admit_strays(self, next_us: int) -> None:
-        """They join the next event's window, which no progress can have closed."""
+        """Put strays in the next event's window, which no progress can have closed."""
         due_us = max(next_us, self._newest_us, self._closed_us)
         for events in self._strays:
             self._backlog.add(events, 0, freeze(np.full(len(events), due_us)))
@@ -138,13 +139,13 @@ class Windows(Cutter):
         return window
 
 
-def bin_events(packets: Events | Iterable[Events], window_us: int | Cutter) -> Iterator[Bin]:
+def bin_events(packets: Events | Iterable[Events], window_us: int | WindowCutter) -> Iterator[Bin]:
     """Bin events, or a stream of packets of them, without a pipeline.
 
     Events may be up to a second out of order. For other kinds of window, or for a tally, pass a
     `Windows` or a `CountWindows` in place of the length.
     """
-    windows = window_us if isinstance(window_us, Cutter) else Windows(int(window_us))
+    windows = window_us if isinstance(window_us, WindowCutter) else Windows(int(window_us))
     for events in [packets] if isinstance(packets, Events) else packets:
         yield from windows.push(events)
     yield from windows.finish()

@@ -1,4 +1,4 @@
-"""The bounded queue between the thread that listens to a sensor and the node that sends on."""
+"""The bounded queue between the thread that receives from a sensor and the node that emits."""
 
 import threading
 from collections import deque
@@ -10,7 +10,7 @@ from irispipe_nodes.dvs.imu import Imu
 
 Item = Events | Imu | Gap
 PACKET_EVENTS = 65_536
-_LEAST_COST = 64
+_MIN_COST = 64
 """A batch's objects take as much memory as this many events."""
 
 
@@ -18,11 +18,11 @@ class Batch(NamedTuple):
     item: Item
     received_ns: int
     reached_us: int = 2**62
-    """For events: where stream time stood after them. A stray among them may be far ahead."""
+    """For events: the stream time after them, which ignores any stray time among them."""
 
 
-class Buffer:
-    """Holds about `capacity` events. Past that the oldest go, and leave a `Gap`."""
+class FeedBuffer:
+    """Holds about `capacity` events. Beyond that it drops the oldest, and emits a `Gap`."""
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
@@ -49,7 +49,7 @@ class Buffer:
             self._changed.notify()
 
     def take(self, timeout_s: float) -> list[Batch] | None:
-        """Return about a packet's worth of what came, which may be nothing. None is the end."""
+        """Return up to about one packet of batches: [] after a timeout, and None at the end."""
         with self._changed:
             self._changed.wait_for(lambda: self._batches or self._ended, timeout_s)
             if not self._batches:
@@ -66,4 +66,4 @@ class Buffer:
 
 
 def _cost(item: Item) -> int:
-    return max(len(item), _LEAST_COST) if isinstance(item, Events) else _LEAST_COST
+    return max(len(item), _MIN_COST) if isinstance(item, Events) else _MIN_COST

@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from typing import Literal
 
 from irispipe import Duration, Facts, InputError, setting
-from irispipe_nodes.dvs.events import Events
+from irispipe_nodes.dvs.events import Events, whole_us
 from irispipe_nodes.dvs.imu import Imu
-from irispipe_nodes.dvs.units import whole_us
-from irispipe_nodes.feeds.drivers import PERMISSIONS, Device, Wishes, unopened
+from irispipe_nodes.feeds.drivers import PERMISSIONS, AttachedCamera, CameraSettings, open_error
 from irispipe_nodes.feeds.inivation import Inivation
 from irispipe_nodes.feeds.prophesee import Prophesee
 from irispipe_nodes.feeds.source import Items, LiveSource
@@ -16,9 +15,9 @@ Maker = Literal["inivation", "prophesee"]
 MAKERS: dict[str, type[Inivation | Prophesee]] = {"inivation": Inivation, "prophesee": Prophesee}
 
 
-def attached(maker: Maker | None = None) -> tuple[list[tuple[str, Device]], list[str]]:
-    """Return the cameras with their makers, and why any maker's could not be looked for."""
-    found: list[tuple[str, Device]] = []
+def attached(maker: Maker | None = None) -> tuple[list[tuple[str, AttachedCamera]], list[str]]:
+    """Return the cameras with their makers, and the errors of drivers that couldn't search."""
+    found: list[tuple[str, AttachedCamera]] = []
     problems = []
     for name in [maker] if maker else MAKERS:
         try:
@@ -65,7 +64,7 @@ class Camera(LiveSource):
         maker, device = self._find()
         if maker != "inivation" and "imu" in self.context.connected:
             raise InputError(f"the {device.model} sends no IMU samples. Disconnect `imu`.")
-        return device.size(self._wishes())
+        return device.size(self._camera_settings())
 
     def start(self) -> None:
         super().start()
@@ -81,14 +80,14 @@ class Camera(LiveSource):
         self.results.update(dict.fromkeys(self.losses, 0 if maker == "prophesee" else None))
 
     def receive(self) -> Items:
-        return self._device.stream(self._wishes(), self.results)
+        return self._device.stream(self._camera_settings(), self.results)
 
-    def _wishes(self) -> Wishes:
+    def _camera_settings(self) -> CameraSettings:
         interval_us, imu = whole_us(self.interval, "interval"), "imu" in self.context.connected
         biases = {name.lower(): value for name, value in self.biases.items()}
-        return Wishes(biases, self.region, self.rate_limit_hz, interval_us, imu)
+        return CameraSettings(biases, self.region, self.rate_limit_hz, interval_us, imu)
 
-    def _find(self) -> tuple[str, Device]:
+    def _find(self) -> tuple[str, AttachedCamera]:
         found, problems = attached(self.maker)
         if not found:
             raise InputError(" ".join(["no camera was found.", PERMISSIONS, *problems]))
@@ -97,5 +96,5 @@ class Camera(LiveSource):
             cameras = ", ".join(f"{device.serial!r} ({device.model})" for _, device in found)
             raise InputError(f"choose one of the attached cameras: {cameras}", setting="serial")
         if (device := chosen[0][1]).problem:
-            raise unopened(device, device.problem)
+            raise open_error(device, device.problem)
         return chosen[0]

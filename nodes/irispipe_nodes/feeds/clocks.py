@@ -1,7 +1,6 @@
 """A sensor's clock as seen from the host. All times are in microseconds; nothing reads a clock."""
 
-from collections import Counter, deque
-from typing import Any
+from collections import deque
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,25 +8,25 @@ from numpy.typing import NDArray
 from irispipe_nodes.dvs.formats.sensor_clock import MOST_DRIFT, line_under
 
 SECOND = 1_000_000
-MEMORY_S, LEAST_FOR_DRIFT_S = 120, 5
-MOST_SLEW = 0.05
+MEMORY_S, MIN_DRIFT_FIT_S = 120, 5
+MAX_SLEW = 0.05
 
 
 class ClockMap:
-    """Finds the line that lies under all points of arrival time against sensor time.
+    """Maps sensor time to host time, by the line under all points of arrival against sensor time.
 
-    The delay that even the quickest batch has can't be seen.
+    The delay that even the quickest batch has can't be measured from the host.
     """
 
     def __init__(self) -> None:
         self.drift: float | None = None
-        """Host seconds per sensor second, less 1, once it is known."""
+        """Host seconds per sensor second, minus 1, once it is known."""
         self._lowest: deque[tuple[int, int]] = deque(maxlen=MEMORY_S)
         """For each second, the sensor time and the offset of its quickest batch."""
         self._anchor = 0, 0
 
     def observe(self, sensor_us: int, host_us: int) -> int:
-        """Note that an event arrived at `host_us`, and return how much later than it could have."""
+        """Note that an event arrived at `host_us`, and return its delay above the line."""
         point, lowest = (sensor_us, host_us - sensor_us), self._lowest
         if not lowest:
             self._anchor = point
@@ -46,7 +45,7 @@ class ClockMap:
         return sensor_us + offset_us + round((self.drift or 0) * (sensor_us - at_us))
 
     def _fit(self) -> None:
-        if len(self._lowest) < LEAST_FOR_DRIFT_S:
+        if len(self._lowest) < MIN_DRIFT_FIT_S:
             return
         anchor, slope = line_under(self._lowest)
         if abs(slope) <= MOST_DRIFT:
@@ -63,29 +62,12 @@ class Slew:
         self._rate = 1.0
 
     def aim(self, sensor_us: int, host_us: int) -> None:
-        """Run from the last aim towards this one, at nearly the sensor's own rate."""
+        """Steer towards this pair of times, changing the rate by at most `MAX_SLEW`."""
         if (elapsed_us := sensor_us - self._to[0]) > 0:
             rate = (host_us - self._to[1]) / elapsed_us
-            self._from, self._rate = self._to, min(max(rate, 1 - MOST_SLEW), 1 + MOST_SLEW)
+            self._from, self._rate = self._to, min(max(rate, 1 - MAX_SLEW), 1 + MAX_SLEW)
             self._to = sensor_us, self._from[1] + round(elapsed_us * self._rate)
 
     def __call__(self, t_us: NDArray[np.int64]) -> NDArray[np.int64]:
         since_us: NDArray[np.int64] = np.rint((t_us - self._from[0]) * self._rate).astype(np.int64)
         return since_us + self._from[1]
-
-
-class Delays:
-    """Percentiles of any number of delays, rounded down to three digits, in bounded memory."""
-
-    def __init__(self) -> None:
-        self._counts: Counter[int] = Counter()
-
-    def add(self, delay_us: int) -> None:
-        self._counts[delay_us - delay_us % 10 ** max(len(str(delay_us)) - 3, 0)] += 1
-
-    def describe(self) -> dict[str, Any] | None:
-        if not self._counts:
-            return None
-        delays, counts = np.array(sorted(self._counts.items())).T
-        ranks = counts.cumsum().searchsorted(np.array([0.5, 0.99, 1]) * counts.sum())
-        return dict(zip(("p50", "p99", "max"), delays[ranks].tolist(), strict=True))

@@ -16,12 +16,12 @@ from irispipe_nodes.dvs.formats.sensor_clock import Clock
 Format = Literal["faery", "faery32", "spif", "jaer"]
 LATEST_US = 4 * 10**15
 _FAERY32 = np.dtype([("t", "<u4"), ("x", "<u2"), ("yp", "<u2")])
-_REORDER = 64
-"""How many datagrams late one of jAER's may be, and still be known as late."""
+_REORDER_WINDOW = 64
+"""A jAER datagram that is up to this many places late is still recognised as late."""
 
 
 def events_of(t: Any, x: Any, y: Any, p: Any, size: tuple[int, int]) -> Events:
-    """Take columns from the wire. Raises `ValueError` for what no sensor sends."""
+    """Make events of received columns. Raises `ValueError` for an impossible time or polarity."""
     columns = zip((t, x, y, p), ("i8", "u2", "u2", "u1"), strict=True)
     t, x, y, p = (freeze(column.astype(kind)) for column, kind in columns)
     if len(t) and not -LATEST_US <= t.min() <= t.max() <= LATEST_US:
@@ -31,8 +31,8 @@ def events_of(t: Any, x: Any, y: Any, p: Any, size: tuple[int, int]) -> Events:
     return Events(t, x, y, p, *size)
 
 
-class Datagrams:
-    """Decodes one sender's datagrams. One that is malformed or missing is counted, and a gap."""
+class DatagramDecoder:
+    """Decodes one sender's datagrams. A malformed or missing one is counted, and gives a gap."""
 
     def __init__(
         self, format: Format, size: tuple[int, int], chip: jaer.JaerChip = jaer.DVS128
@@ -41,28 +41,28 @@ class Datagrams:
         self.counts = dict.fromkeys(("datagrams", "malformed", "missing", "duplicates"), 0)
         self._clock = Clock()
         self._number: int | None = None
-        self._awaited: deque[int] = deque(maxlen=_REORDER)
+        self._awaited: deque[int] = deque(maxlen=_REORDER_WINDOW)
 
     def decode(self, datagrams: Sequence[bytes], host_us: int) -> Iterator[Events | Gap]:
         """`host_us` becomes the time of events that have none."""
         self.counts["datagrams"] += len(datagrams)
         if self.format == "jaer":
             for datagram in datagrams:
-                yield from self._jaer(datagram)
+                yield from self._decode_jaer(datagram)
             return
         # Decoding many at once is what keeps up with tens of thousands a second.
         for record_bytes, group in groupby(filter(None, datagrams), self._record_bytes):
-            yield from self._together(list(group), record_bytes, host_us)
+            yield from self._decode_group(list(group), record_bytes, host_us)
 
     def _record_bytes(self, datagram: bytes) -> int:
-        """Return 0 if it isn't whole records."""
+        """Return the size of the datagram's records, or 0 if it ends inside one."""
         if self.format == "spif":
             length = 4 if datagram[3:4] >= b"\x80" else 8
         else:
             length = EVENT_DTYPE.itemsize if self.format == "faery" else _FAERY32.itemsize
         return 0 if len(datagram) % length else length
 
-    def _together(
+    def _decode_group(
         self, group: list[bytes], record_bytes: int, host_us: int
     ) -> Iterator[Events | Gap]:
         try:
@@ -73,7 +73,7 @@ class Datagrams:
                 yield Gap()
                 return
             for datagram in group:
-                yield from self._together([datagram], record_bytes, host_us)
+                yield from self._decode_group([datagram], record_bytes, host_us)
 
     def _columns(self, data: bytes, record_bytes: int, host_us: int) -> tuple[Any, Any, Any, Any]:
         if not record_bytes:
@@ -92,7 +92,7 @@ class Datagrams:
         t = self._clock.unwrap(words[:, 1]) if timed else np.full(len(words), host_us)
         return t, address >> 16 & 0x7FFF, address & 0x7FFF, address >> 15 & 1
 
-    def _jaer(self, datagram: bytes) -> Iterator[Events | Gap]:
+    def _decode_jaer(self, datagram: bytes) -> Iterator[Events | Gap]:
         if len(datagram) % jaer.RECORD.itemsize != 4:
             self.counts["malformed"] += 1
             yield Gap()
@@ -102,13 +102,13 @@ class Datagrams:
         if number in self._awaited:
             self._awaited.remove(number)
             self.counts["missing"] -= 1
-        elif ahead == 0 or (-_REORDER < ahead < 0 and number != 1):
+        elif ahead == 0 or (-_REORDER_WINDOW < ahead < 0 and number != 1):
             self.counts["duplicates"] += 1
             return
         else:
             if ahead != 1:  # A number far behind means that the sender began again.
                 self.counts["missing"] += max(ahead - 1, 0)
-                self._awaited.extend(range(number - min(ahead - 1, _REORDER), number))
+                self._awaited.extend(range(number - min(ahead - 1, _REORDER_WINDOW), number))
                 yield Gap()
             if ahead < 0:
                 self._awaited.clear()
@@ -118,4 +118,4 @@ class Datagrams:
         yield Events(freeze(t), freeze(x), freeze(y), freeze(p), *self.size)
 
     def compile_kernels(self) -> None:
-        list(Datagrams("jaer", self.size).decode([bytes(12)], 0))
+        list(DatagramDecoder("jaer", self.size).decode([bytes(12)], 0))

@@ -14,8 +14,8 @@ PERMISSIONS = (
 
 
 @dataclass(frozen=True)
-class Wishes:
-    """The camera's settings. None leaves one as the driver has it."""
+class CameraSettings:
+    """What `dvs.camera` asks of the driver. None keeps the driver's default."""
 
     biases: Mapping[str, int | tuple[int, int]]
     region: tuple[int, int, int, int] | None
@@ -46,23 +46,23 @@ class Wishes:
                 ) from None
 
 
-class Device(Protocol):
+class AttachedCamera(Protocol):
     """An attached camera, not yet open."""
 
     model: str
     serial: str
     problem: str | None
 
-    def size(self, wishes: Wishes) -> tuple[int, int]:
-        """Return the sensor's size, or raise `InputError` if it can't do as wished."""
+    def size(self, settings: CameraSettings) -> tuple[int, int]:
+        """Return the sensor's size, or raise `InputError` if a setting doesn't suit the camera."""
 
-    def stream(self, wishes: Wishes, results: dict[str, Any]) -> Items:
-        """Open it, and yield what it sends."""
+    def stream(self, settings: CameraSettings, results: dict[str, Any]) -> Items:
+        """Open the camera, and yield what it sends."""
 
 
-def unplugged(device: Device, reason: object) -> ConnectionError:
+def unplugged_error(device: AttachedCamera, reason: object) -> ConnectionError:
     return ConnectionError(f"{device.model} {device.serial} stopped: {reason}. Check its cable.")
 
 
-def unopened(device: Device, reason: object) -> InputError:
+def open_error(device: AttachedCamera, reason: object) -> InputError:
     return InputError(f"can't open {device.model} {device.serial}: {reason}. {PERMISSIONS}")

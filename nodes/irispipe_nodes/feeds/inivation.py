@@ -11,7 +11,7 @@ import numpy as np
 from irispipe import InputError, require_extra
 from irispipe_nodes.dvs.formats.decoder import inivation_imu
 from irispipe_nodes.feeds.datagrams import events_of
-from irispipe_nodes.feeds.drivers import Wishes, unopened, unplugged
+from irispipe_nodes.feeds.drivers import CameraSettings, open_error, unplugged_error
 from irispipe_nodes.feeds.source import Items
 
 POLL_S = 0.0002
@@ -34,12 +34,12 @@ class Inivation:
     def attached(cls) -> list["Inivation"]:
         return [cls(descriptor) for descriptor in _library().discover()]
 
-    def size(self, wishes: Wishes) -> tuple[int, int]:
-        width, height = self._open(wishes).getEventResolution()
+    def size(self, settings: CameraSettings) -> tuple[int, int]:
+        width, height = self._open(settings).getEventResolution()
         return width, height
 
-    def stream(self, wishes: Wishes, results: dict[str, Any]) -> Items:
-        camera = self._open(wishes)
+    def stream(self, settings: CameraSettings, results: dict[str, Any]) -> Items:
+        camera = self._open(settings)
         size = tuple(camera.getEventResolution())
         results["unseen"] = "the least delay, and what the camera or dv-processing dropped"
         has_imu = camera.isImuStreamAvailable()
@@ -49,8 +49,8 @@ class Inivation:
                 store = camera.getNextEventBatch()
                 samples = camera.getNextImuBatch() if has_imu else None
             except RuntimeError as error:
-                raise unplugged(self, error) from None
-            if samples and wishes.imu:
+                raise unplugged_error(self, error) from None
+            if samples and settings.imu:
                 rows = [[getattr(sample, name) for name in _READINGS] for sample in samples]
                 yield inivation_imu(np.array([s.timestamp for s in samples]), np.array(rows))
             if store is not None and not store.isEmpty():
@@ -58,14 +58,14 @@ class Inivation:
                 t, x, y, p = (records[name] for name in ("timestamp", "x", "y", "polarity"))
                 yield events_of(t, x, y, p, size)
             elif not running:
-                raise unplugged(self, "it is no longer connected")
+                raise unplugged_error(self, "it is no longer connected")
             else:
                 time.sleep(POLL_S)
                 yield None
 
-    def _open(self, wishes: Wishes) -> Any:
-        """The camera closes when nothing holds it."""
-        if wishes.rate_limit_hz:
+    def _open(self, settings: CameraSettings) -> Any:
+        """Return the camera, open and configured. It closes when its last reference is gone."""
+        if settings.rate_limit_hz:
             raise InputError(
                 "dv-processing has no rate limit. Use `region`, `biases` or dvs.refractory.",
                 setting="rate_limit_hz",
@@ -73,13 +73,13 @@ class Inivation:
         try:
             camera = _library().open(self._descriptor)
         except (RuntimeError, IndexError, ValueError) as error:
-            raise unopened(self, error) from None
-        wishes.check_region(*camera.getEventResolution())
-        wishes.set_biases(_bias_setters(camera))
-        camera.setTimeInterval(timedelta(microseconds=wishes.interval_us))
-        if wishes.region:
-            camera.setCropArea(wishes.region)
-        if hasattr(camera, "setFramesRunning"):  # Nothing reads them, and taking them adds noise.
+            raise open_error(self, error) from None
+        settings.check_region(*camera.getEventResolution())
+        settings.set_biases(_bias_setters(camera))
+        camera.setTimeInterval(timedelta(microseconds=settings.interval_us))
+        if settings.region:
+            camera.setCropArea(settings.region)
+        if hasattr(camera, "setFramesRunning"):  # Frames are unused, and taking them adds noise.
             camera.setFramesRunning(False)
         return camera
 

@@ -12,11 +12,11 @@ from irispipe import Gap, InputError, require_extra
 from irispipe_nodes.dvs.events import Events
 from irispipe_nodes.dvs.selection import within
 from irispipe_nodes.feeds.datagrams import events_of
-from irispipe_nodes.feeds.drivers import Wishes, unopened, unplugged
+from irispipe_nodes.feeds.drivers import CameraSettings, open_error, unplugged_error
 from irispipe_nodes.feeds.source import WAIT_S, Items
 
 RING_BYTES = 2**25
-"""The driver's own 512 MiB would hide a backlog of many seconds."""
+"""The driver's default ring of 512 MiB would hide a backlog of many seconds."""
 LIMITER_PERIOD_US = 200
 _DROPPED = "driver_dropped_packets"
 
@@ -38,12 +38,12 @@ class Prophesee:
         listed = _library().list_devices()
         return [cls(device) for device in listed if not device.name.name.startswith("INIVATION")]
 
-    def size(self, wishes: Wishes) -> tuple[int, int]:
-        self._configuration(wishes)
+    def size(self, settings: CameraSettings) -> tuple[int, int]:
+        self._configuration(settings)
         return self._size
 
-    def stream(self, wishes: Wishes, results: dict[str, Any]) -> Items:
-        configuration = self._configuration(wishes)
+    def stream(self, settings: CameraSettings, results: dict[str, Any]) -> Items:
+        configuration = self._configuration(settings)
         ring = self._kind.RingConfiguration()
         ring.ring_length = RING_BYTES // ring.buffer_length
         results.update(biases=asdict(configuration.biases), most_driver_backlog=0)
@@ -53,38 +53,38 @@ class Prophesee:
                 configuration, WAIT_S, serial=self.serial or None, ring_configuration=ring
             )
         except RuntimeError as error:
-            raise unopened(self, error) from None
+            raise open_error(self, error) from None
         try:
             with opened as device:
-                _check_bounds(wishes, asdict(device.biases_bounds()))
+                _check_bounds(settings, asdict(device.biases_bounds()))
                 for status, packet in device:
-                    due_s = time.monotonic() + wishes.interval_us / 1e6
+                    due_s = time.monotonic() + settings.interval_us / 1e6
                     if status.ring and status.ring.dropped_packets > results[_DROPPED]:
                         results[_DROPPED] = status.ring.dropped_packets  # A running total.
                         yield Gap()
                     if packet is not None:
-                        yield from _unpack(packet, self._size, wishes, results)
+                        yield from _unpack(packet, self._size, settings, results)
                     backlog = status.ring.backlog if status.ring else 0
                     results["most_driver_backlog"] = max(results["most_driver_backlog"], backlog)
                     if not backlog:  # The next read gathers all that comes meanwhile.
                         time.sleep(max(due_s - time.monotonic(), 0))
                     yield None
         except RuntimeError as error:
-            raise unplugged(self, error) from None
+            raise unplugged_error(self, error) from None
 
-    def _configuration(self, wishes: Wishes) -> Any:
+    def _configuration(self, settings: CameraSettings) -> Any:
         kind = self._kind
         configuration, width, height = kind.Configuration(), *self._size
-        wishes.check_region(width, height)
+        settings.check_region(width, height)
         biases = configuration.biases
-        wishes.set_biases({name: partial(_set_bias, biases, name) for name in asdict(biases)})
-        if wishes.rate_limit_hz:
+        settings.set_biases({name: partial(_set_bias, biases, name) for name in asdict(biases)})
+        if settings.rate_limit_hz:
             if not hasattr(kind, "RateLimiter"):
                 raise InputError(f"the {self.model} has no rate limit", setting="rate_limit_hz")
-            most = wishes.rate_limit_hz * LIMITER_PERIOD_US // 10**6
+            most = settings.rate_limit_hz * LIMITER_PERIOD_US // 10**6
             configuration.rate_limiter = kind.RateLimiter(LIMITER_PERIOD_US, most)
-        if wishes.region and hasattr(configuration, "x_mask"):
-            x, y, across, down = wishes.region
+        if settings.region and hasattr(configuration, "x_mask"):
+            x, y, across, down = settings.region
             mask = _library().RowColumnMask(width, height, set=True)
             # The library draws the mask's rows bottom-up and gives events top-down. Opening the
             # rows both ways is right in either case, and `_unpack` drops the surplus.
@@ -99,9 +99,9 @@ def _set_bias(biases: Any, name: str, value: int) -> None:
     biases.serialize()  # It raises if the value doesn't fit the bias's type.
 
 
-def _check_bounds(wishes: Wishes, bounds: dict[str, dict[str, int]]) -> None:
-    """Only an open camera knows its biases' ranges. The results must not record one beyond them."""
-    for name, value in wishes.biases.items():
+def _check_bounds(settings: CameraSettings, bounds: dict[str, dict[str, int]]) -> None:
+    """Refuse a bias that is out of range. Only an open camera reports the ranges."""
+    for name, value in settings.biases.items():
         least, most = bounds[name]["minimum"], bounds[name]["maximum"]
         if value not in range(least, most + 1):
             raise InputError(
@@ -111,7 +111,7 @@ def _check_bounds(wishes: Wishes, bounds: dict[str, dict[str, int]]) -> None:
 
 
 def _unpack(
-    packet: Any, size: tuple[int, int], wishes: Wishes, results: dict[str, Any]
+    packet: Any, size: tuple[int, int], settings: CameraSettings, results: dict[str, Any]
 ) -> Iterator[Events | Gap]:
     records, overflows = packet.polarity_events, packet.polarity_events_overflow_indices
     cuts = [] if overflows is None else overflows.tolist()
@@ -122,4 +122,4 @@ def _unpack(
         if len(part):
             t, x, y, p = (part[name] for name in part.dtype.names or ())
             events = events_of(t, x, y, p, size)
-            yield within(events, *wishes.region) if wishes.region else events
+            yield within(events, *settings.region) if settings.region else events

@@ -1,4 +1,4 @@
-"""What every live feed does between its sensor and its outputs."""
+"""The base of all live feeds: a receiving thread, a bounded buffer, and the count of losses."""
 
 import threading
 from collections.abc import Generator, Iterator, Mapping
@@ -23,8 +23,8 @@ from irispipe_nodes.dvs import restarts, selection
 from irispipe_nodes.dvs.calibration import Calibration
 from irispipe_nodes.dvs.events import Events
 from irispipe_nodes.dvs.imu import Imu
-from irispipe_nodes.feeds.buffer import PACKET_EVENTS, Batch, Buffer, Item
-from irispipe_nodes.feeds.timeline import Horizon, Timeline
+from irispipe_nodes.feeds.buffer import PACKET_EVENTS, Batch, FeedBuffer, Item
+from irispipe_nodes.feeds.stream_clock import FeedProgress, StreamClock
 
 Items: TypeAlias = Generator[Item | None, None, None]
 WAIT_S = 0.05
@@ -84,9 +84,9 @@ class LiveSource(Source):
         return {**facts, **(lens.to_facts(lens.size) if lens else {})}
 
     def start(self) -> None:
-        self._buffer, self._stop = Buffer(self.buffer_events), threading.Event()
-        self._timeline = Timeline(self.time_base == "host")
-        self._horizon = Horizon(self.disorder // 1000, self.silence // 1000)
+        self._buffer, self._stop = FeedBuffer(self.buffer_events), threading.Event()
+        self._clock = StreamClock(self.time_base == "host")
+        self._progress = FeedProgress(self.disorder // 1000, self.silence // 1000)
         self.results.update(received=0, events=0, dropped=0, outside=0)
         self.results.update(dict.fromkeys(self.losses, 0))
         selection.compile_kernels()
@@ -95,10 +95,12 @@ class LiveSource(Source):
     def listen(self) -> None:
         """Begin to receive. Unless `start` calls this, it waits until all nodes are ready."""
         if self._thread is None:
-            self._thread = threading.Thread(target=self._fill, name="irispipe feed", daemon=True)
+            self._thread = threading.Thread(
+                target=self._receive_all, name="irispipe feed", daemon=True
+            )
             self._thread.start()
 
-    def _fill(self) -> None:
+    def _receive_all(self) -> None:
         try:
             with closing(self.receive()) as items:
                 for item in items:
@@ -106,57 +108,57 @@ class LiveSource(Source):
                     if self._stop.is_set():
                         break
             now_ns = perf_counter_ns()
-            self._store(self._timeline.flush(now_ns // 1000), now_ns)
-        except Exception as error:  # The node raises it, after what came before it.
+            self._store(self._clock.flush(now_ns // 1000), now_ns)
+        except Exception as error:  # `generate` raises it, after the buffered events.
             self._failure = error
             self._accept(Gap(), perf_counter_ns())
         finally:
             self._buffer.end()
 
     def _accept(self, item: Item | None, now_ns: int) -> None:
-        timeline, now_us = self._timeline, now_ns // 1000
+        clock, now_us = self._clock, now_ns // 1000
         if isinstance(item, Events):
             inside = selection.within_sensor(item)
             self.results["received"] += len(item)
             self.results["outside"] += len(item) - len(inside)
             if len(inside):
-                self._store(timeline.place(inside, now_us), now_ns)
+                self._store(clock.stamp(inside, now_us), now_ns)
         elif isinstance(item, Imu):
-            if imu := timeline.place_imu(item):
+            if imu := clock.stamp_imu(item):
                 self._buffer.put(Batch(imu, now_ns))
         elif item is None:
-            self._store(timeline.pause(now_us), now_ns)
+            self._store(clock.pause(now_us), now_ns)
         else:
-            self._store(chain(timeline.flush(now_us), [item]), now_ns)
+            self._store(chain(clock.flush(now_us), [item]), now_ns)
 
     def _store(self, parts: Iterator[Events | Gap], now_ns: int) -> None:
         for part in parts:
             for piece in part.split(PACKET_EVENTS) if isinstance(part, Events) else [part]:
-                self._buffer.put(Batch(piece, now_ns, self._timeline.reached_us))
+                self._buffer.put(Batch(piece, now_ns, self._clock.reached_us))
 
     def generate(self) -> Yields:
         self.listen()
         while (batches := self._buffer.take(TICK_S)) is not None:
             for kind, group in groupby(batches, lambda batch: type(batch.item)):
-                yield Gap() if kind is Gap else self._joined(kind, list(group))
+                yield Gap() if kind is Gap else self._merge(kind, list(group))
             if not batches:
-                yield self._progress(perf_counter_ns())
+                yield self._progress_at(perf_counter_ns())
         if self._failure:
-            yield self._progress(perf_counter_ns() + self.silence + LAST_WINDOW_NS)
+            yield self._progress_at(perf_counter_ns() + self.silence + LAST_WINDOW_NS)
             raise self._failure
 
-    def _progress(self, host_ns: int) -> Progress | None:
-        t_us = self._horizon.at(host_ns // 1000)
+    def _progress_at(self, host_ns: int) -> Progress | None:
+        t_us = self._progress.at(host_ns // 1000)
         return None if t_us is None else Progress(t_us * 1000)
 
-    def _joined(self, kind: Any, batches: list[Batch]) -> Emit:
+    def _merge(self, kind: Any, batches: list[Batch]) -> Emit:
         payload = kind.merge([batch.item for batch in batches]) if batches[1:] else batches[0].item
         assert isinstance(payload, Events | Imu)
         _, t_ns = payload.span_ns() or (0, 0)
         host_us = batches[-1].received_ns // 1000
-        self._horizon.note(kind, min(t_ns // 1000, batches[-1].reached_us), host_us)
-        # The runtime sets progress to the packet's time less this.
-        self.hold_ns = t_ns - 1000 * (self._horizon.at(host_us) or 0)
+        self._progress.note(kind, min(t_ns // 1000, batches[-1].reached_us), host_us)
+        # The runtime sets progress to the packet's time minus this.
+        self.hold_ns = t_ns - 1000 * (self._progress.at(host_us) or 0)
         self.results["events"] += len(payload) if isinstance(payload, Events) else 0
         return Emit(payload, origin_ns=batches[0].received_ns)
 
@@ -168,18 +170,18 @@ class LiveSource(Source):
             return
         self._stop.set()
         self._thread.join()
-        results, buffer, timeline = self.results, self._buffer, self._timeline
-        drift = timeline.clock.drift
-        results.update(dropped=buffer.dropped, dropped_imu=buffer.dropped_imu)
+        results, buffer, clock = self.results, self._buffer, self._clock
+        drift = clock.to_host.drift
         results.update(
-            left_over=results["received"]
-            - sum(results[n] for n in ("events", "dropped", "outside")),
+            dropped=buffer.dropped,
+            dropped_imu=buffer.dropped_imu,
+            left_over=results["received"] - results["events"] - results["outside"] - buffer.dropped,
             most_buffered=buffer.most_held,
-            driver_delay_us=timeline.delays.describe(),
+            driver_delay_us=clock.delays_us(),
             drift_ppm=None if drift is None else drift * 1e6,
-            steps_back=timeline.steps_back,
-            strays=timeline.strays,
-            clock_restarts=timeline.restarts,
+            steps_back=clock.steps_back,
+            strays=clock.strays,
+            clock_restarts=clock.restarts,
         )
         self._report_loss()
         for name, warning in {**_WARNINGS, **self.losses}.items():

@@ -43,23 +43,23 @@ class TcpFeed(LiveSource):
         self.results["unseen"] = "the least delay, and packets that the sender dropped"
         sender, stream = f"{self.address}:{self.port}", DvStream()
         with (yield from self._connect(sender)) as link:
-            self._watch(link)
-            space, deadline = memoryview(bytearray(2**20)), time.monotonic() + self.timeout / 1e9
+            self._enable_keepalive(link)
+            buffer, deadline = memoryview(bytearray(2**20)), time.monotonic() + self.timeout / 1e9
             while True:
                 try:
-                    length = link.recv_into(space)
+                    length = link.recv_into(buffer)
                 except OSError as error:
                     if error.errno is not None:  # The kernel's own timeout has one; ours has none.
-                        raise ConnectionError(_broken(sender, error.strerror)) from None
+                        raise _link_error(sender, error.strerror) from None
                     if stream.size is None and time.monotonic() > deadline:
                         raise InputError(f"{sender} sent no header. {_ADVICE}") from None
                     yield None
                     continue
                 if not length:
                     break
-                yield from self._decode(stream, space[:length], sender)
+                yield from self._decode(stream, buffer[:length], sender)
         if stream.pending or stream.size is None:
-            raise ConnectionError(_broken(sender, "it closed in mid-packet"))
+            raise _link_error(sender, "it closed in mid-packet")
 
     def _decode(self, stream: DvStream, data: memoryview, sender: str) -> Items:
         try:
@@ -91,7 +91,7 @@ class TcpFeed(LiveSource):
             time.sleep(WAIT_S)
             yield None
 
-    def _watch(self, link: socket.socket) -> None:
+    def _enable_keepalive(self, link: socket.socket) -> None:
         """Have the kernel probe a silent sender each second, to tell a quiet scene from a cut."""
         link.settimeout(WAIT_S)
         link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
@@ -101,5 +101,5 @@ class TcpFeed(LiveSource):
             link.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), value)
 
 
-def _broken(sender: str, reason: str | None) -> str:
-    return f"The link to {sender} broke: {reason}. Check the cable and the sender."
+def _link_error(sender: str, reason: str | None) -> ConnectionError:
+    return ConnectionError(f"The link to {sender} broke: {reason}. Check the cable and the sender.")

@@ -11,15 +11,18 @@ from contextlib import suppress
 from irispipe import Duration, Gap, InputError, setting
 from irispipe_nodes.dvs.events import LARGEST_SIDE
 from irispipe_nodes.dvs.formats.aedat import jaer
-from irispipe_nodes.feeds.datagrams import Datagrams, Format
+from irispipe_nodes.feeds.datagrams import DatagramDecoder, Format
 from irispipe_nodes.feeds.source import WAIT_S, Items, LiveSource
 
 KERNEL_BYTES = 2**25
 LONG_SILENCE_S = 2
 _LINUX = sys.platform == "linux"
 _SO_RXQ_OVFL, _SO_MEMINFO = 40, 55
-"""Linux gives its count of dropped datagrams with each one, and as the ninth word of the second."""
-_LARGEST, _AT_ONCE, _PROOF = 2**16, 512, 20
+"""Linux counts the datagrams that it drops. The first option attaches that count to each datagram,
+and the second returns it as its ninth word."""
+_MAX_BYTES, _DATAGRAMS_PER_READ = 2**16, 512
+_WRONG_FORMAT_AFTER = 20
+"""If this many datagrams have come and all are malformed, the `format` setting is wrong."""
 
 
 class UdpFeed(LiveSource):
@@ -47,13 +50,13 @@ class UdpFeed(LiveSource):
     def size(self) -> tuple[int, int]:
         return self._decoder().size
 
-    def _decoder(self) -> Datagrams:
+    def _decoder(self) -> DatagramDecoder:
         if self.format != "jaer":
             if not (self.width and self.height) or self.chip:
                 raise InputError(
                     "give the sensor's size as `width` and `height`; `chip` is for jAER"
                 )
-            return Datagrams(self.format, (self.width, self.height))
+            return DatagramDecoder(self.format, (self.width, self.height))
         if not (chip := jaer.chip_named(self.chip or "")):
             raise InputError(
                 'name the sensor, such as "DVS128", "DAVIS240C" or "DAVIS346"', setting="chip"
@@ -62,7 +65,7 @@ class UdpFeed(LiveSource):
             raise InputError(
                 f"{self.chip} is {chip.width}×{chip.height}. Remove `width` and `height`."
             )
-        return Datagrams("jaer", (chip.width, chip.height), chip)
+        return DatagramDecoder("jaer", (chip.width, chip.height), chip)
 
     def start(self) -> None:
         super().start()
@@ -89,7 +92,7 @@ class UdpFeed(LiveSource):
             kernel_buffer_bytes=link.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF),
             unseen=unseen,
         )
-        self._stamp: list[tuple[int, int, bytes]] = []
+        self._ancillary: list[tuple[int, int, bytes]] = []
         self.listen()
 
     def receive(self) -> Items:
@@ -97,18 +100,18 @@ class UdpFeed(LiveSource):
         decoder, heard_s = self._decoder(), None
         while True:
             if select.select([self._socket], [], [], WAIT_S)[0]:
-                for run in self._read(self._socket):
+                for item in self._read(self._socket):
                     now_us = time.perf_counter_ns() // 1000
-                    yield from [run] if isinstance(run, Gap) else decoder.decode(run, now_us)
+                    yield from [item] if isinstance(item, Gap) else decoder.decode(item, now_us)
                 self.results.update(counts := decoder.counts)
-                if counts["malformed"] == counts["datagrams"] >= _PROOF:
+                if counts["malformed"] == counts["datagrams"] >= _WRONG_FORMAT_AFTER:
                     raise InputError(f"no datagram is in the format {self.format!r}. Set `format`.")
                 heard_s = time.monotonic()
             elif heard_s is not None:
-                self._judge_silence(time.monotonic() - heard_s)
+                self._check_silence(time.monotonic() - heard_s)
             yield None
 
-    def _judge_silence(self, silence_s: float) -> None:
+    def _check_silence(self, silence_s: float) -> None:
         if self.timeout is not None and silence_s > self.timeout / 1e9:
             raise ConnectionError(
                 f"Nothing came to port {self.port} for {self.timeout / 1e9:g} s. Check the cable "
@@ -122,22 +125,22 @@ class UdpFeed(LiveSource):
 
     def _read(self, link: socket.socket) -> Iterator[list[bytes] | Gap]:
         """Yield the datagrams that wait, with a gap wherever the kernel dropped some."""
-        run: list[bytes] = []
+        datagrams: list[bytes] = []
         with suppress(BlockingIOError):
-            for _ in range(_AT_ONCE):
-                data, stamp = (
-                    link.recvmsg(_LARGEST, 64)[:2] if _LINUX else (link.recv(_LARGEST), [])
+            for _ in range(_DATAGRAMS_PER_READ):
+                data, ancillary = (
+                    link.recvmsg(_MAX_BYTES, 64)[:2] if _LINUX else (link.recv(_MAX_BYTES), [])
                 )
-                if stamp != self._stamp:
-                    yield from (run, Gap())
-                    run, self._stamp = [], stamp
-                run.append(data)
-        yield run
+                if ancillary != self._ancillary:
+                    yield from (datagrams, Gap())
+                    datagrams, self._ancillary = [], ancillary
+                datagrams.append(data)
+        yield datagrams
         if _LINUX:  # No later datagram tells of those dropped at the end of a burst.
             dropped = struct.unpack("9I", link.getsockopt(socket.SOL_SOCKET, _SO_MEMINFO, 36))[8]
             self.results["kernel_dropped"] = dropped
-            stamped = struct.unpack("I", self._stamp[0][2])[0] if self._stamp else 0
-            if dropped > stamped and not select.select([link], [], [], 0)[0]:
+            reported = struct.unpack("I", self._ancillary[0][2])[0] if self._ancillary else 0
+            if dropped > reported and not select.select([link], [], [], 0)[0]:
                 yield Gap()
 
     def _report_loss(self) -> None:

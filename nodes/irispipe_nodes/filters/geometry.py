@@ -1,6 +1,7 @@
 """Filters that move events, and what each does to the sensor's size and calibration."""
 
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 from irispipe import InputError, freeze
 from irispipe_nodes.dvs.calibration import Calibration
@@ -8,9 +9,11 @@ from irispipe_nodes.dvs.events import Events
 from irispipe_nodes.dvs.selection import within, within_sensor
 
 
-class Move:
-    """Is called with one packet after another."""
+class GeometricFilter:
+    """Moves events to other pixels. Call it with one packet after another."""
 
+    name: ClassVar[str]
+    """Its node's type without `dvs.`, as the stream's facts record it."""
     outside = 0
     """Events that were left out because they lay outside the sensor."""
 
@@ -20,9 +23,11 @@ class Move:
         return self._move(inside)
 
     def size(self, width: int, height: int) -> tuple[int, int]:
+        """Return the output's size, given the input's."""
         return width, height
 
     def lens(self, lens: Calibration, width: int, height: int) -> Calibration:
+        """Return the output's calibration, given the input's calibration and size."""
         raise NotImplementedError
 
     def _move(self, events: Events) -> Events:
@@ -30,9 +35,10 @@ class Move:
 
 
 @dataclass
-class Crop(Move):
+class Cropper(GeometricFilter):
     """Keeps a rectangle, whose top-left pixel becomes (0, 0)."""
 
+    name = "crop"
     x: int
     y: int
     width: int
@@ -56,9 +62,10 @@ class Crop(Move):
 
 
 @dataclass
-class Flip(Move):
+class Flipper(GeometricFilter):
     """Mirrors left and right, top and bottom, or both."""
 
+    name = "flip"
     horizontal: bool = False
     vertical: bool = False
 
@@ -76,9 +83,10 @@ class Flip(Move):
 
 
 @dataclass
-class Downsample(Move):
+class Downsampler(GeometricFilter):
     """Makes one pixel of each square of `factor` × `factor`, with all of its events."""
 
+    name = "downsample"
     factor: int
 
     def size(self, width: int, height: int) -> tuple[int, int]:

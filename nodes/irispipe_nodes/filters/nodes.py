@@ -8,21 +8,24 @@ import numpy as np
 from irispipe import Duration, Facts, InputError, InputFile, Node, Packet, Yields, setting
 from irispipe_nodes.dvs import restarts, selection
 from irispipe_nodes.dvs.calibration import Calibration
-from irispipe_nodes.dvs.events import LARGEST_SIDE, Events
-from irispipe_nodes.dvs.units import whole_us
+from irispipe_nodes.dvs.events import LARGEST_SIDE, Events, whole_us
 from irispipe_nodes.filters import geometry, noise
 
 LISTED_PIXELS = 100
 
 
-class Filter(Node):
+class FilterNode(Node):
     """Counts what goes in and out, and sends no empty packet."""
 
     inputs = {"events": Events}
     outputs = {"events": Events}
 
+    _filter: Any = None
+
     def apply(self, events: Events) -> Events:
-        raise NotImplementedError
+        kept: Events = self._filter(events)
+        self.results["outside"] = self._filter.outside
+        return kept
 
     def start(self) -> None:
         self.results.update(events=0, kept=0, outside=0)
@@ -40,10 +43,8 @@ class Filter(Node):
             self.warn(selection.OUTSIDE.format(outside))
 
 
-class NoiseFilter(Filter):
+class NoiseNode(FilterNode):
     """Takes the sensor's size from the facts or, without them, from the first packet."""
-
-    _filter: Any = None
 
     def build(self, width: int, height: int) -> noise.PixelFilter:
         raise NotImplementedError
@@ -64,12 +65,10 @@ class NoiseFilter(Filter):
 
     def apply(self, events: Events) -> Events:
         self._filter = self._filter or self.build(events.width, events.height)
-        kept: Events = self._filter(events)
-        self.results["outside"] = self._filter.outside
-        return kept
+        return super().apply(events)
 
 
-class Denoise(NoiseFilter):
+class Denoise(NoiseNode):
     """Removes background activity: events none of whose eight neighbours fired shortly before."""
 
     window: Duration = setting("2ms", "How recently a neighbour must have fired.")
@@ -78,16 +77,16 @@ class Denoise(NoiseFilter):
         return noise.BackgroundActivity(width, height, whole_us(self.window, "window"))
 
 
-class Refractory(NoiseFilter):
+class Refractory(NoiseNode):
     """Drops a pixel's events for a while after each one that it lets through."""
 
     period: Duration = setting("1ms", "How long a pixel stays silent.")
 
     def build(self, width: int, height: int) -> noise.PixelFilter:
-        return noise.Refractory(width, height, whole_us(self.period, "period"))
+        return noise.RefractoryFilter(width, height, whole_us(self.period, "period"))
 
 
-class HotPixels(NoiseFilter):
+class HotPixels(NoiseNode):
     """Finds pixels that fire far more than their neighbours, and drops their events while they do.
 
     The results list the worst as `[x, y]`, ready for `known`.
@@ -99,14 +98,15 @@ class HotPixels(NoiseFilter):
     known: list[tuple[int, int]] = setting([], "Pixels to drop from the start, as [x, y].")
 
     def build(self, width: int, height: int) -> noise.PixelFilter:
-        return noise.HotPixels(width, height, self.ratio, self.min_rate_hz, self.excess, self.known)
+        rule = self.ratio, self.min_rate_hz, self.excess
+        return noise.HotPixelFilter(width, height, *rule, self.known)
 
     def check(self, upstream: Mapping[str, Facts]) -> Facts:
         facts = upstream.get("events", {})
         return super().check(upstream) if _size(facts) else facts
 
     def compile_kernel(self) -> None:
-        noise.HotPixels(1, 1)(Events.none(1, 1))
+        noise.HotPixelFilter(1, 1)(Events.none(1, 1))
 
     def close(self) -> None:
         super().close()
@@ -116,7 +116,7 @@ class HotPixels(NoiseFilter):
             self.results.update(hot_pixels=len(x), worst=np.array([x, y]).T[worst].tolist())
 
 
-class Polarity(Filter):
+class Polarity(FilterNode):
     """Keeps only ON or only OFF events."""
 
     keep: Literal["on", "off"] = setting(..., "Which to keep.")
@@ -128,14 +128,14 @@ class Polarity(Filter):
         return selection.select(inside, on if self.keep == "on" else ~on)
 
 
-class Mover(Filter):
+class GeometryNode(FilterNode):
     """Passes on the new size, and the calibration that fits the moved events."""
 
     calibration: InputFile | None = setting(
         None, "The input's calibration, to adjust and pass on. Default: the source's, if any."
     )
 
-    def build(self) -> geometry.Move:
+    def build(self) -> geometry.GeometricFilter:
         raise NotImplementedError
 
     def check(self, upstream: Mapping[str, Facts]) -> Facts:
@@ -149,13 +149,12 @@ class Mover(Filter):
             lens = Calibration.read(self.calibration)
         # A later node must know that the sensor's own calibration no longer fits.
         facts.setdefault("unmoved", {**facts, **(lens.to_facts(lens.size) if lens else {})})
-        facts["moves"] = [*facts.get("moves", []), type(move).__name__.lower()]
+        facts["moves"] = [*facts.get("moves", []), move.name]
         if size := _size(facts):
-            if lens and tuple(lens.size or size) != size:
+            if lens and lens.size and tuple(lens.size) != size:
                 raise InputError(
-                    "the calibration is for {}×{} pixels, but the input has {}×{}".format(
-                        *lens.size or (), *size
-                    ),
+                    f"the calibration is for {lens.size[0]}×{lens.size[1]} pixels, but the input "
+                    f"has {size[0]}×{size[1]}",
                     setting="calibration",
                 )
             facts["width"], facts["height"] = moved = move.size(*size)
@@ -169,15 +168,10 @@ class Mover(Filter):
 
     def start(self) -> None:
         super().start()
-        self._move = self.build()
-
-    def apply(self, events: Events) -> Events:
-        moved = self._move(events)
-        self.results["outside"] = self._move.outside
-        return moved
+        self._filter = self.build()
 
 
-class Crop(Mover):
+class Crop(GeometryNode):
     """Keeps a rectangle, whose top-left pixel becomes (0, 0)."""
 
     x: int = setting(0, "Its first column.", ge=0, lt=LARGEST_SIDE)
@@ -185,29 +179,29 @@ class Crop(Mover):
     width: int = setting(..., "Its width.", ge=1, le=LARGEST_SIDE)
     height: int = setting(..., "Its height.", ge=1, le=LARGEST_SIDE)
 
-    def build(self) -> geometry.Crop:
-        return geometry.Crop(self.x, self.y, self.width, self.height)
+    def build(self) -> geometry.Cropper:
+        return geometry.Cropper(self.x, self.y, self.width, self.height)
 
 
-class Flip(Mover):
+class Flip(GeometryNode):
     """Mirrors the picture. Both ways together turn it by 180°, for a camera that is upside down."""
 
     horizontal: bool = setting(False, "Swap left and right.")
     vertical: bool = setting(False, "Swap top and bottom.")
 
-    def build(self) -> geometry.Flip:
+    def build(self) -> geometry.Flipper:
         if not (self.horizontal or self.vertical):
             raise InputError("it flips nothing. Set `horizontal`, `vertical` or both to true.")
-        return geometry.Flip(self.horizontal, self.vertical)
+        return geometry.Flipper(self.horizontal, self.vertical)
 
 
-class Downsample(Mover):
+class Downsample(GeometryNode):
     """Makes one pixel of each square of pixels, with all of its events."""
 
     factor: int = setting(2, "The side of a square.", ge=1, le=LARGEST_SIDE)
 
-    def build(self) -> geometry.Downsample:
-        return geometry.Downsample(self.factor)
+    def build(self) -> geometry.Downsampler:
+        return geometry.Downsampler(self.factor)
 
 
 def _size(facts: Facts) -> tuple[int, int] | None:

@@ -1,7 +1,7 @@
 """Filters that judge an event by what its pixel and its neighbours did before.
 
-Each is called with one packet after another, and keeps its state between them. Times are compared
-by their distance, so a step back or a stray time does no lasting harm.
+Each is called with one packet after another, and keeps its state between them. Differences of time
+are absolute, so a step back or a stray time does no lasting harm.
 """
 
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ _CACHED_PIXELS, _AHEAD = 2**19, 16
 
 
 class PixelFilter:
-    """Keeps a time for each pixel, in a plane with a border, so that all have eight neighbours."""
+    """Keeps a time for each pixel, in a plane with a border so that each has eight neighbours."""
 
     def __init__(self, width: int, height: int) -> None:
         self.size = width, height
@@ -37,13 +37,13 @@ class PixelFilter:
         if (size := (events.width, events.height)) != self.size:
             raise InputError(f"the sensor's size changed from {self.size} to {size}")
         keep = np.empty(len(events), np.bool_)
-        self.outside += self._judge_packet(keep, events)
+        self.outside += self._mark_packet(keep, events)
         return select(events, keep)
 
-    def _judge_packet(self, keep: Mask, events: Events) -> int:
-        return self._judge(keep, events.t, events.x, events.y)
+    def _mark_packet(self, keep: Mask, events: Events) -> int:
+        return self._mark(keep, events.t, events.x, events.y)
 
-    def _judge(self, keep: Mask, t: Any, x: Any, y: Any) -> int:
+    def _mark(self, keep: Mask, t: Any, x: Any, y: Any) -> int:
         """Fill `keep`, and return how many events lay outside the sensor."""
         raise NotImplementedError
 
@@ -55,19 +55,19 @@ class RecencyFilter(PixelFilter):
         super().__init__(width, height)
         self._watch = ClockWatch()
 
-    def _judge_packet(self, keep: Mask, events: Events) -> int:
+    def _mark_packet(self, keep: Mask, events: Events) -> int:
         t, x, y = events.t, events.x, events.y
         row, done, outside = -len(self._watch.undecided), 0, 0
         for run in self._watch.read(t):
             if run.kind is Kind.RESTART:
-                # Forgetting at the event that proves the restart suits packets of any size.
+                # Forget at the event that confirms the restart, so packet size doesn't matter.
                 part = slice(done, done := max(row + RESTART_EVENTS, done + 1))
-                outside += self._judge(keep[part], t[part], x[part], y[part])
+                outside += self._mark(keep[part], t[part], x[part], y[part])
                 self._last_us[self._last_us > t[done - 1]] = NEVER
             row += run.rows
         if done:
             keep, t, x, y = keep[done:], t[done:], x[done:], y[done:]
-        return outside + self._judge(keep, t, x, y)
+        return outside + self._mark(keep, t, x, y)
 
 
 class BackgroundActivity(RecencyFilter):
@@ -77,22 +77,22 @@ class BackgroundActivity(RecencyFilter):
         super().__init__(width, height)
         self.window_us = window_us
 
-    def _judge(self, keep: Mask, t: Any, x: Any, y: Any) -> int:
-        return _supported(keep, t, x, y, self._last_us, self.window_us)
+    def _mark(self, keep: Mask, t: Any, x: Any, y: Any) -> int:
+        return _mark_supported(keep, t, x, y, self._last_us, self.window_us)
 
 
-class Refractory(RecencyFilter):
+class RefractoryFilter(RecencyFilter):
     """Drops a pixel's events for `period_us` after each one that is kept."""
 
     def __init__(self, width: int, height: int, period_us: int = 1000) -> None:
         super().__init__(width, height)
         self.period_us = period_us
 
-    def _judge(self, keep: Mask, t: Any, x: Any, y: Any) -> int:
-        return _rested(keep, t, x, y, self._last_us, self.period_us)
+    def _mark(self, keep: Mask, t: Any, x: Any, y: Any) -> int:
+        return _mark_rested(keep, t, x, y, self._last_us, self.period_us)
 
 
-class HotPixels(PixelFilter):
+class HotPixelFilter(PixelFilter):
     """Drops the events of pixels that fire far more than those around them.
 
     This is a cumulative-sum test. A pixel's score gains 1 for each of its events. It loses
@@ -122,13 +122,13 @@ class HotPixels(PixelFilter):
                 )
             self._known[y, x] = True
 
-    def _judge(self, keep: Mask, t: Any, x: Any, y: Any) -> int:
+    def _mark(self, keep: Mask, t: Any, x: Any, y: Any) -> int:
         state = self._last_us, self._scores, self._known, self.dropped
-        return _not_hot(keep, t, x, y, *state, *self._rule)
+        return _mark_not_hot(keep, t, x, y, *state, *self._rule)
 
 
 @kernel
-def _supported(keep: Mask, t: Any, x: Any, y: Any, support_us: Any, window_us: int) -> int:
+def _mark_supported(keep: Mask, t: Any, x: Any, y: Any, support_us: Any, window_us: int) -> int:
     """Write each event's time to its eight neighbours, so that judging one takes a single read."""
     height, width = support_us.shape[0] - 2 - _SPARE_ROWS, support_us.shape[1] - 2
     one, two, down = np.uint64(1), np.uint64(2), np.uint32(width + 2)
@@ -165,7 +165,7 @@ def _supported(keep: Mask, t: Any, x: Any, y: Any, support_us: Any, window_us: i
 
 
 @kernel
-def _rested(keep: Mask, t: Any, x: Any, y: Any, kept_us: Any, period_us: int) -> int:
+def _mark_rested(keep: Mask, t: Any, x: Any, y: Any, kept_us: Any, period_us: int) -> int:
     height, width = kept_us.shape[0] - 2 - _SPARE_ROWS, kept_us.shape[1] - 2
     cells, down, outside = kept_us.reshape(-1), np.uint64(width), 0
     for row in range(len(keep)):
@@ -180,7 +180,7 @@ def _rested(keep: Mask, t: Any, x: Any, y: Any, kept_us: Any, period_us: int) ->
 
 
 @kernel
-def _not_hot(
+def _mark_not_hot(
     keep: Mask,
     t: Any,
     x: Any,

@@ -17,7 +17,7 @@ from irispipe_nodes.dvs.recording import Recording
 from irispipe_nodes.dvs.restarts import ClockWatch
 from irispipe_nodes.dvs.windows import Windows, bin_events
 from irispipe_nodes.feeds.source import LiveSource
-from irispipe_nodes.feeds.timeline import Timeline
+from irispipe_nodes.feeds.stream_clock import StreamClock
 from irispipe_nodes.filters import noise
 from tests.nodes.dvs.streams import events_at, random_events, random_packets, rows
 from tests.nodes.recordings import samples
@@ -101,23 +101,23 @@ def test_the_reader_and_the_binner_agree_at_any_packet_size_and_speed(
 def test_a_feed_agrees_too(times, restarts, strays, size):
     if times[0] == FAR:  # A feed can't wait with its first time.
         restarts, strays = 1, 0
-    timeline, items = Timeline(), []
+    clock, items = StreamClock(), []
     for packet in events_at(*times).split(size):
-        items += timeline.place(packet, 0)
-    items += timeline.flush(0)
+        items += clock.stamp(packet, 0)
+    items += clock.flush(0)
     placed = Events.merge([item for item in items if isinstance(item, Events)]).t
-    assert (timeline.restarts, items.count(Gap()), timeline.strays) == (restarts, restarts, strays)
+    assert (clock.restarts, items.count(Gap()), clock.strays) == (restarts, restarts, strays)
     assert len(placed) == len(times)
     assert np.diff(placed).min() >= 0 if restarts else placed.tolist() == times
-    assert timeline.reached_us == (placed[-1] if restarts else max(t for t in times if t < FAR))
+    assert clock.reached_us == (placed[-1] if restarts else max(t for t in times if t < FAR))
 
 
 def test_a_feed_does_not_hold_back_the_end_of_a_silence():
-    timeline = Timeline()
-    assert list(timeline.place(events_at(0), 0))
-    assert list(timeline.place(events_at(5 * SECOND), 5 * SECOND))
-    assert not list(timeline.place(events_at(50 * SECOND), 5 * SECOND))
-    assert rows(*timeline.pause(6 * SECOND)) == rows(events_at(50 * SECOND))
+    clock = StreamClock()
+    assert list(clock.stamp(events_at(0), 0))
+    assert list(clock.stamp(events_at(5 * SECOND), 5 * SECOND))
+    assert not list(clock.stamp(events_at(50 * SECOND), 5 * SECOND))
+    assert rows(*clock.pause(6 * SECOND)) == rows(events_at(50 * SECOND))
 
 
 class StrayFeed(LiveSource):
@@ -145,7 +145,7 @@ def test_a_stray_stretches_no_window_and_is_not_carried_on():
     assert sum(FAR in window.events.t for window in bins) == 1
 
 
-@pytest.mark.parametrize("kind", [noise.Refractory, noise.BackgroundActivity])
+@pytest.mark.parametrize("kind", [noise.RefractoryFilter, noise.BackgroundActivity])
 def test_filters_forget_the_old_clock(kind):
     clip = random_events(3000, 3 * SECOND, 60, 60)
     alone = kind(60, 60, 20_000)(clip)

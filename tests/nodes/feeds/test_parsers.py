@@ -5,7 +5,7 @@ import pytest
 
 from irispipe_nodes.dvs.events import Events
 from irispipe_nodes.dvs.formats.aedat.jaer import chip_named
-from irispipe_nodes.feeds.datagrams import Datagrams
+from irispipe_nodes.feeds.datagrams import DatagramDecoder
 from irispipe_nodes.feeds.dv_protocol import DvStream
 from tests.nodes.dvs.streams import events_at, random_events, rows
 from tests.nodes.feeds.wire import EVENTS, datagram, dv_bytes, take
@@ -69,24 +69,24 @@ def test_time_rises_through_a_wrap_however_datagrams_are_grouped(format):
     events = random_events(900, 10_000, 128, 128, start_us=start_us, disorder_us=20)
     sent = [datagram(format, part, n) for n, part in enumerate(events.split(70), 1)]
     for step in (1, 4, 99):
-        decoder = Datagrams(format, (128, 128))
+        decoder = DatagramDecoder(format, (128, 128))
         items = [i for n in range(0, len(sent), step) for i in decoder.decode(sent[n:][:step], 0)]
         assert take(items, ALL) == rows(events)
 
 
 def test_spif_without_times_takes_the_hosts():
     word = (1 << 31 | 5 << 16 | 1 << 15 | 7).to_bytes(4, "little")
-    assert take(Datagrams("spif", (9, 9)).decode([word], 123), ALL) == [(123, 5, 7, 1)]
+    assert take(DatagramDecoder("spif", (9, 9)).decode([word], 123), ALL) == [(123, 5, 7, 1)]
 
 
 def test_frame_and_imu_words_from_jaer_are_no_events():
     words = [7, 1 << 31, 10, 1 << 31 | 3 << 10, 11, 2 << 22 | 3 << 12 | 1 << 11, 12, 1 << 10, 13]
-    decoder = Datagrams("jaer", (240, 180), chip_named("DAVIS240C"))
+    decoder = DatagramDecoder("jaer", (240, 180), chip_named("DAVIS240C"))
     assert take(decoder.decode([np.array(words, ">u4").tobytes()], 0), ALL) == [(12, 236, 177, 1)]
 
 
 def test_jaers_numbers_show_what_is_missing_late_or_repeated():
-    decoder = Datagrams("jaer", (128, 128))
+    decoder = DatagramDecoder("jaer", (128, 128))
     sent = [datagram("jaer", events_at(n), n) for n in (5, 6, 9, 7, 7, 10, 1, 2)]
     seen = [row if row == "gap" else row[0] for row in take(decoder.decode(sent, 0), ALL)]
     assert seen == [5, 6, "gap", 9, 7, 10, "gap", 1, 2]
@@ -94,7 +94,7 @@ def test_jaers_numbers_show_what_is_missing_late_or_repeated():
 
 
 def test_a_malformed_datagram_is_a_gap_and_spares_its_neighbours():
-    good, decoder = datagram("faery", events_at(4)), Datagrams("faery", (2, 2))
+    good, decoder = datagram("faery", events_at(4)), DatagramDecoder("faery", (2, 2))
     sent = [good, good[:-1] + b"\7", good, good[:-1], good, b"\x7f" * 12 + b"\0"]
     assert take(decoder.decode(sent, 0), ALL) == [(4, 0, 0, 1), "gap"] * 3
     assert decoder.counts["malformed"] == 3
@@ -102,7 +102,7 @@ def test_a_malformed_datagram_is_a_gap_and_spares_its_neighbours():
 
 @pytest.mark.parametrize("format", FORMATS)
 def test_damaged_datagrams_are_counted_or_give_sound_events(format):
-    random, decoder = np.random.default_rng(1), Datagrams(format, (128, 128))
+    random, decoder = np.random.default_rng(1), DatagramDecoder(format, (128, 128))
     whole = datagram(format, random_events(20, 1000, 128, 128))
     for _ in range(500):
         sent = [damaged(whole, random), random.bytes(random.integers(60)), damaged(whole, random)]

@@ -5,9 +5,9 @@ from irispipe import Gap
 from irispipe_nodes.dvs.events import Events
 from irispipe_nodes.dvs.imu import Imu
 from irispipe_nodes.dvs.windows import bin_events
-from irispipe_nodes.feeds.buffer import Batch, Buffer
-from irispipe_nodes.feeds.clocks import ClockMap, Delays
-from irispipe_nodes.feeds.timeline import Horizon, Timeline
+from irispipe_nodes.feeds.buffer import Batch, FeedBuffer
+from irispipe_nodes.feeds.clocks import ClockMap
+from irispipe_nodes.feeds.stream_clock import FeedProgress, StreamClock
 from tests.nodes.dvs.streams import events_at
 
 
@@ -32,9 +32,9 @@ def test_drift_is_tracked_and_is_not_taken_for_delay(drift):
 def test_two_cameras_share_the_hosts_time_base_and_never_step_back():
     times = []
     for seed, (drift, zero_us) in enumerate([(100e-6, -5000), (-50e-6, 10**15)]):
-        timeline, placed = Timeline(on_host_clock=True), []
+        clock, placed = StreamClock(on_host_clock=True), []
         for sensor_us, true_us, delay_us in arrivals(drift, zero_us, seed, 30):
-            (events,) = timeline.place(events_at(sensor_us - 19_990, sensor_us), true_us + delay_us)
+            (events,) = clock.stamp(events_at(sensor_us - 19_990, sensor_us), true_us + delay_us)
             placed += events.t.tolist()
         assert np.diff(placed).min() >= 0
         times.append(np.array(placed))
@@ -44,36 +44,36 @@ def test_two_cameras_share_the_hosts_time_base_and_never_step_back():
 @pytest.mark.parametrize("on_host_clock", [False, True])
 @pytest.mark.parametrize("size", [7, 150, 1000])
 def test_a_restart_is_a_gap_after_which_time_goes_on(size, on_host_clock):
-    timeline, items = Timeline(on_host_clock), []
+    clock, items = StreamClock(on_host_clock), []
     sent = events_at(*range(10**9, 10**9 + 3000, 10), *range(0, 4000, 10))
     for number, packet in enumerate(sent.split(size)):
-        items += timeline.place(packet, 10 * size * number)
+        items += clock.stamp(packet, 10 * size * number)
     packets = [item for item in items if isinstance(item, Events)]
     bins = list(bin_events(packets, 1000))
-    assert (timeline.restarts, items.count(Gap())) == (1, 1)
+    assert (clock.restarts, items.count(Gap())) == (1, 1)
     assert sum(len(b.events) for b in bins) == 700
     assert len(bins) <= 9
     assert [b.t_start_us for b in bins] == sorted(b.t_start_us for b in bins)
 
 
 def test_strays_and_small_steps_back_are_kept_as_they_are_and_counted():
-    timeline, times = Timeline(), [10**9, 10**9 - 3, 10**9 + 5, 7, 10**9 + 9, 10**9 + 8]
-    placed = [item for packet in events_at(*times).split(1) for item in timeline.place(packet, 0)]
+    clock, times = StreamClock(), [10**9, 10**9 - 3, 10**9 + 5, 7, 10**9 + 9, 10**9 + 8]
+    placed = [item for packet in events_at(*times).split(1) for item in clock.stamp(packet, 0)]
     assert Events.merge(placed).t.tolist() == times
-    assert (timeline.steps_back, timeline.restarts) == (3, 0)
+    assert (clock.steps_back, clock.restarts) == (3, 0)
 
 
 def test_progress_follows_the_host_only_after_the_silence_and_waits_for_each_output():
-    horizon = Horizon(disorder_us=10, silence_us=1000)
-    assert horizon.at(0) is None
-    horizon.note(Events, 500, 70_000)
-    assert [horizon.at(70_000 + us) for us in (0, 1000, 1600)] == [490, 490, 1090]
-    horizon.note(Imu, 900, 71_600)
-    assert horizon.at(71_600) == 890
+    progress = FeedProgress(disorder_us=10, silence_us=1000)
+    assert progress.at(0) is None
+    progress.note(Events, 500, 70_000)
+    assert [progress.at(70_000 + us) for us in (0, 1000, 1600)] == [490, 490, 1090]
+    progress.note(Imu, 900, 71_600)
+    assert progress.at(71_600) == 890
 
 
 def test_a_full_buffer_drops_the_oldest_and_leaves_a_gap_there():
-    buffer = Buffer(250)
+    buffer = FeedBuffer(250)
     for number in range(5):
         buffer.put(Batch(events_at(*[number] * 100), number))
     gap, *kept = buffer.take(0)
@@ -83,9 +83,9 @@ def test_a_full_buffer_drops_the_oldest_and_leaves_a_gap_there():
     assert buffer.take(0) is None
 
 
-def test_delays_give_percentiles():
-    delays = Delays()
-    assert delays.describe() is None
-    for delay_us in [*range(1, 100), 123_456]:
-        delays.add(delay_us)
-    assert delays.describe() == {"p50": 50, "p99": 99, "max": 123_000}
+def test_delays_give_percentiles_in_microseconds():
+    clock = StreamClock()
+    assert clock.delays_us() is None
+    for number, delay_us in enumerate([*range(99), 123_456]):
+        list(clock.stamp(events_at(1000 * number), 1000 * number + delay_us))
+    assert clock.delays_us() == {"p50": 49, "p99": 98, "max": 123_456}

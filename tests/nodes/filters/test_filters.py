@@ -13,8 +13,8 @@ from tests.nodes.dvs.streams import random_events, random_packets, rows
 from tests.nodes.feeds.senders import store_of
 
 LENS = Calibration(30, 31, 11.2, 9.1, -0.2, 0.05, 0.01, -0.02, 0.003)
-MOVES = [geometry.Crop(3, 2, 15, 11), geometry.Downsample(5)]
-MOVES += [geometry.Flip(True, False), geometry.Flip(False, True)]
+MOVES = [geometry.Cropper(3, 2, 15, 11), geometry.Downsampler(5)]
+MOVES += [geometry.Flipper(True, False), geometry.Flipper(False, True)]
 
 
 def in_packets(apply, events, seed):
@@ -44,7 +44,7 @@ def test_noise_filters_follow_their_definitions_for_any_packets(start_us):
             passed[x, y] = t
         fired[x, y] = t
     for seed in range(5):
-        filters = noise.BackgroundActivity(22, 17, 1000), noise.Refractory(22, 17, 5000)
+        filters = noise.BackgroundActivity(22, 17, 1000), noise.RefractoryFilter(22, 17, 5000)
         assert [in_packets(apply, events, seed) for apply in filters] == [supported, rested]
         assert {apply.outside for apply in filters} == {3000 - len(inside(events))}
 
@@ -61,7 +61,7 @@ def test_denoising_agrees_with_dv_processing():
 
 def test_a_restarted_clock_leaves_no_trace():
     events = random_events(2000, 90_000)
-    for kind in (noise.BackgroundActivity, noise.Refractory):
+    for kind in (noise.BackgroundActivity, noise.RefractoryFilter):
         (used := kind(24, 18))(dataclasses.replace(events, t=events.t + 10**9))
         assert rows(used(events)) == rows(kind(24, 18)(events))
 
@@ -71,11 +71,11 @@ def test_hot_pixels_are_found_over_many_packets_and_a_busy_scene_is_spared():
     hot = random_events(10_000, 2_000_000, 2, 1, seed=1)  # Two neighbours, at 2.5 kHz.
     events = Events.merge([scene, dataclasses.replace(hot, x=hot.x + 5, y=hot.y + 7)])
     events = events[np.argsort(events.t, kind="stable")]
-    apply = noise.HotPixels(24, 18)
+    apply = noise.HotPixelFilter(24, 18)
     kept = Events.merge([apply(packet) for packet in events.split(97)])
     assert np.argwhere(apply.dropped).tolist() == [[7, 5], [7, 6]]
     assert apply.dropped.sum() > 9500
-    assert in_packets(noise.HotPixels(24, 18), events, 0) == rows(kept)
+    assert in_packets(noise.HotPixelFilter(24, 18), events, 0) == rows(kept)
 
 
 @pytest.mark.parametrize("share", [0, 0.3, 0.97, 1])
@@ -105,12 +105,12 @@ def test_a_moved_event_still_looks_the_same_way(move):
     y, x = np.indices((20, 25)).reshape(2, -1)
     moved = move(Events(np.arange(500), x, y, x % 2, 25, 20))
     assert (moved.width, moved.height) == move.size(25, 20)
-    assert len(moved) == (165 if isinstance(move, geometry.Crop) else 500)
+    assert len(moved) == (165 if isinstance(move, geometry.Cropper) else 500)
     before = np.array(LENS.normalised(25, 20)).reshape(2, -1)[:, moved.t]
     after = np.array(move.lens(LENS, 25, 20).normalised(*move.size(25, 20)))[:, moved.y, moved.x]
-    if isinstance(move, geometry.Flip):
-        before *= [[-1 if move.horizontal else 1], [-1 if move.vertical else 1]]
-    centres = (x % 5 == 2) & (y % 5 == 2) if isinstance(move, geometry.Downsample) else ...
+    if isinstance(move, geometry.Flipper):
+        before *= [[-1 if move.progresstal else 1], [-1 if move.vertical else 1]]
+    centres = (x % 5 == 2) & (y % 5 == 2) if isinstance(move, geometry.Downsampler) else ...
     assert after[:, centres] == pytest.approx(before[:, centres])
 
 
@@ -124,7 +124,7 @@ def test_a_chain_of_filters_keeps_its_facts_and_its_accounts():
     Path("calib.txt").write_text("20 20 10.5 8")
     events = with_strays(random_events(5000, 50_000))
     chain = {
-        "flip": {"horizontal": True, "calibration": "calib.txt"},
+        "flip": {"progresstal": True, "calibration": "calib.txt"},
         "hot_pixels": {"known": [[4, 3]]},
         "crop": {"x": 2, "width": 15, "height": 12},
         "downsample": {},
