@@ -95,7 +95,7 @@ class NumpyStep:
         correction, evenness = self.correct_rotation(0.25 * (detail + moved), mismatch)
         self.explain_events(detail - r["Z"], moved - r["I"], evenness)
 
-        haste = 1 / (1 + float(r["travel"]) / metric.HASTE_CELLS)
+        haste = 1 / (1 + float(r["travel"]) / metric.START_CELLS)
         motion = min(float(length * np.sqrt(r["omega"] @ self.m0 @ r["omega"])), 1)
         r["sensed"] += pixels - r["P"]
         resting = r["travel"] < metric.REST_TRAVEL and motion < metric.REST_CELLS
@@ -104,9 +104,9 @@ class NumpyStep:
             self.paint_scene(r["picture"], 0.0, haste)
         else:
             self.paint_scene(advect(r["picture"], factors), motion, haste)
-        rate_i = max(metric.HASTE_I * haste, metric.RATE_I)
-        rate_p = max(metric.HASTE_P * haste, metric.RATE_P)
-        leak = metric.REST_LEAK if resting else max(metric.HASTE_LEAK * haste, metric.LEAK)
+        rate_i = max(metric.START_RATE_I * haste, metric.RATE_I)
+        rate_p = max(metric.START_RATE_P * haste, metric.RATE_P)
+        leak = metric.REST_LEAK if resting else max(metric.START_LEAK * haste, metric.LEAK)
         scene = detail - (1 - rate_i) * mismatch
         scene *= 1 - leak / 2
         scene[[0, -1]], scene[:, [0, -1]] = detail[[0, -1]], detail[:, [0, -1]]
@@ -146,9 +146,9 @@ class NumpyStep:
         grain = smooth(scene)
         grain -= scene
         grain.clip(-metric.GRAIN, metric.GRAIN, out=grain)
-        grain *= metric.WEAR * motion
+        grain *= metric.SMOOTHING_RATE * motion
         exchange = sensed - scene
-        exchange *= motion * max(metric.PICTURE_HASTE * haste, metric.PICTURE_RATE)
+        exchange *= motion * max(metric.PICTURE_START_RATE * haste, metric.PICTURE_RATE)
         scene += exchange
         scene *= keep
         scene += grain

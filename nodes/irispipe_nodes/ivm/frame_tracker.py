@@ -9,29 +9,29 @@ from irispipe_nodes.cpa.fused import Fused
 from irispipe_nodes.cpa.tracing import Registers
 from irispipe_nodes.dvs.calibration import Calibration
 from irispipe_nodes.ivm import metric
-from irispipe_nodes.ivm.array import Machine, Maps
 from irispipe_nodes.ivm.fusion import TYPICAL_THRESHOLD, log_intensity
+from irispipe_nodes.ivm.maps import Machine, Maps
 from irispipe_nodes.ivm.model import Model
 from irispipe_nodes.ivm.operators import band_pass
 from irispipe_nodes.ivm.rotation import Rotation
 from irispipe_nodes.picture import Picture
 
-MOST_PASSES, SETTLED_CELLS = 12, 0.01
-MOST_CELLS = 64
+MAX_PASSES, SETTLED_CELLS = 12, 0.01
+MAX_MOTION_CELLS = 64
 """The most motion between two frames that is tried."""
-LEAST_EXPLAINED = 0.5
-"""A right answer explains more of a frame's change than it does of events."""
+MIN_EXPLAINED = 0.5
+"""Trust needs this share of a frame's change explained. It is stricter than for noisy events."""
 
 
 def filter_frames(r: Registers) -> None:
     """Z ← the frame, V ← its change, and I ← the frame before, as far as it has been moved."""
     r.Z, r.before = band_pass(r.picture), band_pass(r.last)
-    r.seen, r.I = r.Z - r.before, r.before + r.carried
+    r.Z_change, r.I = r.Z - r.before, r.before + r.carried
 
 
 def carry_image(r: Registers) -> None:
     """I ← A. It is kept as its change since the frame before, which is what V is to match."""
-    r.foreseen = r.carried = r.A - r.before
+    r.Z_predicted = r.carried = r.A - r.before
 
 
 def report_correction(r: Registers) -> None:
@@ -89,18 +89,18 @@ class FrameTracker(Maps):
             return None
         seconds = (frame.t_us - start_us) / 1e6
         theta, settled = self._omega * seconds, False
-        for _ in range(MOST_PASSES):
-            steps = min(max(ceil(self._reach(theta)), 1), MOST_CELLS)
+        for _ in range(MAX_PASSES):
+            steps = min(max(ceil(self._largest_flow(theta)), 1), MAX_MOTION_CELLS)
             cpa["owed"], cpa["carried"] = theta / steps, 0
             for _ in range(steps):
                 self.judge.clear()
                 cpa.run()
             self.runs += steps
             theta += cpa["turn"]
-            if settled := self._reach(cpa["turn"]) < SETTLED_CELLS:
+            if settled := self._largest_flow(cpa["turn"]) < SETTLED_CELLS:
                 break
-        self.judge.weigh(frame.t_us - start_us)
-        trusted = settled and self.judge.turning and self.judge.evidence.explained > LEAST_EXPLAINED
+        self.judge.update(frame.t_us - start_us)
+        trusted = settled and self.judge.turning and self.judge.evidence.explained > MIN_EXPLAINED
         self._omega = theta / seconds if trusted else np.zeros(3)
         wx, wy, wz = (theta / seconds).tolist()
         return Rotation(start_us, frame.t_us, wx, wy, wz, trusted)

@@ -10,29 +10,29 @@ from numpy.typing import NDArray
 from irispipe import InputError
 from irispipe_nodes.dvs.imu import Imu
 from irispipe_nodes.dvs.scene import BLACK_LEVEL
-from irispipe_nodes.ivm.array import Maps
 from irispipe_nodes.ivm.geometry import pooled
+from irispipe_nodes.ivm.maps import Maps
 from irispipe_nodes.ivm.rotation import Rotation
 from irispipe_nodes.picture import Picture
 
 Vector = NDArray[np.float64]
 LONGEST_SILENCE_US = 30_000
-"""A gyro that says nothing for longer has a hole there."""
-FIRST_BIAS, BIAS_DRIFT, KNOWN_BIAS = radians(10), radians(0.05), radians(1)
+"""A window is not fused if the gyro has a longer gap between samples."""
+INITIAL_BIAS, BIAS_DRIFT, KNOWN_BIAS = radians(10), radians(0.05), radians(1)
 """Standard deviations of the bias: at first, added in a second, and small enough to trust."""
 VISION_ERROR, VISION_SHARE = radians(1), 0.01
 """The error allowed for in a window's rotation from events: a constant, and a share of ω."""
 DISAGREEMENT = 5.0
-"""Standard deviations between events and gyro, past which the events are taken to be misled."""
+"""If events and gyro differ by more standard deviations than this, the events are ignored."""
 TYPICAL_THRESHOLD = 0.2
 
 
-class Gyro:
+class GyroFusion:
     """Estimates a gyro's bias from trusted windows, by a Kalman filter, and fuses the two."""
 
     def __init__(self) -> None:
         self.bias = np.zeros(3)
-        self.bias_variance = FIRST_BIAS**2
+        self.bias_variance = INITIAL_BIAS**2
         self.agreed = self.disagreed = 0
         """Windows in which the events were trusted, by whether the gyro said the same."""
         self._t_us, self._rates = np.zeros(0, np.int64), np.zeros((0, 3))
@@ -47,8 +47,8 @@ class Gyro:
         rising[1:] = t_us[1:] > np.maximum.accumulate(t_us)[:-1]
         self._t_us, self._rates = t_us[rising], rates[rising]
 
-    def guide(self, start_us: int, end_us: int) -> Callable[[float], Vector] | None:
-        """Begin a window. Return ω by µs into it, if a proven gyro's samples cover it."""
+    def begin_window(self, start_us: int, end_us: int) -> Callable[[float], Vector] | None:
+        """Return ω as a function of µs into the window, if the gyro covers it and is reliable."""
         self._reading = None
         if not len(self._t_us):
             return None
@@ -71,23 +71,23 @@ class Gyro:
         # White noise has a sixth of the variance of its second differences.
         noise = np.mean(np.diff(rates[:count], 2, axis=0) ** 2) / 6 / count if count > 2 else 0
         self._reading = np.trapezoid(at(knots), knots) / max(length_us, 1), float(noise)
-        # Until it has proved right, it might lead the tracker astray.
+        # A gyro that has not yet agreed with the events might mislead the tracker.
         return (lambda t_us: at(t_us) - self.bias) if self.agreed > self.disagreed else None
 
-    def fuse(self, seen: Rotation) -> Rotation:
+    def fuse(self, visual: Rotation) -> Rotation:
         """End the window. The result is trusted if the events are, or if the bias is known."""
-        self.bias_variance += BIAS_DRIFT**2 * (seen.t_end_us - seen.t_start_us) / 1e6
+        self.bias_variance += BIAS_DRIFT**2 * (visual.t_end_us - visual.t_start_us) / 1e6
         if self._reading is None:
-            return seen
+            return visual
         reading, noise = self._reading
         omega, agrees = reading - self.bias, False
-        if seen.trusted:
-            surprise = omega - seen.omega()
-            vision = (VISION_ERROR + VISION_SHARE * float(np.linalg.norm(seen.omega()))) ** 2
+        if visual.trusted:
+            innovation = omega - visual.omega()
+            vision = (VISION_ERROR + VISION_SHARE * float(np.linalg.norm(visual.omega()))) ** 2
             variance = self.bias_variance + noise + vision
-            if agrees := bool(surprise @ surprise < 3 * DISAGREEMENT**2 * variance):
-                omega -= surprise * (self.bias_variance + noise) / variance
-                self.bias = self.bias + surprise * self.bias_variance / variance
+            if agrees := bool(innovation @ innovation < 3 * DISAGREEMENT**2 * variance):
+                omega -= innovation * (self.bias_variance + noise) / variance
+                self.bias = self.bias + innovation * self.bias_variance / variance
                 self.bias_variance *= 1 - self.bias_variance / variance
             self.agreed += agrees
             self.disagreed += not agrees
@@ -95,7 +95,7 @@ class Gyro:
         known = self.bias_variance < KNOWN_BIAS**2
         trusted = (agrees or known) and self.agreed > self.disagreed
         wx, wy, wz = omega.tolist()
-        return Rotation(seen.t_start_us, seen.t_end_us, wx, wy, wz, trusted)
+        return Rotation(visual.t_start_us, visual.t_end_us, wx, wy, wz, trusted)
 
 
 def log_intensity(frame: Picture, size: tuple[int, int], pool: int) -> NDArray[np.float32]:
@@ -110,40 +110,42 @@ def log_intensity(frame: Picture, size: tuple[int, int], pool: int) -> NDArray[n
     return pooled(np.log(gray / 255 + np.float32(BLACK_LEVEL)), pool)
 
 
-class Frames:
+class FrameFusion:
     """Sets the picture to each frame at the nearest step. Events carry it on to the next."""
 
     def __init__(self, maps: Maps) -> None:
         self._maps = maps
         self._waiting: deque[tuple[int, NDArray[np.float32]]] = deque()
-        self._light = self._events = 0.0
+        self._change_squared = self._change_times_events = 0.0
+        """Sums from which the contrast threshold is fitted."""
         self.restart()
 
     def restart(self) -> None:
         self._last: NDArray[np.float32] | None = None
-        self._since = np.zeros(self._maps.cpa.shape, np.float32)
+        self._events_since = np.zeros(self._maps.cpa.shape, np.float32)
 
     @property
     def threshold(self) -> float:
         """The contrast threshold: how much the frames change for each event."""
-        return (self._light + TYPICAL_THRESHOLD**2) / (max(self._events, 0) + TYPICAL_THRESHOLD)
+        products = max(self._change_times_events, 0)
+        return (self._change_squared + TYPICAL_THRESHOLD**2) / (products + TYPICAL_THRESHOLD)
 
     def add(self, frame: Picture) -> None:
         self._waiting.append((frame.t_us, log_intensity(frame, self._maps.size, self._maps.pool)))
 
     def count_step(self) -> None:
         if self._last is not None:
-            self._since += self._maps.cpa["V"]
+            self._events_since += self._maps.cpa["V"]
 
-    def show(self, before_us: int) -> None:
-        """Take in the frames from before this time."""
+    def apply_due(self, before_us: int) -> None:
+        """Set the picture to each waiting frame from before this time, in turn."""
         while self._waiting and self._waiting[0][0] < before_us:
             _, frame = self._waiting.popleft()
-            if self._last is not None and self._maps.judge.turning and self._since.any():
+            if self._last is not None and self._maps.judge.turning and self._events_since.any():
                 change = pooled(frame - self._last, 2)
                 change -= change.mean()  # A change of exposure makes no events.
-                self._light += float(np.sum(change * change))
-                self._events += float(np.sum(change * pooled(self._since, 2)))
-            self._last, self._since[:] = frame, 0
+                self._change_squared += float(np.sum(change * change))
+                self._change_times_events += float(np.sum(change * pooled(self._events_since, 2)))
+            self._last, self._events_since[:] = frame, 0
             cpa = self._maps.cpa
             cpa["picture"] = cpa["sensed"] = (frame - frame.mean()) / self.threshold

@@ -1,7 +1,7 @@
 """How a camera's rotation moves its picture: the paper's map C and the relation F = R × C."""
 
 from math import ceil, sqrt
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,12 +10,12 @@ from irispipe import InputError
 from irispipe_nodes.dvs.calibration import Calibration
 
 FloatT = TypeVar("FloatT", np.float32, np.float64)
-SMALLEST_SIDE = 16
-MOST_PIXELS, POOLED_CELLS = 100_000, 60_000
-"""A larger sensor is pooled, and to fewer cells still, since its events take time as well."""
-FURTHEST_CENTRE = 0.18
-"""From the sensor's middle, as a share of its size. Real DAVIS240 lenses reach 0.13."""
-DOUBTFUL_CENTRE = 0.1
+MIN_SIDE = 16
+MAX_UNPOOLED_PIXELS, POOLED_CELLS = 100_000, 60_000
+"""A larger sensor is pooled to about `POOLED_CELLS`, which leaves time for its many events."""
+MAX_CENTRE_OFFSET = 0.18
+"""From the sensor's middle, as a offset of its size. Real DAVIS240 lenses reach 0.13."""
+DOUBTFUL_CENTRE_OFFSET = 0.1
 """Beyond this, the centre must not be much nearer to the middle of another known sensor."""
 FIELD_OF_VIEW = (0.05, 170.0)
 """Degrees across the sensor's width that a pinhole calibration can sensibly have."""
@@ -26,7 +26,7 @@ def flow_basis(calibration: Calibration, width: int, height: int) -> NDArray[np.
 
     Raises `InputError` if the calibration plainly belongs to another sensor.
     """
-    check_size(width, height)
+    _check_size(width, height)
     check_fit(calibration, width, height)
     x, y = calibration.normalised(width, height)
     pinhole = np.array([[x * y, -1 - x * x, y], [1 + y * y, -x * y, -x]])
@@ -37,13 +37,25 @@ def flow_basis(calibration: Calibration, width: int, height: int) -> NDArray[np.
     return basis
 
 
+def flow_field(basis: NDArray[np.float64], rotation: NDArray[Any]) -> NDArray[np.float64]:
+    """Return the flow Bθ, 2 × height × width."""
+    return np.asarray(np.einsum("ijyx,j->iyx", basis, rotation))
+
+
+def gram_matrix(basis: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return ΣBᵀB over all pixels, 3 × 3."""
+    return np.asarray(np.einsum("ijyx,ikyx->jk", basis, basis))
+
+
 def choose_pool(width: int, height: int, pool: int | None) -> int:
-    """Return the pixels each way in a cell. None chooses by the sensor's size."""
-    check_size(width, height)
-    largest = min(width, height) // SMALLEST_SIDE
+    """Return a cell's side in pixels: `pool` if it is valid, or for None a suitable one."""
+    _check_size(width, height)
+    largest = min(width, height) // MIN_SIDE
     if pool is None:
         pixels = width * height
-        return min(ceil(sqrt(pixels / POOLED_CELLS)), largest) if pixels > MOST_PIXELS else 1
+        if pixels <= MAX_UNPOOLED_PIXELS:
+            return 1
+        return min(ceil(sqrt(pixels / POOLED_CELLS)), largest)
     if not 1 <= pool <= largest:
         raise InputError(f"a {width}×{height} sensor can be pooled by 1 to {largest}, not {pool}")
     return pool
@@ -56,15 +68,15 @@ def pooled(planes: NDArray[FloatT], pool: int) -> NDArray[FloatT]:
     return np.asarray(sum(parts) / pool**2, planes.dtype)
 
 
-def check_size(width: int, height: int) -> None:
-    if min(width, height) < SMALLEST_SIDE:
+def _check_size(width: int, height: int) -> None:
+    if min(width, height) < MIN_SIDE:
         raise InputError(
-            f"IVM needs {SMALLEST_SIDE} pixels or more each way, but the sensor is {width}×{height}"
+            f"IVM needs {MIN_SIDE} pixels or more each way, but the sensor is {width}×{height}"
         )
 
 
 def _suits_another_sensor(cx: float, cy: float, width: int, height: int) -> bool:
-    from irispipe_nodes.dvs.recording import SENSORS  # It brings every format's reader with it.
+    from irispipe_nodes.dvs.recording import SENSORS  # Slow: it imports every file reader.
 
     ours, *others = (np.hypot(cx - w / 2, cy - h / 2) for w, h in [(width, height), *SENSORS])
     return bool(min(others) < 0.6 * ours)
@@ -78,9 +90,9 @@ def check_fit(calibration: Calibration, width: int, height: int) -> None:
             "the calibration is for a {}×{} sensor, ".format(*calibration.size)
             + f"but this one is {width}×{height}. Use this camera's, or correct the sensor's size."
         )
-    share = np.hypot(cx / width - 0.5, cy / height - 0.5)
-    doubtful = share > DOUBTFUL_CENTRE and not calibration.size
-    if doubtful and (share > FURTHEST_CENTRE or _suits_another_sensor(cx, cy, width, height)):
+    offset = np.hypot(cx / width - 0.5, cy / height - 0.5)
+    doubtful = offset > DOUBTFUL_CENTRE_OFFSET and not calibration.size
+    if doubtful and (offset > MAX_CENTRE_OFFSET or _suits_another_sensor(cx, cy, width, height)):
         raise InputError(
             f"the calibration's centre ({cx:g}, {cy:g}) suits a sensor of about "
             f"{2 * cx:.0f}×{2 * cy:.0f}, but this one is {width}×{height}. "

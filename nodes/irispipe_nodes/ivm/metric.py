@@ -15,7 +15,7 @@ from irispipe_nodes.ivm.model import Model, blend
 from irispipe_nodes.ivm.operators import AXES, PAIRS, advect, band_pass, dot, rows, smooth, solve
 
 PLANES = {
-    "V": 1,  # The step's ON less OFF events.
+    "V": 1,  # The step's ON minus OFF events.
     "P": 1,
     "Z": 1,
     "I": 1,
@@ -26,9 +26,9 @@ PLANES = {
 SCALARS = {
     "M0": 6,  # The mean of BᵀB.
     "cells": 1,
-    "step": 2,  # The step's length in seconds, and the time in which its error arose.
+    "step": 2,  # In seconds: the step's length, and the time over which its error built up.
     "omega": 3,  # The predicted ω.
-    "owed": 3,  # The rotation that I still lacks.
+    "owed": 3,  # The last correction to θ, by which I has yet to be moved.
     "travel": 1,  # Cells of motion since the start.
     "turn": 3,  # This and the rest add up over steps: θ, and then the trust test's sums.
     "texture": 6,
@@ -40,13 +40,14 @@ GRADIENT_FLOOR = 0.3
 DAMPING = 5e-5
 PREDICTOR_RATE = 0.7
 RATE_I, RATE_P, LEAK = 0.03, 0.05, 0.005
-HASTE_I, HASTE_P, HASTE_LEAK, HASTE_CELLS = 0.15, 0.45, 0.02, 15.0
-"""The rates at a start, and the motion that halves them. They clear the first view's ghost."""
+START_RATE_I, START_RATE_P, START_LEAK, START_CELLS = 0.15, 0.45, 0.02, 15.0
+"""Higher rates after a start, and the motion that halves them. They erase the first view's ghost,
+which is the negative that it leaves in P."""
 REST_TRAVEL, REST_CELLS, REST_LEAK = 1.0, 0.1, 0.06
 """With less motion than this, lately and in the step, the events are noise and leak away fast."""
-PICTURE_RATE, PICTURE_HASTE, PICTURE_LEAK, PICTURE_MISMATCH = 0.03, 0.15, 0.0025, 6.0
-GRAIN, WEAR = 0.1, 0.1
-"""The roughness that the picture sheds, in thresholds, and how fast for each cell of motion."""
+PICTURE_RATE, PICTURE_START_RATE, PICTURE_LEAK, PICTURE_MISMATCH = 0.03, 0.15, 0.0025, 6.0
+GRAIN, SMOOTHING_RATE = 0.1, 0.1
+"""The largest roughness that is smoothed away, in thresholds, and the rate per cell of motion."""
 
 
 def _flow_size(r: Registers, rotation: list[Value]) -> Value:
@@ -55,7 +56,7 @@ def _flow_size(r: Registers, rotation: list[Value]) -> Value:
 
 
 def integrate_events(r: Registers) -> None:
-    """P ← V, with no pixel far from the middle two of its four neighbours, however hot it is."""
+    """P ← V, clipped to near the median of each pixel's four neighbours, against hot pixels."""
     total = r.P + r.V
     west, east, north, south = (total.shift(*way) for way in ((-1, 0), (1, 0), (0, -1), (0, 1)))
     a = maximum(minimum(west, east), minimum(north, south))
@@ -67,7 +68,7 @@ def integrate_events(r: Registers) -> None:
 def filter_pixels(r: Registers) -> None:
     """Z ← P."""
     detail = band_pass(r.P)
-    r.seen, r.Z = detail - r.Z, detail
+    r.Z_change, r.Z = detail - r.Z, detail
 
 
 def move_image(r: Registers) -> None:
@@ -75,7 +76,7 @@ def move_image(r: Registers) -> None:
     r.theta = [omega * r.step[0] + owed for omega, owed in zip(r.omega, r.owed, strict=True)]
     r.F = dot(r.B[:3], r.theta), dot(r.B[3:], r.theta)
     r.A = advect(r.I, r.F)
-    r.foreseen = r.A - r.I
+    r.Z_predicted = r.A - r.I
     r.mismatch = clip(r.Z - r.A, -LARGEST_MISMATCH, LARGEST_MISMATCH)
 
 
@@ -88,9 +89,9 @@ def take_gradient(r: Registers) -> None:
 def correct_rotation(r: Registers) -> None:
     """θ ← Z, A, G: one damped Gauss-Newton step towards Z = A, of a cell at most."""
     steepness = dot(r.G, r.G)
-    r.evenness = where(r.region > 1, 1 / (steepness + GRADIENT_FLOOR), 0)
+    r.G_weight = where(r.region > 1, 1 / (steepness + GRADIENT_FLOOR), 0)
     j = [dot(r.B[axis::3], r.G) for axis in range(3)]
-    weighted = [r.evenness * steepness * part for part in j]
+    weighted = [r.G_weight * steepness * part for part in j]
     normal = [(weighted[a] * j[b]).sum() for a, b in PAIRS]
     damped = [m + DAMPING * r.cells * m0 for m, m0 in zip(normal, r.M0, strict=True)]
     error = solve(damped, [(part * r.mismatch).sum() for part in weighted])
@@ -101,19 +102,20 @@ def correct_rotation(r: Registers) -> None:
 
 def explain_events(r: Registers) -> None:
     """Measure how much of the change in Z the motion accounts for, and where in the view."""
-    missed = r.seen - r.foreseen
-    energies = (where(r.region > 1, plane * plane, 0) for plane in (r.seen, missed))
+    missed = r.Z_change - r.Z_predicted
+    energies = (where(r.region > 1, plane * plane, 0) for plane in (r.Z_change, missed))
     r.energy = [total + plane.sum() for total, plane in zip(r.energy, energies, strict=True)]
-    r.support += r.evenness * r.seen * r.foreseen
+    r.support += r.G_weight * r.Z_change * r.Z_predicted
 
 
 def blend_images(r: Registers) -> None:
-    """I ↔ P, by Eq. 1. P's errors stay put while I's move, so blending wears down both."""
+    """I ↔ P, by Eq. 1. P's errors stay put while I's move, so blending reduces both."""
     r.moved = minimum(r.step[0] * _flow_size(r, r.omega), 1)
     r.resting = (r.travel < REST_TRAVEL) & (r.moved < REST_CELLS)
-    r.haste = 1 / (1 + r.travel / HASTE_CELLS)
-    rate_i, rate_p = maximum(HASTE_I * r.haste, RATE_I), maximum(HASTE_P * r.haste, RATE_P)
-    leak = where(r.resting, REST_LEAK, maximum(HASTE_LEAK * r.haste, LEAK))
+    r.start_boost = 1 / (1 + r.travel / START_CELLS)
+    rate_i = maximum(START_RATE_I * r.start_boost, RATE_I)
+    rate_p = maximum(START_RATE_P * r.start_boost, RATE_P)
+    leak = where(r.resting, REST_LEAK, maximum(START_LEAK * r.start_boost, LEAK))
     scene = (1 - leak / 2) * blend(r.Z - r.mismatch, r.Z, rate_i)
     r.I = where(r.region, scene, r.Z)  # New scenery enters at the outermost ring.
     r.P = (1 - leak) * (r.P - rate_p * r.mismatch)
@@ -122,23 +124,23 @@ def blend_images(r: Registers) -> None:
 
 def predict_rotation(r: Registers) -> None:
     """ω ← θ."""
-    length, lapse = r.step
-    found = [omega + angle / lapse for omega, angle in zip(r.omega, r.correction, strict=True)]
+    length, error_time = r.step
+    found = [omega + angle / error_time for omega, angle in zip(r.omega, r.correction, strict=True)]
     r.travel += r.moved
     r.turn = [total + length * omega for total, omega in zip(r.turn, found, strict=True)]
     r.omega = [blend(old, new, PREDICTOR_RATE) for old, new in zip(r.omega, found, strict=True)]
 
 
 def paint_scene(r: Registers) -> None:
-    """A second pair like I and P, unfiltered. Its rates follow the motion, so it keeps at rest."""
+    """Keep the picture: an unfiltered pair like I and P, which changes only with motion."""
     cells = where(r.resting, 0, r.moved)
     moved = advect(r.picture, [where(r.resting, 0, flow) for flow in r.F])
     sensed = blend(r.sensed + r.change, moved, REST_LEAK * r.resting)
-    rate = cells * maximum(PICTURE_HASTE * r.haste, PICTURE_RATE)
+    rate = cells * maximum(PICTURE_START_RATE * r.start_boost, PICTURE_RATE)
     keep = 1 - PICTURE_LEAK * cells
-    # Noise that enters at the border would be drawn out into trails. Edges are too high to wear.
+    # Noise that enters at the border would be drawn out into trails. Clipping spares the edges.
     grain = clip(smooth(moved) - moved, -GRAIN, GRAIN)
-    scene = keep * blend(moved, sensed, rate) + WEAR * cells * grain
+    scene = keep * blend(moved, sensed, rate) + SMOOTHING_RATE * cells * grain
     sensed = keep * blend(sensed, moved, rate / 2)
     r.sensed = clip(sensed, scene - PICTURE_MISMATCH, scene + PICTURE_MISMATCH)
     r.picture = where(r.region, scene, smooth(r.sensed))

@@ -17,8 +17,8 @@ from irispipe_nodes.cpa.resources import assess
 from irispipe_nodes.cpa.tracing import Registers, Value, sqrt
 from irispipe_nodes.dvs.calibration import Calibration
 from irispipe_nodes.dvs.events import Bin
-from irispipe_nodes.ivm.array import Machine
-from irispipe_nodes.ivm.geometry import flow_basis
+from irispipe_nodes.ivm.geometry import flow_basis, flow_field, gram_matrix
+from irispipe_nodes.ivm.maps import Machine
 from irispipe_nodes.ivm.model import Model, blend
 from irispipe_nodes.ivm.operators import AXES, dot, smooth
 
@@ -57,7 +57,7 @@ def gradient_from_flow(r: Registers) -> None:
 
 
 def flow_from_gradient(r: Registers) -> None:
-    """F ← V, G: the nearest F with V + F·G = 0. It and G move at once, each from the old other."""
+    """F ← V, G: the nearest F with V + F·G = 0. It reads G from before G's own update."""
     gradient = r.G_before
     step = (r.V + dot(r.F, gradient)) / (dot(gradient, gradient) + GRADIENT_FLOOR)
     r.F = [f - step * g for f, g in zip(r.F, gradient, strict=True)]
@@ -133,7 +133,7 @@ class PaperModel:
         self.basis = basis = flow_basis(calibration, width, height)
         # I has a row and a column more than the sensor. B is zero there, so they only follow G.
         self.cpa = cpa = machine(PAPER.program(), (height + 1, width + 1))
-        m0 = np.einsum("ijyx,ikyx->jk", basis, basis)
+        m0 = gram_matrix(basis)
         cpa["B"][:, :-1, :-1] = basis.reshape(6, height, width)
         cpa["M0"], cpa["M0_inverse"] = m0.ravel(), np.linalg.inv(m0).ravel()
         cpa["cells"] = width * height
@@ -146,7 +146,7 @@ class PaperModel:
     def restart(self) -> None:
         """Go back to the first guess at R."""
         self.cpa["R"] = self._first_guess
-        self.cpa["F"][:, :-1, :-1] = np.einsum("ijyx,j->iyx", self.basis, self._first_guess)
+        self.cpa["F"][:, :-1, :-1] = flow_field(self.basis, self._first_guess)
 
     @property
     def intensity(self) -> NDArray[np.float32]:

@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from irispipe_nodes.ivm.array import Maps
+from irispipe_nodes.ivm.geometry import flow_field
+from irispipe_nodes.ivm.maps import Maps
 from irispipe_nodes.ivm.paper import Axis, PaperModel
 from irispipe_nodes.ivm.rotation import Rotation
 
@@ -12,7 +13,7 @@ Pixels = NDArray[np.uint8]
 
 
 def _by_hue(vectors: NDArray[np.floating], half: float, saturation: int = 255) -> Pixels:
-    """Show direction by hue, with right as red, and length by brightness, with `half` as half."""
+    """Show direction by hue, with right as red. A length of `half` has half the brightness."""
     x, y = vectors
     length = np.sqrt(x * x + y * y)
     hue = (np.arctan2(y, x) * (128 / np.pi)).astype(np.int16).astype(np.uint8)
@@ -42,7 +43,7 @@ def flow(maps: Maps | PaperModel, estimate: Rotation | Axis) -> Pixels:
     if isinstance(maps, PaperModel):
         return _by_hue(maps.flow, half=0.25)
     assert isinstance(estimate, Rotation)
-    vectors = np.einsum("ijyx,j->iyx", maps.basis, estimate.omega()).astype(np.float32)
+    vectors = flow_field(maps.basis, estimate.omega()).astype(np.float32)
     return _by_hue(vectors, vectors.shape[2] / 4, saturation=255 if estimate.trusted else 48)
 
 

@@ -18,7 +18,7 @@ def plot_rotation(rows: Table, truth: Table | None, path: Path) -> None:
     """Draw rows of a rotation.csv. Untrusted windows are shaded, and their values left out."""
     figure = Figure(figsize=(9, 6))
     start, end = (rows[:, :2].T - rows[0, 0]) / 1e6
-    # A line joins two windows only if both are trusted and no time lies between them.
+    # NaN breaks the line at untrusted windows, and wherever time is missing between two.
     breaks = np.flatnonzero(start[1:] != end[:-1]) + 1
     middles = np.insert((start + end) / 2, breaks, np.nan)
     shown = np.insert(np.where(rows[:, 5:6], np.degrees(rows[:, 2:5]), np.nan), breaks, np.nan, 0)
@@ -71,10 +71,10 @@ class Plot(Node):
         self._poses: list[tuple[float, ...]] = []
 
     def on_packet(self, packet: Packet[Rotation | Pose]) -> None:
-        if isinstance(it := packet.payload, Pose):
-            self._poses.append((it.t_us / 1e6, it.wx, it.wy, it.wz))
+        if isinstance(payload := packet.payload, Pose):
+            self._poses.append((payload.t_us / 1e6, payload.wx, payload.wy, payload.wz))
         else:
-            self._rows.append(it.row())
+            self._rows.append(payload.row())
 
     def on_end(self) -> None:
         if not self._rows:

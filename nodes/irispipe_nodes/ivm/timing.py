@@ -1,22 +1,29 @@
-"""Whether a window's timestamps can bear a speed."""
+"""Checks that a window's timestamps are good enough to estimate speed."""
 
 from math import ceil, gcd, sqrt
 
 import numpy as np
 from numpy.typing import NDArray
 
-SLICES, LONGEST_SLICE_US, FEWEST_PARTS = 32, 195, 4
-"""No round length: a camera's rate limit, which delays nothing, evens out counts over such."""
-LEAST_FANO, FEWEST_IN_SLICE = 0.1, 4
+SLICES, LONGEST_SLICE_US, MIN_PARTS = 32, 195, 4
+"""The slice is not a round length. A camera's rate limit evens out counts over round lengths, and
+would look like a saturated bus although it delays nothing."""
+MIN_FANO, MIN_SLICE_EVENTS = 0.1, 4
 BRIEF_US, BRIEF_MOTION = 10_000, 30
 """However short a window is, its motion is off by about 3 / √N cells, on an array of N. So a brief
 one must hold this many times 1 / √N, or its speed would be off by over a tenth."""
 _SAMPLE = 256
 
 
-class Timing:
+class TimingCheck:
+    """Sets three flags for each window.
+
+    `saturated`: its events came through a full bus. `late`: it or the window before is saturated.
+    `brief`: it is too short to hold enough motion.
+    """
+
     def __init__(self, cells: int) -> None:
-        self._least_motion = BRIEF_MOTION / sqrt(cells)
+        self._min_motion = BRIEF_MOTION / sqrt(cells)
         self._tick_us = 0
         self.restart()
 
@@ -31,16 +38,16 @@ class Timing:
             self._tick_us = gcd(self._tick_us, int(np.gcd.reduce(sample - t_us[0])))
         return self._tick_us or 1
 
-    def weigh(self, t_us: NDArray[np.int64], start_us: int, end_us: int, moved: float) -> None:
-        """Judge a window in which the view `moved` this many cells."""
+    def update(self, t_us: NDArray[np.int64], start_us: int, end_us: int, moved: float) -> None:
+        """Set the flags for a window in which the view `moved` this many cells."""
         length_us = max(end_us - start_us, 1)
-        # The recent speed, since a window's own would favour those that err upwards.
+        # Use the recent speed: a window's own would favour the windows that overestimate it.
         weight = min(length_us / BRIEF_US, 1)
         self._cells_per_us += weight * (moved / length_us - self._cells_per_us)
-        # A lone sliver, such as a stream's last window, leans on the window before.
+        # A single short window, such as a stream's last, is supported by the one before it.
         short = length_us < BRIEF_US
         self.brief = short and self._was_short
-        self.brief &= self._cells_per_us * length_us < self._least_motion
+        self.brief &= self._cells_per_us * length_us < self._min_motion
         saturated = is_saturated(t_us, start_us, end_us, self._tick_us or 1)
         # The end of a queue may reach a little way into the next window.
         self.late = saturated or self.saturated
@@ -48,15 +55,15 @@ class Timing:
 
 
 def is_saturated(t_us: NDArray[np.int64], start_us: int, end_us: int, tick_us: int) -> bool:
-    """Whether any part of a window came through a full bus, whose queue bends time.
+    """Whether any part of a window came through a full bus, whose queue delays events.
 
     Free pixels fire independently, so the counts in short slices have a variance near their mean:
     a Fano factor near 1. A full bus sends at its own even pace, which makes that nearly 0.
     """
-    if len(t_us) < FEWEST_IN_SLICE * SLICES:
+    if len(t_us) < MIN_SLICE_EVENTS * SLICES:
         return False
-    # A slice holds whole ticks, or its share of them would vary and pass for chance.
-    wanted_us = min((end_us - start_us) // (FEWEST_PARTS * SLICES), LONGEST_SLICE_US)
+    # A slice holds whole ticks, or the varying number of ticks would look like randomness.
+    wanted_us = min((end_us - start_us) // (MIN_PARTS * SLICES), LONGEST_SLICE_US)
     slice_us = max(wanted_us // tick_us, 1) * tick_us
     parts = min((end_us - start_us) // (SLICES * slice_us), ceil(len(t_us) / SLICES))
     edges = t_us.searchsorted(start_us + slice_us * np.arange(parts * SLICES + 1))
@@ -64,4 +71,4 @@ def is_saturated(t_us: NDArray[np.int64], start_us: int, end_us: int, tick_us: i
     changes = counts[:, 1:] - counts[:, :-1]  # Free of any trend, with twice the variance.
     variances = (changes * changes).sum(axis=1) / (2 * (SLICES - 1))
     means = counts.sum(axis=1) / SLICES
-    return bool(((variances < LEAST_FANO * means) & (means >= FEWEST_IN_SLICE)).any())
+    return bool(((variances < MIN_FANO * means) & (means >= MIN_SLICE_EVENTS)).any())

@@ -1,4 +1,4 @@
-"""Whether a window's events are those of a camera that turns before a still scene."""
+"""Tests whether a window's events come from a camera that turns in front of a still scene."""
 
 from typing import NamedTuple
 
@@ -8,9 +8,11 @@ from irispipe_nodes.cpa.interpreter import Interpreter
 
 SUMS = ("texture", "energy", "support")
 STRIPS, OCCUPIED, TAIL = 24, 0.12, 0.02
-"""The view's vertical strips, the share of the mean that occupies one, and the outliers' share."""
+"""The view is cut into `STRIPS` vertical strips. One is covered if it has over `OCCUPIED` of their
+mean support. Extents ignore the outermost `TAIL` of the support on each side."""
 GRACE_US = 300_000
 _SQUARE = [[0, 1, 2], [1, 3, 4], [2, 4, 5]]
+"""Expands a symmetric matrix from its six elements."""
 
 
 class Evidence(NamedTuple):
@@ -34,7 +36,7 @@ SUFFICIENT = Evidence(explained=0.05, balance=0.05, extent=0.45, cover=0.3, heig
 """Enough for `GRACE_US` after a convincing window, as when the camera slows or sweeps the sky."""
 
 
-class Judge:
+class TrustJudge:
     """Reads the sums that `correct_rotation` and `explain_events` leave in an array."""
 
     def __init__(self, cpa: Interpreter) -> None:
@@ -51,8 +53,8 @@ class Judge:
         for name in SUMS:
             self._cpa[name] = 0
 
-    def weigh(self, length_us: int) -> None:
-        """Judge the steps since `clear`, which took this long."""
+    def update(self, length_us: int) -> None:
+        """Set `evidence` and `turning` from the steps since `clear`, which covered this long."""
         self.evidence = self._measure()
         convinced = self.evidence.exceeds(CONVINCING)
         self._grace_us = GRACE_US if convinced else self._grace_us - length_us

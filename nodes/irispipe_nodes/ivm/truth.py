@@ -83,16 +83,14 @@ def covered(rows: Table, truth: Table) -> Table:
     if len(truth) >= _MEASURED_ROWS:
         steps = np.diff(t_us)
         gaps = np.flatnonzero(steps > max(10 * np.median(steps), 1e5))
-        begun, ended = (
-            t_us[gaps].searchsorted(rows[:, 1]),
-            t_us[gaps + 1].searchsorted(rows[:, 0], "right"),
-        )
+        begun = t_us[gaps].searchsorted(rows[:, 1])
+        ended = t_us[gaps + 1].searchsorted(rows[:, 0], "right")
         within &= begun == ended
     return rows.compress(within, 0)
 
 
 def errors_deg_s(rows: Table, truth: Table) -> Table:
-    """Return each window's ω less the truth's mean in it. Rows are those of a rotation.csv."""
+    """Return each window's ω minus the truth's mean over it. Rows are those of a rotation.csv."""
     times = np.linspace(rows[:, 0], rows[:, 1], 101) / 1e6
     means = [np.interp(times, truth[:, 0], axis).mean(axis=0) for axis in truth[:, 1:4].T]
     return np.asarray(np.degrees(rows[:, 2:5] - np.transpose(means)))

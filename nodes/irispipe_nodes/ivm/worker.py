@@ -32,6 +32,14 @@ from irispipe_nodes.ivm.tracker import Tracker
 from irispipe_nodes.picture import Picture
 
 ASSUMED_FIELD_OF_VIEW = 60
+_UNTRUSTED_WARNINGS = {
+    "saturated": "In {:,} windows the events came at the even pace of a saturated bus. Their times "
+    "may be late, so their rotation is not trusted.",
+    "brief": "{:,} windows held too little motion for a speed, and are not trusted. Have the "
+    f"binner start one every {BRIEF_US // 1000} ms or more.",
+    "low": "In {:,} windows the motion spanned under half the view's height, as a passing object's "
+    "would, so they are not trusted.",
+}
 
 
 class Worker(Node):
@@ -110,7 +118,7 @@ class Worker(Node):
             raise InputError("the paper's model takes events alone, unpooled", setting="model")
 
     def _check_moves(self, facts: Facts, frames: Facts) -> None:
-        """Refuse whatever may describe the sensor as it was before a crop, flip or downsample."""
+        """Refuse a lens or frames that describe the sensor before a crop, flip or downsample."""
         first, sensor = f"dvs.{facts['moves'][0]}", facts["unmoved"]
         if self.calibration or (self.field_of_view and "crop" in facts["moves"]):
             raise InputError(
@@ -145,9 +153,9 @@ class Worker(Node):
         self._frames_alone, self._fusing = set(ports) == {"frames"}, len(ports) > 1
         self._integrator = Integrator()
         self._waiting: deque[Bin | None] = deque()
-        """Windows for which the other sensors may have more to say. None is a gap."""
+        """Windows that wait for the other sensors' data to catch up. None marks a gap."""
         self._complete_ns = -(2**63)
-        self._early: list[Imu | Picture] = []
+        self._readings: list[Imu | Picture] = []
         self.maps: Any = None
         """The `Tracker`, `FrameTracker` or `PaperModel`, once the sensor's size is known."""
         if "width" in facts and "height" in facts:
@@ -178,7 +186,7 @@ class Worker(Node):
             if rotation := self.maps.track(payload):
                 yield from self._report(rotation)
         else:
-            self._early.append(payload)
+            self._readings.append(payload)
 
     def on_progress(self, t_ns: int) -> Yields:
         self._complete_ns = t_ns
@@ -196,9 +204,9 @@ class Worker(Node):
             elif until_ns is not None and window.t_end_us * 1000 > until_ns:
                 return
             else:
-                for reading in self._early:
+                for reading in self._readings:
                     (self.maps.gyro if isinstance(reading, Imu) else self.maps.frames).add(reading)
-                self._early.clear()
+                self._readings.clear()
                 yield from self._report(self.maps.track(window))
             self._waiting.popleft()
 
@@ -226,25 +234,9 @@ class Worker(Node):
             )
         if isinstance(self.maps, Tracker):
             self._report_fusion(self.maps)
-            if self._calibrated:
-                self._report_doubts(self.maps.doubts)
-
-    def _report_doubts(self, doubts: Mapping[str, int]) -> None:
-        if doubts["saturated"]:
-            self.warn(
-                f"In {doubts['saturated']:,} windows the events came at the even pace of a "
-                "saturated bus. Their times may be late, so their rotation is not trusted."
-            )
-        if doubts["brief"]:
-            self.warn(
-                f"{doubts['brief']:,} windows held too little motion for a speed, and are not "
-                f"trusted. Have the binner start one every {BRIEF_US // 1000} ms or more."
-            )
-        if doubts["low"]:
-            self.warn(
-                f"In {doubts['low']:,} windows the motion spanned under half the view's height, as "
-                "a passing object's would, so they are not trusted."
-            )
+            for reason, warning in _UNTRUSTED_WARNINGS.items():
+                if self._calibrated and (count := self.maps.untrusted[reason]):
+                    self.warn(warning.format(count))
 
     def _report_fusion(self, tracker: Tracker) -> None:
         gyro = tracker.gyro

@@ -15,6 +15,7 @@ from irispipe_nodes.dvs.recording import Recording
 from irispipe_nodes.dvs.simulator import Simulator
 from irispipe_nodes.dvs.windows import bin_events
 from irispipe_nodes.ivm import pictures
+from irispipe_nodes.ivm.geometry import flow_field
 from irispipe_nodes.ivm.paper import PaperModel
 from irispipe_nodes.ivm.plot import plot_rotation
 from irispipe_nodes.ivm.tracker import Tracker
@@ -22,7 +23,7 @@ from irispipe_nodes.ivm.truth import Table, covered, errors_deg_s, read_truth, r
 from irispipe_nodes.ivm.worker import ASSUMED_FIELD_OF_VIEW
 
 WINDOW_US = 25_000
-RUN_UP = 8
+WARM_UP_WINDOWS = 8
 """Windows that the paper's model sees. It keeps only R from one to the next."""
 GOOD_PIXELS = (1.5, 5.0)
 """The motion in a window that suits the paper's model, whose relations are linear in it."""
@@ -68,31 +69,31 @@ class FigureThree:
         self.clip = clip
         lens = clip.lens or Calibration.from_field_of_view(ASSUMED_FIELD_OF_VIEW, *clip.size)
         tracker, rows, best = Tracker(lens, *clip.size), [], (False, False)
-        recent: deque[Bin] = deque(maxlen=RUN_UP)
-        run_up: list[Bin] = []
+        recent: deque[Bin] = deque(maxlen=WARM_UP_WINDOWS)
+        warm_up: list[Bin] = []
         for window in bin_events(clip.packets(), WINDOW_US):
             rotation = tracker.track(window)
             recent.append(window)
             rows.append(rotation.row())
-            flow = np.einsum("ijyx,j->iyx", tracker.basis[..., ::8, ::8], rotation.omega())
+            flow = flow_field(tracker.basis[..., ::8, ::8], rotation.omega())
             pixels = float(np.hypot(*flow).mean()) * tracker.pool * WINDOW_US / 1e6
-            whole = window.t_end_us - window.t_start_us == WINDOW_US or not run_up
-            merit = rotation.trusted, GOOD_PIXELS[0] < pixels < GOOD_PIXELS[1]
+            whole = window.t_end_us - window.t_start_us == WINDOW_US or not warm_up
+            rank = rotation.trusted, GOOD_PIXELS[0] < pixels < GOOD_PIXELS[1]
             if at_s is None:
-                chosen = whole and merit >= best
+                chosen = whole and rank >= best
             else:
                 chosen = window.t_start_us <= rows[0][0] + at_s * 1e6 < window.t_end_us
             if chosen:
-                best, run_up = merit, list(recent)
+                best, warm_up = rank, list(recent)
                 metric = [paint(tracker, rotation) for paint in PAINTERS]
-        if not run_up:
+        if not warm_up:
             where = "has no events" if not rows else f"has no window at {at_s} s"
             raise InputError(f"{clip.name} {where}")
         self.rows, self.trusted = np.array(rows, float), best[0]
-        self.at_s = (run_up[-1].t_start_us - rows[0][0]) / 1e6
+        self.at_s = (warm_up[-1].t_start_us - rows[0][0]) / 1e6
         model = PaperModel(lens, *clip.size)
-        *_, axis = map(model.track, run_up)
-        events = run_up[-1].picture().pixels
+        *_, axis = map(model.track, warm_up)
+        events = warm_up[-1].picture().pixels
         paper = [paint(model, axis) for paint in PAINTERS]
         self.panels = {"The paper's model": [events, *paper], "Metric model": [events, *metric]}
 

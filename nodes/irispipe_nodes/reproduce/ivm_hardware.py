@@ -15,7 +15,7 @@ from irispipe_nodes.cpa.resources import assess
 from irispipe_nodes.dvs.events import Events
 from irispipe_nodes.dvs.simulator import Simulator
 from irispipe_nodes.dvs.windows import bin_events
-from irispipe_nodes.ivm.array import Machine
+from irispipe_nodes.ivm.maps import Machine
 from irispipe_nodes.ivm.metric import ROTATION
 from irispipe_nodes.ivm.paper import table_one
 from irispipe_nodes.ivm.tracker import Tracker

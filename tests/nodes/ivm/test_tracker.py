@@ -10,9 +10,9 @@ from irispipe_nodes.dvs.motion import matrix
 from irispipe_nodes.dvs.simulator import Simulator
 from irispipe_nodes.dvs.windows import Windows, bin_events
 from irispipe_nodes.ivm import pictures
-from irispipe_nodes.ivm.retina import REVERSAL, Retina
+from irispipe_nodes.ivm.event_input import REVERSAL, EventInput
+from irispipe_nodes.ivm.overlap import OverlapTrimmer
 from irispipe_nodes.ivm.rotation import Integrator, Rotation
-from irispipe_nodes.ivm.seams import Seams
 from irispipe_nodes.ivm.tracker import Tracker
 from tests.nodes.ivm import scoring
 from tests.nodes.ivm.scoring import CAMERA, SETTINGS, clip, error_deg_s, table
@@ -98,8 +98,8 @@ def test_after_a_loss_nothing_is_trusted_until_it_locks_again(plain, loss):
 
 def test_a_missing_sliding_window_loses_no_event():
     windows = list(bin_events(clip()[0], Windows(25_000, step_us=5000)))
-    seams = Seams()
-    parts = [seams.fresh(window)[0] for window in windows[:50] + windows[52:]]
+    trimmer = OverlapTrimmer()
+    parts = [trimmer.trim(window)[0] for window in windows[:50] + windows[52:]]
     np.testing.assert_array_equal(Events.merge(parts).t, clip()[0].t)
 
 
@@ -171,7 +171,7 @@ def test_degenerate_input_gives_finite_results(kind):
 
 
 @pytest.mark.parametrize("pool", [1, 3, 7])
-def test_the_retina_sums_each_cell_and_leaves_out_the_rest(pool):
+def test_the_input_sums_each_cell_and_leaves_out_the_rest(pool):
     random, n = np.random.default_rng(pool), 2500
     x, y, p = (random.integers(0, top, n) for top in (33, 25, 2))
     expected, last = np.zeros((22 // pool, 30 // pool)), np.zeros((25, 33))
@@ -180,7 +180,7 @@ def test_the_retina_sums_each_cell_and_leaves_out_the_rest(pool):
             expected[row // pool, column // pool] += sign + REVERSAL * (sign - last[row, column])
         last[row, column] = sign
     padded = np.ones((22 // pool, 32), np.float32)
-    Retina(30, 22, pool).load(padded[:, : 30 // pool], Events(0 * x, x, y, p, 30, 22), 7, n)
+    EventInput(30, 22, pool).load(padded[:, : 30 // pool], Events(0 * x, x, y, p, 30, 22), 7, n)
     np.testing.assert_allclose(padded[:, : 30 // pool], expected / pool**2, atol=1e-5)
     assert (padded[:, 30 // pool :] == 1).all()
 

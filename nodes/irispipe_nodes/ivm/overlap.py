@@ -1,4 +1,4 @@
-"""Makes windows of any kind follow one another, so that each event and each moment counts once."""
+"""Trims windows of any kind to be consecutive, so that each event and moment counts once."""
 
 from typing import Any
 
@@ -9,25 +9,25 @@ from irispipe_nodes.dvs.events import Bin, Events
 from irispipe_nodes.dvs.restarts import is_stale
 
 
-class Seams:
-    """Sliding windows overlap, and windows by count leave the time between two events out."""
+class OverlapTrimmer:
+    """Removes the overlap of sliding windows, and closes the gaps between windows by count."""
 
     def __init__(self) -> None:
         self._stated_end_us: int | None = None
         self._end_us = 0
         self._buffers: dict[str, NDArray[Any]] = {}
 
-    def fresh(self, window: Bin) -> tuple[Events, int, int]:
-        """Return a window's new events, and when their time starts and ends.
+    def trim(self, window: Bin) -> tuple[Events, int, int]:
+        """Return a window's new events, and the start and end of the time that they cover.
 
-        It starts where the last one ended, unless a window is missing or the clock restarted.
+        That time starts where the last one ended, unless a window is missing or the clock restarted.
         The next call may overwrite the events.
         """
         events, start_us, end_us = self._join(window.parts()), window.t_start_us, window.t_end_us
         if self._stated_end_us is not None and _follows(window, self._stated_end_us):
             start_us, end_us = self._end_us, max(end_us, self._end_us + 1)
             if window.repeated:
-                # `repeated` may speak of a window that was dropped on its way here.
+                # `repeated` may refer to a window that a lossy edge dropped.
                 unseen = events.t >= self._stated_end_us
                 missed = unseen[: window.repeated].any()
                 unseen[window.repeated :] = True
@@ -50,8 +50,9 @@ class Seams:
 
 
 def _follows(window: Bin, end_us: int) -> bool:
-    hole_us = window.t_start_us - end_us
-    if 2 * hole_us >= window.t_end_us - window.t_start_us:
+    """Whether this window continues the stream from one that ended at `end_us`."""
+    gap_us = window.t_start_us - end_us
+    if 2 * gap_us >= window.t_end_us - window.t_start_us:
         return False
     # Only the binner judges restarts. It shows one by starting a window over a second back.
     restarted = is_stale(window.t_start_us, end_us)

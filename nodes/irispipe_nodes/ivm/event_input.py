@@ -15,7 +15,7 @@ _BLOCK, _LINE = 1024, 32
 _OFF, _ON, _NONE = 0, 1, 2
 
 
-class Retina:
+class EventInput:
     """Remembers each pixel's last polarity. Pixels beyond the last whole cell are left out."""
 
     def __init__(self, width: int, height: int, pool: int) -> None:

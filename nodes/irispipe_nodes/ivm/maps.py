@@ -1,4 +1,4 @@
-"""Lays a camera's view out on a processor array, for the metric model's relations."""
+"""The base of both trackers: a processor array that holds the metric model's maps."""
 
 from collections.abc import Callable
 
@@ -8,14 +8,14 @@ from numpy.typing import NDArray
 from irispipe_nodes.cpa.instructions import Program
 from irispipe_nodes.cpa.interpreter import Interpreter
 from irispipe_nodes.dvs.calibration import Calibration
-from irispipe_nodes.ivm.geometry import choose_pool, flow_basis, pooled
+from irispipe_nodes.ivm.geometry import choose_pool, flow_basis, gram_matrix, pooled
 from irispipe_nodes.ivm.model import Model
 from irispipe_nodes.ivm.operators import PAIRS
-from irispipe_nodes.ivm.trust import Judge
+from irispipe_nodes.ivm.trust import TrustJudge
 
 Machine = Callable[[Program, tuple[int, int]], Interpreter]
 MARGIN = 3
-"""Cells at the border that stay out of the sums, because I knows little of them yet."""
+"""Cells at the border that stay out of the sums, because the map I has only just seen them."""
 
 
 class Maps:
@@ -38,12 +38,12 @@ class Maps:
         self._probes = np.moveaxis(basis[grid], 1, -1).reshape(-1, 3)
         self._program = model.program()
         self.cpa = cpa = machine(self._program, (rows, columns))
-        m0 = np.einsum("ijyx,ikyx->jk", basis, basis) / (rows * columns)
+        m0 = gram_matrix(basis) / (rows * columns)
         cpa["B"] = basis.reshape(6, rows, columns)
         cpa["M0"], cpa["cells"] = [m0[pair] for pair in PAIRS], rows * columns
         cpa["region"][1:-1, 1:-1] = 1
         cpa["region"][MARGIN:-MARGIN, MARGIN:-MARGIN] = 2
-        self.judge = Judge(cpa)
+        self.judge = TrustJudge(cpa)
         self.runs = 0
         """How often the program has run."""
 
@@ -57,6 +57,6 @@ class Maps:
         """G, 2 × rows × columns: the slope of `intensity` across and down."""
         return np.array(np.gradient(self.intensity)[::-1])
 
-    def _reach(self, rotation: NDArray[np.float64]) -> float:
+    def _largest_flow(self, rotation: NDArray[np.float64]) -> float:
         """Return the largest flow that a rotation makes at the corners, edges and centre."""
         return float(max(map(abs, self._probes.dot(rotation).tolist())))
