@@ -1,8 +1,8 @@
 """Register allocation: a program as the steps that a chip would take, and their listing.
 
-A declared register holds its old value until that is last read, and its new one from when that is
-made. Other values share temporaries: `%t` for planes, `%m` for masks and `%s` for scalars. Before
-a new temporary is added, a declared register is borrowed if it is idle for long enough.
+A declared register holds its old value until the last read of that value, and its new value from
+the step that computes it. Other values share temporaries: `%t` for planes, `%m` for masks and `%s`
+for scalars. A declared register that is idle for long enough is borrowed before a new temporary.
 
 Constants and broadcasts take no step, since the controller sends them with the instruction.
 """
@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from irispipe_nodes.cpa.instructions import Origin, Program
 
 _NEIGHBOURS = {(1, 0): "east", (-1, 0): "west", (0, 1): "south", (0, -1): "north"}
-_HOUSEKEEPING = Origin("(moves)", "")
+_MOVES = Origin("(moves)", "")
 
 
 class Step(NamedTuple):
@@ -33,7 +33,7 @@ class Step(NamedTuple):
 
     @property
     def on_array(self) -> bool:
-        """Whether the cells do it. The controller does the rest."""
+        """Whether the cells execute this step, and not the controller."""
         return self.is_plane or self.op == "sum"
 
     def __str__(self) -> str:
@@ -44,46 +44,46 @@ class Step(NamedTuple):
 
 
 def assemble(program: Program) -> list[Step]:
-    """Return the program's steps in the order written, less those that change no register."""
-    steps, homes, finals = _unallocated(program)
-    masks = {f"#{place}" for place in program.masks()}
+    """Return the program's steps in the order written, without those that change no register."""
+    steps, declared, results = _unallocated(program)
+    masks = {f"#{index}" for index in program.masks()}
     last_read: dict[str | float, float] = {
         source: time for time, step in enumerate(steps) for source in step.sources
     }
     # A value holds its register from the step that makes it up to the last that reads it.
     busy: defaultdict[str, list[tuple[float, float]]] = defaultdict(list)
-    for name in chain(*homes.values()):
-        busy[name].append((-1, last_read.get(name, -1) if name in finals else inf))
+    for name in chain(*declared.values()):
+        busy[name].append((-1, last_read.get(name, -1) if name in results else inf))
 
-    def free(name: str, start: float, stop: float) -> bool:
+    def is_free(name: str, start: float, stop: float) -> bool:
         return all(stop <= since or until <= start for since, until in busy[name])
 
     # A result goes straight to its register if the old value is finished with by then.
-    made: dict[str | float, int] = {step.target: time for time, step in enumerate(steps)}
+    made_at: dict[str | float, int] = {step.target: time for time, step in enumerate(steps)}
     assigned: dict[str | float, str] = {}
-    for name, (value, is_plane) in finals.items():
-        suits = value in made and steps[made[value]].is_plane == is_plane
-        if suits and value not in assigned and free(name, made[value], inf):
+    for name, (value, is_plane) in results.items():
+        same_kind = value in made_at and steps[made_at[value]].is_plane == is_plane
+        if same_kind and value not in assigned and is_free(name, made_at[value], inf):
             assigned[value] = name
-            busy[name].append((made[value], inf))
+            busy[name].append((made_at[value], inf))
     end = len(steps)
-    for name, (value, is_plane) in finals.items():
+    for name, (value, is_plane) in results.items():
         if assigned.get(value) != name:
             last_read[value] = inf
             busy[name].append((end, inf))
-            steps.append(Step("move", name, (value,), is_plane, None, _HOUSEKEEPING))
+            steps.append(Step("move", name, (value,), is_plane, None, _MOVES))
 
     borrowers: set[str] = set()
     temporaries: defaultdict[str, list[str]] = defaultdict(list)
     for time, step in enumerate(steps[:end]):
         if step.target not in assigned:
             kind = "m" if step.target in masks else "t" if step.is_plane else "s"
-            span, known = (time, last_read[step.target]), temporaries[kind]
-            idle = homes[True] if kind == "t" else []
-            name = next((name for name in chain(known, idle) if free(name, *span)), "")
+            span, in_use = (time, last_read[step.target]), temporaries[kind]
+            idle = declared[True] if kind == "t" else []
+            name = next((name for name in chain(in_use, idle) if is_free(name, *span)), "")
             if not name:
-                known.append(name := f"%{kind}{len(known)}")
-            elif name not in known:
+                in_use.append(name := f"%{kind}{len(in_use)}")
+            elif name not in in_use:
                 borrowers.add(step.target)
             assigned[step.target] = name
             busy[name].append(span)
@@ -100,31 +100,34 @@ def assemble(program: Program) -> list[Step]:
 def _unallocated(
     program: Program,
 ) -> tuple[list[Step], dict[bool, list[str]], dict[str, tuple[str | float, bool]]]:
-    """Return steps that each have a target of their own, the declared registers by whether they
-    are planes, and the value and kind of each that is written."""
+    """Return the program before register allocation, in three parts.
+
+    They are the steps, each with a target of its own; the declared registers, keyed by whether they
+    are planes; and for each written register, its final value and whether that is a plane.
+    """
     steps: list[Step] = []
     values: dict[int, str | float] = {}
-    for place in program.needed(program.writes.values()):
-        op, args, is_plane, detail = program.instructions[place]
+    for index in program.needed(program.writes.values()):
+        op, args, is_plane, detail = program.instructions[index]
         sources = tuple(values[arg] for arg in args)
         if op in ("load", "const", "broadcast"):
-            values[place] = program.name(detail) if op == "load" else (*sources, detail)[0]
+            values[index] = program.name(detail) if op == "load" else (*sources, detail)[0]
         else:
-            values[place] = f"#{place}"
-            origin = program.origins.get(place, Origin("", ""))
-            steps.append(Step(op, f"#{place}", sources, is_plane, detail, origin))
-    finals = {
-        program.name(register): (values[place], program.instructions[place].is_plane)
-        for register, place in program.writes.items()
-        if values[place] != program.name(register)
+            values[index] = f"#{index}"
+            origin = program.origins.get(index, Origin("", ""))
+            steps.append(Step(op, f"#{index}", sources, is_plane, detail, origin))
+    results = {
+        program.name(register): (values[index], program.instructions[index].is_plane)
+        for register, index in program.writes.items()
+        if values[index] != program.name(register)
     }
-    homes = {kind: [*map(program.name, program.components(kind))] for kind in (True, False)}
+    declared = {kind: [*map(program.name, program.components(kind))] for kind in (True, False)}
     # Registers are written all at once, so one that gives its old value to another saves it first.
-    for name, (value, is_plane) in finals.items():
-        if value in finals:
-            steps.insert(0, Step("move", f"#{name}", (value,), is_plane, None, _HOUSEKEEPING))
-            finals[name] = f"#{name}", is_plane
-    return steps, homes, finals
+    for name, (value, is_plane) in results.items():
+        if value in results:
+            steps.insert(0, Step("move", f"#{name}", (value,), is_plane, None, _MOVES))
+            results[name] = f"#{name}", is_plane
+    return steps, declared, results
 
 
 def listing(program: Program) -> str:

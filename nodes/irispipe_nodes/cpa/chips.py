@@ -18,9 +18,9 @@ from irispipe_nodes.cpa.interpreter import Interpreter
 from irispipe_nodes.cpa.tracing import Registers, Value, clip, noise, trace
 
 OPERATIONS = (*ARITHMETIC, "shift", "sum", "noise", "move", "halve")
-"""What a chip may lack, or take several cycles over. `halve` stands in for some products."""
-MOST_BITS = 23
-_WHOLE = 1.5 * 2**23
+"""What a chip may lack, or need several cycles for. `halve` stands in for some products."""
+MAX_BITS = 23
+_ROUNDER = 1.5 * 2**23
 """Adding this to a float32 and taking it away again rounds to a whole number."""
 
 
@@ -61,7 +61,7 @@ class Chip:
             "clock_hz": (self.clock_hz is None or 0 < self.clock_hz < inf, "above 0"),
             "cycles": (min(self.cycles.values(), default=1) >= 1, "1 or more each"),
             "limit": (self.limit is None or 0 < self.limit < inf, "above 0"),
-            "bits": (self.bits in (None, *range(1, MOST_BITS + 1)), f"from 1 to {MOST_BITS}"),
+            "bits": (self.bits in (None, *range(1, MAX_BITS + 1)), f"from 1 to {MAX_BITS}"),
             "noise": (0 <= self.noise < inf, "0 or more"),
             "bias": (isfinite(self.bias), "finite"),
             "errors_in": (
@@ -104,32 +104,33 @@ class Chip:
 
     def _replay(self, program: Program, r: Registers) -> None:
         """Emit the program again, with errors. Masks and the controller are exact."""
-        tape, masks, everywhere = r.chip_seed.tape, program.masks(), self.errors_in != "registers"
+        tape, masks = r.chip_seed.tape, program.masks()
+        per_instruction = self.errors_in == "instructions"
         values: list[Value] = []
-        for place, (op, args, is_plane, detail) in enumerate(program.instructions):
+        for index, (op, args, is_plane, detail) in enumerate(program.instructions):
             value = tape.emit(op, [values[arg] for arg in args], is_plane, detail)
-            if everywhere and is_plane and place not in masks and op != "broadcast":
-                value = self._hold(value if op == "load" else self._disturb(value, r), r)
+            if per_instruction and is_plane and index not in masks and op != "broadcast":
+                value = self._quantise(value if op == "load" else self._add_errors(value, r), r)
             values.append(value)
-        finals: dict[str, list[Value]] = {}
-        for (name, _), place in sorted(program.writes.items()):
-            value, op = values[place], program.instructions[place].op
-            if value.is_plane and place not in masks and (op == "broadcast" or not everywhere):
-                value = self._hold(self._disturb(value, r), r)
-            finals.setdefault(name, []).append(value)
-        vars(r).update(finals, chip_runs=r.chip_runs + 1)
+        results: dict[str, list[Value]] = {}
+        for (name, _), index in sorted(program.writes.items()):
+            value, op = values[index], program.instructions[index].op
+            if value.is_plane and index not in masks and (op == "broadcast" or not per_instruction):
+                value = self._quantise(self._add_errors(value, r), r)
+            results.setdefault(name, []).append(value)
+        vars(r).update(results, chip_runs=r.chip_runs + 1)
 
-    def _disturb(self, value: Value, r: Registers) -> Value:
+    def _add_errors(self, value: Value, r: Registers) -> Value:
         if self.noise:
             value += r.chip_noise * noise(r.chip_seed, r.chip_runs)
         return value + r.chip_bias if self.bias else value
 
-    def _hold(self, value: Value, r: Registers) -> Value:
+    def _quantise(self, value: Value, r: Registers) -> Value:
         """Return the nearest value that a register can hold."""
         if self.limit:
             value = clip(value, -r.chip_limit, r.chip_limit)
             if self.bits:
-                value = (value * (1 / r.chip_grain) + _WHOLE - _WHOLE) * r.chip_grain
+                value = (value * (1 / r.chip_grain) + _ROUNDER - _ROUNDER) * r.chip_grain
         elif self.bits:  # Veltkamp's splitting keeps the leading bits.
             spread = value * r.chip_grain
             value = spread - (spread - value)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from textwrap import indent
 
 from irispipe_nodes.cpa.instructions import LANES, Program
-from irispipe_nodes.cpa.layout import Layout, Register, loads
+from irispipe_nodes.cpa.layout import MemoryLayout, Register, loads
 from irispipe_nodes.cpa.schedule import Loop, Tap
 
 ARGUMENTS = "planes, lines, row_sums, scalars, first, last"
@@ -16,10 +16,10 @@ def _block(head: str, body: Iterable[str]) -> str:
     return head + "\n" + indent("\n".join(body) or "pass", "    ")
 
 
-class Writer:
+class SourceWriter:
     """Makes a function for each sweep, over rows `first:last`, and one to write the scalars."""
 
-    def __init__(self, program: Program, layout: Layout) -> None:
+    def __init__(self, program: Program, layout: MemoryLayout) -> None:
         self.program, self.code, self.layout = program, program.instructions, layout
 
     def source(self) -> str:
@@ -28,8 +28,8 @@ class Writer:
         stages = map(_block, (f"def {name}({ARGUMENTS}):" for name in names), bodies)
         return "\n\n".join(["from math import inf, nan", *stages, f"STAGES = [{', '.join(names)}]"])
 
-    def _expression(self, place: int, names: Mapping[int, str]) -> str:
-        op, args, is_plane, detail = self.code[place]
+    def _expression(self, index: int, names: Mapping[int, str]) -> str:
+        op, args, is_plane, detail = self.code[index]
         layout = self.layout
         if op == "const":
             return repr(detail)
@@ -55,7 +55,7 @@ class Writer:
         return self._cell(register, spare)
 
     def _prefetches(self, sweep: list[Loop]) -> list[list[str]]:
-        """Share the next rows' fetches among the loops by their length, to overlap with work."""
+        """Spread the next rows' prefetches over the loops by length, to overlap with their work."""
         layout = self.layout
         leads: dict[Register, int] = {}
         for loop in sorted(sweep, key=lambda loop: loop.lead):
@@ -67,33 +67,33 @@ class Writer:
                 shares[least].append(f"prefetch({self._cell(register, f'row + {lead + 1}')})")
         return shares
 
-    def _line(self, place: int, dy: int = 0) -> str:
-        """Return the address of row y + dy of a plane in lines, or of the nearest that exists."""
-        start, rows = self.layout.rings[place]
+    def _line(self, index: int, dy: int = 0) -> str:
+        """Return the address of row y + dy in a value's line buffer, clamped to the array."""
+        start, rows = self.layout.rings[index]
         y = f"min(y + {dy}, {self.layout.height - 1})" if dy > 0 else f"max(y - {-dy}, 0)"
         return f"{start} + ring({y if dy else 'y'}, {rows}) * {self.layout.line_pitch}"
 
     def _controller(self, roots: Iterable[int]) -> Iterator[str]:
         """Compute scalars. Rows are totalled in order, so no split into bands changes a sum."""
-        places = self.program.needed(roots, self.layout.sums.__contains__)
-        sums = {place: self.layout.sums[place] for place in places if place in self.layout.sums}
+        indices = self.program.needed(roots, self.layout.sums.__contains__)
+        sums = {index: self.layout.sums[index] for index in indices if index in self.layout.sums}
         if sums:
-            yield from (f"s{place} = 0.0" for place in sums)
+            yield from (f"s{index} = 0.0" for index in sums)
             terms = (f"s{p} += row_sums[row, {slot}]" for p, slot in sums.items())
             yield _block(f"for row in range({self.layout.height}):", terms)
-        yield from (f"s{p} = {self._expression(p, {})}" for p in places if p not in sums)
+        yield from (f"s{p} = {self._expression(p, {})}" for p in indices if p not in sums)
 
     def _finish(self) -> Iterator[str]:
         slots = self.layout.scalars
-        writes = {slots[key]: place for key, place in self.program.writes.items() if key in slots}
+        writes = {slots[key]: index for key, index in self.program.writes.items() if key in slots}
         yield from self._controller(writes.values())
-        yield from (f"scalars[{slot}] = s{place}" for slot, place in writes.items())
+        yield from (f"scalars[{slot}] = s{index}" for slot, index in writes.items())
 
     def _sweep(self, sweep: list[Loop]) -> Iterator[str]:
-        body = [place for loop in sweep for place in loop.body]
+        body = [index for loop in sweep for index in loop.body]
         yield from self._controller(p for p in body if self.code[p].op == "broadcast")
-        yield f"top = first + {self.layout.seam} * (first > 0)"
-        yield f"bottom = last - {self.layout.seam} * (last < {self.layout.height})"
+        yield f"top = first + {self.layout.halo} * (first > 0)"
+        yield f"bottom = last - {self.layout.halo} * (last < {self.layout.height})"
         turns, prefetches = [], self._prefetches(sweep)
         for number, loop in enumerate(sweep):
             # Each loop has names of its own, since numba is slow over those assigned twice.
@@ -106,30 +106,30 @@ class Writer:
 
     def _row(self, loop: Loop, names: Mapping[int, str], prefetches: list[str]) -> Iterator[str]:
         layout = self.layout
-        yield from (f"total{place} = broadcast(0.0)" for place in loop.sums)
+        yield from (f"total{index} = broadcast(0.0)" for index in loop.sums)
         body = [*prefetches, *self._vector(loop, names)]
         yield _block(f"for x in range(0, {layout.pitch}, {LANES}):", body)
         yield from (f"row_sums[y, {layout.sums[p]}] = fold(total{p})" for p in loop.sums)
-        for place in loop.lines:  # Repeat a new line's ends, as far as they are read.
-            line = self._line(place)
-            for step in range(1, layout.across[place] + 1):
+        for index in loop.lines:  # Pad a new line with its edge values, as far as shifts read.
+            line = self._line(index)
+            for step in range(1, layout.reach_x[index] + 1):
                 for end, beyond in ((0, -step), (layout.width - 1, layout.width - 1 + step)):
                     yield f"lines[{line} + {beyond}] = lines[{line} + {end}]"
 
     def _vector(self, loop: Loop, names: Mapping[int, str]) -> Iterator[str]:
         layout = self.layout
-        for place, name in names.items():
-            tap = loop.taps.get(place)
-            yield f"{name} = {self._tap(tap) if tap else self._expression(place, names)}"
-        values = {place: names.get(place, f"s{place}") for place in loop.body}
+        for index, name in names.items():
+            tap = loop.taps.get(index)
+            yield f"{name} = {self._tap(tap) if tap else self._expression(index, names)}"
+        values = {index: names.get(index, f"s{index}") for index in loop.body}
         yield from (f"store(lines, {self._line(p)} + x, {values[p]})" for p in loop.lines)
-        for register, place in loop.writes.items():
-            yield f"store({self._destination(register)}, {values[place]})"
-        for place in loop.sums:
-            term = values[self.code[place].args[0]]
+        for register, index in loop.writes.items():
+            yield f"store({self._destination(register)}, {values[index]})"
+        for index in loop.sums:
+            term = values[self.code[index].args[0]]
             if layout.width < layout.pitch:
                 term = f"keep({term}, 0, {layout.width} - x)"
-            yield f"total{place} = add(total{place}, {term})"
+            yield f"total{index} = add(total{index}, {term})"
 
     def _tap(self, tap: Tap) -> str:
         read = f"load(lines, {self._line(tap.source, tap.dy)} + x + {tap.dx})"

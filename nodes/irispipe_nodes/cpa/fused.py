@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from irispipe import usable_cores
-from irispipe_nodes.cpa.codegen import Writer
+from irispipe_nodes.cpa.codegen import SourceWriter
 from irispipe_nodes.cpa.instructions import LANES, Program
 from irispipe_nodes.cpa.interpreter import Interpreter
-from irispipe_nodes.cpa.layout import Layout, Register
+from irispipe_nodes.cpa.layout import MemoryLayout, Register
 from irispipe_nodes.cpa.stages import compile_stages
 
 CELLS_PER_THREAD = 100_000
@@ -43,12 +43,12 @@ class Fused(Interpreter):
         if threads is not None and threads < 1:
             raise ValueError(f"an array needs at least one thread, not {threads}")
         self.threads = threads or _default_threads(prod(shape))
-        self._helpers = ThreadPoolExecutor(max(self.threads - 1, 1), "cpa")
+        self._pool = ThreadPoolExecutor(max(self.threads - 1, 1), "cpa")
         super().__init__(program, shape)
 
     def _allocate(self) -> dict[str, NDArray[Any]]:
-        layout = Layout(self.program, self.shape)
-        source = Writer(self.program, layout).source()
+        layout = MemoryLayout(self.program, self.shape)
+        source = SourceWriter(self.program, layout).source()
         *self._sweeps, self._finish = compile_stages(source)
         planes = _aligned(len(layout.planes) + layout.written, layout.height, layout.pitch)
         scalars, row_sums = np.zeros(len(layout.scalars)), _aligned(layout.height, len(layout.sums))
@@ -60,7 +60,7 @@ class Fused(Interpreter):
         """The rows that a thread takes at a time."""
         written, spare = planes[: layout.written], planes[len(layout.planes) :]
         parts: list[Any] = [layout.planes[register] for register in layout.read_late]
-        parts += (np.s_[:, max(y - layout.seam, 0) : y + layout.seam] for y, _ in self.bands[1:])
+        parts += (np.s_[:, max(y - layout.halo, 0) : y + layout.halo] for y, _ in self.bands[1:])
         self._copies = [(written[part], spare[part]) for part in parts]
         counts = {**self.program.planes, **self.program.scalars}
 
@@ -77,12 +77,12 @@ class Fused(Interpreter):
             if len(self.bands) == 1:
                 sweep(*self._arguments[0], *self.bands[0])
             else:
-                self._share(sweep)
+                self._run_in_threads(sweep)
         self._finish(*self._arguments[0], 0, 0)
         for rows, spare in self._copies:
             rows[...] = spare
 
-    def _share(self, sweep: Callable[..., None]) -> None:
+    def _run_in_threads(self, sweep: Callable[..., None]) -> None:
         """Let each thread take bands until none is left. Where two overlap, they write the same."""
         waiting = iter(self.bands)  # Taking a list's next item is atomic.
 
@@ -90,10 +90,10 @@ class Fused(Interpreter):
             for band in waiting:
                 sweep(*arguments, *band)
 
-        helpers = [self._helpers.submit(work, arguments) for arguments in self._arguments[1:]]
+        jobs = [self._pool.submit(work, arguments) for arguments in self._arguments[1:]]
         try:
             work(self._arguments[0])
         finally:
-            for helper in helpers:
-                if not helper.cancel():  # One that found no free core needn't be waited for.
-                    helper.result()
+            for job in jobs:
+                if not job.cancel():  # A job that never started needn't be waited for.
+                    job.result()

@@ -1,7 +1,7 @@
 """The instruction set of the cellular processor array (CPA).
 
 A plane is one float32 in every cell. A scalar is one float64 in the array's controller. Each
-instruction makes one new value from earlier ones, which it names by their place in the program.
+instruction makes one new value from earlier ones, which it names by their index in the program.
 
     load       a register's value as the run began     detail: (register, component)
     const      a scalar                                detail: its value
@@ -76,20 +76,20 @@ class Program:
         return name if (self.planes.get(name) or self.scalars[name]) == 1 else f"{name}[{i}]"
 
     def needed(self, roots: Iterable[int], stop: Callable[[int], bool] | None = None) -> list[int]:
-        """Return the roots and all that they depend on, in order, not looking behind a `stop`."""
+        """Return the roots and their dependencies, in order. The search ends at a `stop`."""
         found = set(roots)
-        for place in reversed(range(len(self.instructions))):
-            if place in found and not (stop and stop(place)):
-                found.update(self.instructions[place].args)
+        for index in reversed(range(len(self.instructions))):
+            if index in found and not (stop and stop(index)):
+                found.update(self.instructions[index].args)
         return sorted(found)
 
     def masks(self) -> set[int]:
-        """Return the planes that can only be 0 or 1: comparisons, and choices between such."""
+        """Return the planes that can only be 0 or 1: comparisons, and choices between masks."""
         binary: set[int] = set()
-        for place, (op, args, _, detail) in enumerate(self.instructions):
+        for index, (op, args, _, detail) in enumerate(self.instructions):
             sources = args[1:] if op == "where" else args
             selects = op in ("where", "minimum", "maximum", "shift", "broadcast")
             literal = op == "const" and detail in (0, 1)
             if op == "less" or literal or (selects and binary.issuperset(sources)):
-                binary.add(place)
-        return {place for place in binary if self.instructions[place].is_plane}
+                binary.add(index)
+        return {index for index in binary if self.instructions[index].is_plane}

@@ -1,4 +1,4 @@
-"""Random planes as a hash of where and when they are drawn, so that any order gives the same."""
+"""Random planes as a hash of seed, run and cell, so that the order of drawing doesn't matter."""
 
 from typing import Any
 

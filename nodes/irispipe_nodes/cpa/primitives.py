@@ -1,7 +1,8 @@
 """What compiled CPA programs are made of: numba intrinsics on vectors of LANES cells.
 
 Left to find the vectors itself, LLVM gave slower loops and took longer over them. Arithmetic here
-is exact IEEE, on a vector or on a float64. Nothing checks bounds: `layout.Layout` fixes them all.
+is exact IEEE, on a vector or on a float64. Nothing checks bounds: the layout fixes them all.
+Throughout, `ll` is llvmlite's IR builder.
 """
 
 from collections.abc import Callable
@@ -17,12 +18,12 @@ from irispipe_nodes.cpa.instructions import LANES
 _FLOATS, _LANE = ir.VectorType(ir.FloatType(), LANES), ir.IntType(32)
 
 
-class Cells(types.Type):  # type: ignore[misc]
+class CellVectorType(types.Type):  # type: ignore[misc]
     """The numba type of LANES neighbouring cells of a row."""
 
 
-CELLS = Cells("cpa_cells")
-register_model(Cells)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
+CELLS = CellVectorType("cpa_cells")
+register_model(CellVectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
 
 
 def _unary(build: Callable[..., Any], result: Any = None) -> Any:
@@ -33,7 +34,7 @@ def _binary(build: Callable[..., Any]) -> Any:
     return intrinsic(lambda _, a, b: (a(a, a), lambda _, ll, __, args: build(ll, *args)))
 
 
-def _number(like: Any, number: float) -> Any:
+def _constant(like: Any, number: float) -> Any:
     return ir.Constant(like.type, [number] * LANES if like.type == _FLOATS else number)
 
 
@@ -46,7 +47,7 @@ def _shuffle(ll: Any, vector: Any, lanes: list[int]) -> Any:
     return ll.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(_LANE, len(lanes)), lanes))
 
 
-def _spread(ll: Any, value: Any) -> Any:
+def _splat(ll: Any, value: Any) -> Any:
     empty = ir.Constant(ir.VectorType(value.type, LANES), None)
     return _shuffle(ll, ll.insert_element(empty, value, _LANE(0)), [0] * LANES)
 
@@ -92,16 +93,16 @@ def _prefetch(_: Any, array: Any, start: Any) -> Any:
 def _keep(_: Any, cells: Any, low: Any, high: Any) -> Any:
     def build(_: Any, ll: Any, __: Any, args: Any) -> Any:
         lanes = ir.Constant(ir.VectorType(_LANE, LANES), list(range(LANES)))
-        low, high = (_spread(ll, ll.trunc(bound, _LANE)) for bound in args[1:])
+        low, high = (_splat(ll, ll.trunc(bound, _LANE)) for bound in args[1:])
         inside = ll.and_(ll.icmp_signed(">=", lanes, low), ll.icmp_signed("<", lanes, high))
-        return ll.select(inside, args[0], _number(args[0], 0))
+        return ll.select(inside, args[0], _constant(args[0], 0))
 
     return CELLS(CELLS, types.intp, types.intp), build
 
 
 def _where(_: Any, mask: Any, a: Any, b: Any) -> Any:
     def build(_: Any, ll: Any, __: Any, args: Any) -> Any:
-        return ll.select(ll.fcmp_unordered("!=", args[0], _number(args[0], 0)), *args[1:])
+        return ll.select(ll.fcmp_unordered("!=", args[0], _constant(args[0], 0)), *args[1:])
 
     return a(a, a, a), build
 
@@ -119,12 +120,12 @@ def _noise(_: Any, seed: Any, count: Any, stream: Any, first_cell: Any) -> Any:
             return bits
 
         seed, count = (ll.bitcast(plane, words) for plane in args[:2])
-        stream, first = (_spread(ll, ll.trunc(number, _LANE)) for number in args[2:])
+        stream, first = (_splat(ll, ll.trunc(number, _LANE)) for number in args[2:])
         key = mix(ll.add(mix(ll.add(mix(seed), stream)), count))
         bits = mix(ll.xor(mix(ll.add(first, ir.Constant(words, list(range(LANES))))), key))
         pairs = ll.add(*(ll.and_(half, each(0xFF00FF)) for half in (bits, ll.lshr(bits, each(8)))))
         total = ll.sitofp(ll.lshr(ll.mul(pairs, each(0x10001)), each(16)), _FLOATS)
-        return ll.fmul(ll.fsub(total, _number(total, noise.MEAN)), _number(total, noise.SCALE))
+        return ll.fmul(ll.fsub(total, _constant(total, noise.MEAN)), _constant(total, noise.SCALE))
 
     return CELLS(CELLS, CELLS, types.intp, types.intp), build
 
@@ -140,10 +141,10 @@ PRIMITIVES = {
     "minimum": _binary(lambda ll, a, b: ll.select(ll.fcmp_ordered("<", a, b), a, b)),
     "maximum": _binary(lambda ll, a, b: ll.select(ll.fcmp_ordered(">", a, b), a, b)),
     "less": _binary(
-        lambda ll, a, b: ll.select(ll.fcmp_ordered("<", a, b), _number(a, 1), _number(a, 0))
+        lambda ll, a, b: ll.select(ll.fcmp_ordered("<", a, b), _constant(a, 1), _constant(a, 0))
     ),
     "where": intrinsic(_where),
-    "broadcast": _unary(lambda ll, a: _spread(ll, ll.fptrunc(a, ir.FloatType())), CELLS),
+    "broadcast": _unary(lambda ll, a: _splat(ll, ll.fptrunc(a, ir.FloatType())), CELLS),
     "noise": intrinsic(_noise),  # noise(seed, count, stream, first_cell) is `noise.draw`
     "ring": _binary(lambda ll, a, b: ll.urem(a, b)),  # ring(row, rows) is % with no test of sign
     "load": intrinsic(_load),  # load(array, start), counting cells

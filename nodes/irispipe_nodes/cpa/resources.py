@@ -1,4 +1,4 @@
-"""What a program takes of a chip, as in the paper's Table I, and exactly why it may not fit."""
+"""Counts the resources that a program needs, as in the paper's Table I, and checks if it fits."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -14,7 +14,7 @@ IDEAL = Chip(name="an ideal array")
 
 
 @dataclass(frozen=True)
-class Report:
+class ResourceReport:
     """Counts are of one run, and of the cells' work. The controller's scalar work is left out."""
 
     chip: Chip
@@ -57,30 +57,30 @@ def assess(
     shape: tuple[int, int] | None = None,
     *,
     runs_per_frame: int = 1,
-) -> Report:
-    """Count what the program needs, on an array of `shape` if given, and hold it to the chip."""
+) -> ResourceReport:
+    """Count what the program needs, on an array of `shape` if given, and check that it fits."""
     verify(program)
     if runs_per_frame < 1:
         raise ValueError(f"a frame takes at least one run, not {runs_per_frame}")
     steps = [part for step in assemble(program) if step.on_array for part in _lower(step, chip)]
     declared = sum(program.planes.values())
     # The step that first uses the last temporary is where the most are in use.
-    firsts = {step.target: step for step in reversed(steps)}
-    temporaries, masks = (sum(name[:2] == kind for name in firsts) for kind in ("%t", "%m"))
+    first_writes = {step.target: step for step in reversed(steps)}
+    temporaries, masks = (sum(name[:2] == kind for name in first_writes) for kind in ("%t", "%m"))
     reasons = []
     if shape and chip.shape and (shape[0] > chip.shape[0] or shape[1] > chip.shape[1]):
         has = f"{chip.shape[1]}×{chip.shape[0]}"
         reasons.append(f"It needs {shape[1]}×{shape[0]} cells, and the chip has {has}.")
     if chip.registers is not None and declared + temporaries > chip.registers:
         planes = ", ".join(name + f" ×{n}" * (n > 1) for name, n in program.planes.items())
-        peak = firsts.get(f"%t{temporaries - 1}")
+        peak = first_writes.get(f"%t{temporaries - 1}")
         more = f", and {temporaries} more are in use {_where(peak)}" if peak else ""
         reasons.append(
             f"It needs {declared + temporaries} analogue registers, and the chip has "
             f"{chip.registers}: {declared} are declared ({planes}){more}."
         )
     if chip.masks is not None and masks > chip.masks:
-        at = _where(firsts[f"%m{masks - 1}"])
+        at = _where(first_writes[f"%m{masks - 1}"])
         reasons.append(f"It needs {masks} one-bit registers {at}, and the chip has {chip.masks}.")
     reasons += [*_missing(steps, chip), *_out_of_range(steps, chip)]
     cycles = sum(chip.cycles.get(step.op, 1) for step in steps)
@@ -88,7 +88,7 @@ def assess(
     if chip.clock_hz and cycles and not reasons:
         rate = chip.clock_hz / (cycles * runs_per_frame)
     parts = dict(Counter(step.origin.part for step in steps))
-    return Report(chip, parts, declared, temporaries, masks, cycles, rate, tuple(reasons))
+    return ResourceReport(chip, parts, declared, temporaries, masks, cycles, rate, tuple(reasons))
 
 
 def _where(step: Step) -> str:

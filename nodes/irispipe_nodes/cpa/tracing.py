@@ -18,22 +18,22 @@ def _calling_line() -> str:
 
 
 class _Tape:
-    """The instructions so far. One that repeats is emitted once."""
+    """The instructions so far. An instruction that repeats is emitted only once."""
 
     def __init__(self) -> None:
         self.instructions: list[Instruction] = []
         self.origins: dict[int, Origin] = {}
         self.part = ""
-        self._places: dict[tuple[Instruction, str], int] = {}
+        self._indices: dict[tuple[Instruction, str], int] = {}
 
     def emit(self, op: str, args: Iterable["Value"], is_plane: bool, detail: Any = None) -> "Value":
-        instruction = Instruction(op, tuple(arg.place for arg in args), is_plane, detail)
+        instruction = Instruction(op, tuple(arg.index for arg in args), is_plane, detail)
         # The detail's text keeps 0.0 apart from -0.0, which equals it.
-        place = self._places.setdefault((instruction, repr(detail)), len(self.instructions))
-        if place == len(self.instructions):
+        index = self._indices.setdefault((instruction, repr(detail)), len(self.instructions))
+        if index == len(self.instructions):
             self.instructions.append(instruction)
-            self.origins[place] = Origin(self.part, _calling_line())
-        return Value(self, place, is_plane)
+            self.origins[index] = Origin(self.part, _calling_line())
+        return Value(self, index, is_plane)
 
     def lift(self, operand: Operand, to_plane: bool) -> "Value":
         if not isinstance(operand, Value):
@@ -70,8 +70,8 @@ def _operator(op: str, swap: bool = False) -> Callable[["Value", Operand], "Valu
 class Value:
     """A plane or a scalar that the program will compute."""
 
-    def __init__(self, tape: _Tape, place: int, is_plane: bool) -> None:
-        self.tape, self.place, self.is_plane = tape, place, is_plane
+    def __init__(self, tape: _Tape, index: int, is_plane: bool) -> None:
+        self.tape, self.index, self.is_plane = tape, index, is_plane
 
     __add__, __radd__ = _operator("add"), _operator("add", swap=True)
     __sub__, __rsub__ = _operator("sub"), _operator("sub", swap=True)
@@ -204,8 +204,8 @@ def trace(
         values = [tape.lift(operand, name in planes) for operand in final]
         if name in scalars and any(value.is_plane for value in values):
             raise ValueError(f"the scalar {name!r} can't hold a plane; take its sum()")
-        if any(new.place != old.place for new, old in zip(values, loaded, strict=True)):
-            writes |= {(name, i): value.place for i, value in enumerate(values)}
+        if any(new.index != old.index for new, old in zip(values, loaded, strict=True)):
+            writes |= {(name, i): value.index for i, value in enumerate(values)}
     if not writes:
         others = sorted(vars(registers).keys() - loads.keys())
         raise ValueError(f"the program changes none of its registers {[*loads]}; it sets {others}")

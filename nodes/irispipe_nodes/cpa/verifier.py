@@ -12,7 +12,7 @@ OPERANDS = {
 }
 _KINDS = {"const": (False, False), "broadcast": (False, True), "sum": (True, False)}
 _KINDS |= dict.fromkeys(("shift", "noise"), (True, True))
-"""Whether these take planes, and whether they give one. The rest give what they take."""
+"""For each operation: whether it takes planes, and whether it gives one. Others keep the kind."""
 _SHIFTS = [
     (*step, border) for step in ((1, 0), (-1, 0), (0, 1), (0, -1)) for border in ("edge", "zero")
 ]
@@ -23,7 +23,7 @@ def _kind(is_plane: bool) -> str:
 
 
 def verify(program: Program) -> None:
-    """Raise `ValueError`, with every fault and its place, unless the program can run."""
+    """Raise `ValueError`, with every fault and its position, unless the program can run."""
     if faults := list(_faults(program)):
         raise ValueError("the CPA program is malformed:\n  " + "\n  ".join(faults))
 
@@ -36,23 +36,23 @@ def _faults(program: Program) -> Iterator[str]:
             yield f"register {name!r} needs a Python name and at least one component"
         if 0 < sum((name, i) in program.writes for i in range(count)) < count:
             yield f"only some components of {name!r} are written"
-    for place, instruction in enumerate(program.instructions):
-        if fault := _instruction_fault(program, place, instruction):
-            yield f"instruction {place} ({instruction.op}) {fault}"
-    for register, place in program.writes.items():
-        if not 0 <= place < len(program.instructions):
-            yield f"{register} is written from instruction {place}, which doesn't exist"
-        elif register not in program.components(is_plane := program.instructions[place].is_plane):
+    for index, instruction in enumerate(program.instructions):
+        if fault := _instruction_fault(program, index, instruction):
+            yield f"instruction {index} ({instruction.op}) {fault}"
+    for register, index in program.writes.items():
+        if not 0 <= index < len(program.instructions):
+            yield f"{register} is written from instruction {index}, which doesn't exist"
+        elif register not in program.components(is_plane := program.instructions[index].is_plane):
             yield f"a {_kind(is_plane)} is written to {register}, which is no such register"
 
 
-def _instruction_fault(program: Program, place: int, instruction: Instruction) -> str | None:
+def _instruction_fault(program: Program, index: int, instruction: Instruction) -> str | None:
     op, args, is_plane, detail = instruction
     if op not in OPERANDS:
         return f"is not one of: {', '.join(OPERANDS)}"
     if len(args) != OPERANDS[op]:
         return f"takes {OPERANDS[op]} operands, not {len(args)}"
-    if not all(0 <= arg < place for arg in args):
+    if not all(0 <= arg < index for arg in args):
         return "reads a value that is not made before it"
     takes, gives = _KINDS.get(op, (is_plane, is_plane))
     if is_plane != gives:

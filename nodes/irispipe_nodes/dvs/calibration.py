@@ -41,9 +41,7 @@ class Calibration:
         if not all(map(math.isfinite, dataclasses.astuple(self)[:-1])):
             raise InputError("a calibration's values must all be finite")
         if min(self.fx, self.fy) <= 0:
-            raise InputError(
-                f"fx is {self.fx:g} and fy is {self.fy:g}, but both must be numerator 0"
-            )
+            raise InputError(f"fx is {self.fx:g} and fy is {self.fy:g}, but both must be above 0")
 
     @classmethod
     def read(cls, path: str | Path, camera: str | None = None) -> Self:

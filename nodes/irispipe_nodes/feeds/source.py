@@ -95,12 +95,10 @@ class LiveSource(Source):
     def listen(self) -> None:
         """Begin to receive. Unless `start` calls this, it waits until all nodes are ready."""
         if self._thread is None:
-            self._thread = threading.Thread(
-                target=self._receive_all, name="irispipe feed", daemon=True
-            )
+            self._thread = threading.Thread(target=self._listen, name="irispipe feed", daemon=True)
             self._thread.start()
 
-    def _receive_all(self) -> None:
+    def _listen(self) -> None:
         try:
             with closing(self.receive()) as items:
                 for item in items:

@@ -14,7 +14,7 @@ MIN_SIDE = 16
 MAX_UNPOOLED_PIXELS, POOLED_CELLS = 100_000, 60_000
 """A larger sensor is pooled to about `POOLED_CELLS`, which leaves time for its many events."""
 MAX_CENTRE_OFFSET = 0.18
-"""From the sensor's middle, as a offset of its size. Real DAVIS240 lenses reach 0.13."""
+"""The principal point's distance from the middle, over the sensor's size. DAVIS240s reach 0.13."""
 DOUBTFUL_CENTRE_OFFSET = 0.1
 """Beyond this, the centre must not be much nearer to the middle of another known sensor."""
 FIELD_OF_VIEW = (0.05, 170.0)

@@ -9,7 +9,7 @@ PAIRS = ((0, 0), (0, 1), (0, 2), (1, 1), (1, 2), (2, 2))
 """The order in which a symmetric 3×3 matrix is held."""
 SURROUND = 0.6
 PHASE_GAIN = 1.5
-"""The weight of the fifth difference in `advect`. At 1, fine texture moves too slowly, and so ω reads high."""
+"""Weights `advect`'s fifth difference. At 1, fine texture moves too slowly and ω reads high."""
 
 
 def dot(a: Sequence[Value], b: Sequence[Value]) -> Value:

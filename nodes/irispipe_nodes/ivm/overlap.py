@@ -20,7 +20,7 @@ class OverlapTrimmer:
     def trim(self, window: Bin) -> tuple[Events, int, int]:
         """Return a window's new events, and the start and end of the time that they cover.
 
-        That time starts where the last one ended, unless a window is missing or the clock restarted.
+        The start is the last window's end, unless a window is missing or the clock restarted.
         The next call may overwrite the events.
         """
         events, start_us, end_us = self._join(window.parts()), window.t_start_us, window.t_end_us
