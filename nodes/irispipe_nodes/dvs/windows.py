@@ -99,14 +99,6 @@ class Windows(WindowCutter):
                     self._move_to(start_us := start_us + skipped * self.step_us)
             if start_us + window_us > t_us:
                 return
-            if not (self._overlap_us or self._gaps or self._empty_run):
-                bins, events = backlog.take_bins(start_us, window_us, t_us)
-                if bins:
-                    self._move_to(start_us + len(bins) * window_us)
-                    self.tally.windows += len(bins)
-                    self.tally.events += events
-                    yield from bins
-                    continue
             yield self._close(start_us, start_us + window_us)
 
     def _move_to(self, start_us: int) -> None:

@@ -6,21 +6,17 @@ are compared one by one.
 """
 
 from collections import deque
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from irispipe import freeze
-from irispipe_nodes.dvs.binning.accumulate import accumulate
-from irispipe_nodes.dvs.events import Bin, Events, Rows
+from irispipe_nodes.dvs.events import Events, Rows
 from irispipe_nodes.jit.kernels import kernel
 
 Times = NDArray[np.int64]
 _Run = tuple[Times, Events, int]
 """When each of a packet's events is due, the packet, and the first row that still waits."""
-_BATCH_PIXELS = 2**17
-"""Small windows are counted several to a call, in as many planes as stay in the L2 cache."""
 
 
 class Backlog:
@@ -71,30 +67,6 @@ class Backlog:
         runs.extendleft(kept[::-1])
         return taken
 
-    def take_bins(self, start_us: int, window_us: int, until_us: int) -> tuple[list[Bin], int]:
-        """Remove plain windows from the oldest packet, and return them and their events' number.
-
-        This spares small windows most of their fixed cost. It may return none.
-        """
-        if not self._runs:
-            return [], 0
-        due_us, events, first = self._runs[0]
-        most = _BATCH_PIXELS // max(events.width * events.height, 1)
-        most = min(most, (min(until_us, due_us.item(-1)) - start_us) // window_us)
-        if most < 2:
-            return [], 0
-        planes = np.empty((most, events.height, events.width), np.int32)
-        stops, columns = np.empty(most, np.int64), (due_us, events.x, events.y, events.p)
-        count = _count_windows(planes, stops, *columns, first, start_us, window_us, self.lag_us)
-        planes.setflags(write=False)
-        bins, start = [], first
-        for index, stop in enumerate(stops.tolist()[:count]):
-            rows, end_us = ((events, start, stop),), start_us + window_us
-            bins.append(Bin.counted(rows, stop - start, planes[index], start_us, end_us))
-            start, start_us = stop, end_us
-        self._runs[0] = due_us, events, start
-        return bins, start - first
-
 
 @kernel
 def _divide(due_us: Times, start: int, end_us: int, lag_us: int) -> tuple[int, int, bool]:
@@ -112,31 +84,3 @@ def _divide(due_us: Times, start: int, end_us: int, lag_us: int) -> tuple[int, i
         if due_us[row] < end_us:
             high = row + 1
     return low, high, False
-
-
-@kernel
-def _count_windows(
-    planes: NDArray[np.int32],
-    stops: Times,
-    due_us: Times,
-    x: Any,
-    y: Any,
-    p: Any,
-    start: int,
-    start_us: int,
-    window_us: int,
-    lag_us: int,
-) -> int:
-    """Fill a plane and a stop for each window, and return their number.
-
-    It ends before one that is empty, is no single run of rows, or has events outside the sensor.
-    """
-    for index in range(len(planes)):
-        stop, high, last = _divide(due_us, start, start_us + (index + 1) * window_us, lag_us)
-        if stop == start or stop < high or not last:
-            return index
-        planes[index].fill(0)
-        if accumulate(planes[index], x, y, p, start, stop):
-            return index
-        stops[index] = start = stop
-    return len(planes)
