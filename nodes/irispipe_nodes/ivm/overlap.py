@@ -1,9 +1,6 @@
 """Trims windows of any kind to be consecutive, so that each event and moment counts once."""
 
-from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
 
 from irispipe_nodes.dvs.events import Bin, Events
 from irispipe_nodes.dvs.restarts import is_stale
@@ -15,15 +12,13 @@ class OverlapTrimmer:
     def __init__(self) -> None:
         self._stated_end_us: int | None = None
         self._end_us = 0
-        self._buffers: dict[str, NDArray[Any]] = {}
 
     def trim(self, window: Bin) -> tuple[Events, int, int]:
         """Return a window's new events, and the start and end of the time that they cover.
 
         The start is the last window's end, unless a window is missing or the clock restarted.
-        The next call may overwrite the events.
         """
-        events, start_us, end_us = self._join(window.parts()), window.t_start_us, window.t_end_us
+        events, start_us, end_us = window.events, window.t_start_us, window.t_end_us
         if self._stated_end_us is not None and _follows(window, self._stated_end_us):
             start_us, end_us = self._end_us, max(end_us, self._end_us + 1)
             if window.repeated:
@@ -34,19 +29,6 @@ class OverlapTrimmer:
                 events = events[unseen if missed else slice(window.repeated, None)]
         self._stated_end_us, self._end_us = window.t_end_us, end_us
         return events, start_us, end_us
-
-    def _join(self, parts: list[Events]) -> Events:
-        """Reuse memory, since fresh pages for a large window can cost more than tracking it."""
-        if len(parts) == 1:
-            return parts[0]
-        total, columns = sum(map(len, parts)), []
-        for name in "txyp":
-            pieces = [getattr(part, name) for part in parts]
-            if len(self._buffers.get(name, ())) <= total:
-                self._buffers[name] = np.empty(2 * total + 1, pieces[0].dtype)
-            columns.append(np.concatenate(pieces, out=self._buffers[name][:total]))
-            columns[-1].setflags(write=False)
-        return parts[0].with_columns(*columns)
 
 
 def _follows(window: Bin, end_us: int) -> bool:
