@@ -64,16 +64,14 @@ class CountWindows(WindowCutter):
 
     def _close_full(self) -> Iterator[Bin]:
         while self._waiting >= self.count:
-            events = self._parts[0] if len(self._parts) == 1 else Events.merge(self._parts)
-            self._parts = [events]
-            yield self._close(events[: self.count])
+            self._parts = [Events.merge(self._parts)]
+            yield self._close(self._parts[0][: self.count])
 
     def _close(self, events: Events) -> Bin:
         complete = all(place >= self.count for place in self._gaps)
         strays = [row for row in self._stray_rows if row < len(events)]
         t = np.delete(events.t, strays) if 0 < len(strays) < len(events) else events.t
-        span_us = int(t.min()), int(t.max()) + 1
-        window, *_ = Bin.count([(events, 0, len(events))], *span_us, complete, self._repeated)
+        window = Bin.of(events, t.min(), t.max() + 1, complete, self._repeated)
         self.tally.windows += 1
         self.tally.events += len(events) - self._repeated
         self.tally.incomplete_windows += not complete

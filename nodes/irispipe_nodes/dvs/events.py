@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from irispipe import InputError, Payload, freeze
-from irispipe_nodes.dvs.binning.accumulate import accumulate
-from irispipe_nodes.dvs.binning.grids import polarity_planes, voxel_grid
+from irispipe_nodes.dvs.binning.grids import accumulate, polarity_planes, voxel_grid
 from irispipe_nodes.picture import Picture, red_and_blue
 
 EVENT_DTYPE = np.dtype([("t", "<i8"), ("x", "<u2"), ("y", "<u2"), ("p", "u1")])
@@ -67,6 +66,8 @@ class Events(Payload):
 
     @classmethod
     def merge(cls, parts: Sequence[Self]) -> Self:
+        if len(parts) == 1 and type(parts[0]) is cls:
+            return parts[0]
         t, x, y, p = (
             freeze(np.concatenate([getattr(part, name) for part in parts])) for name in "txyp"
         )
@@ -93,15 +94,6 @@ class Events(Payload):
         return array
 
 
-Rows = tuple[Events, int, int]
-"""A packet, and where a run of its rows starts and stops."""
-
-
-def _join(rows: Sequence[Rows]) -> Events:
-    parts = [events[start:stop] for events, start, stop in rows]
-    return parts[0] if len(parts) == 1 else Events.merge(parts)
-
-
 class Bin(Payload):
     """One window of stream time, from `t_start_us` up to but not including `t_end_us`."""
 
@@ -121,56 +113,19 @@ class Bin(Payload):
     """If asked for: the voxel grid, depth × height × width."""
 
     @classmethod
-    def of(cls, events: Events, t_start_us: int, t_end_us: int, complete: bool = True) -> Self:
-        """Count a window's events, leaving out any that lie outside the sensor."""
-        rows = [(events, 0, len(events))]
-        return cls.count(rows, int(t_start_us), int(t_end_us), bool(complete))[0]
-
-    @classmethod
-    def count(
-        cls, rows: Sequence[Rows], t_start_us: int, t_end_us: int, complete: bool, repeated: int = 0
-    ) -> tuple[Self, int, int]:
-        """Return the bin of these rows, and how many lay inside the sensor and outside it."""
-        counts = np.zeros((rows[0][0].height, rows[0][0].width), np.int32)
-        total = outside = 0
-        for events, start, stop in rows:
-            outside += accumulate(counts, events.x, events.y, events.p, start, stop)
-            total += stop - start
-        if outside:
-            events, total = _join(rows), total - outside
-            rows = [(events[(events.x < events.width) & (events.y < events.height)], 0, total)]
-        counts.setflags(write=False)
-        window = cls.counted(rows, total, counts, t_start_us, t_end_us, complete, repeated)
-        return window, total, outside
-
-    @classmethod
-    def counted(
+    def of(
         cls,
-        rows: Sequence[Rows],
-        total: int,
-        counts: NDArray[np.int32],
+        events: Events,
         t_start_us: int,
         t_end_us: int,
         complete: bool = True,
         repeated: int = 0,
     ) -> Self:
-        """Wrap read-only counts, unchecked. The rows become `events` only if those are read."""
-        fields = {
-            "t_start_us": t_start_us,
-            "t_end_us": t_end_us,
-            "counts": counts,
-            "complete": complete,
-            "repeated": repeated,
-            "planes": None,
-            "voxels": None,
-            "_rows": rows,
-        }
-        return cls.unchecked(fields, counts.nbytes + total * _EVENT_BYTES)
-
-    def parts(self) -> list[Events]:
-        """Return `events` in one piece or more, without the copy that joining them takes."""
-        rows = vars(self).get("_rows")
-        return [events[start:stop] for events, start, stop in rows] if rows else [self.events]
+        """Count a window's events, leaving out any that lie outside the sensor."""
+        counts = np.zeros((events.height, events.width), np.int32)
+        if accumulate(counts, events.x, events.y, events.p):
+            events = events[(events.x < events.width) & (events.y < events.height)]
+        return cls(t_start_us, t_end_us, freeze(counts), events, complete, repeated)
 
     def with_grids(self, planes: bool, voxel_depth: int) -> Self:
         """Add `planes`, and `voxels` unless their depth is 0."""
@@ -208,17 +163,3 @@ class Bin(Payload):
         merged = cls(first.t_start_us, last.t_end_us, counts, events, complete, first.repeated)
         depth = 0 if first.voxels is None else len(first.voxels)
         return merged.with_grids(first.planes is not None, depth)
-
-
-def _events_of(window: Bin) -> Events:
-    """Joining a window's packets takes longer than counting them, so it waits for a reader."""
-    fields = vars(window)
-    events = _join(fields["_rows"])
-    fields["_rows"] = [(events, 0, len(events))]  # This lets go of the packets.
-    return events
-
-
-# In the class's body it would be taken for the field's default.
-_joined = cached_property(_events_of)
-_joined.__set_name__(Bin, "events")
-Bin.events = _joined  # type: ignore[assignment]

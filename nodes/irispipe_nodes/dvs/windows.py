@@ -6,6 +6,7 @@ however the stream is cut into packets and whichever progress values are seen.
 """
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -35,6 +36,7 @@ class Windows(WindowCutter):
             raise InputError("must be no longer than the window, and above 0", setting="step")
         self._overlap_us = window_us - self.step_us
         self._blank: Bin | None = None
+        """An empty bin, whose array of zeros all empty bins share."""
         super().__init__()
 
     def _reset(self) -> None:
@@ -112,17 +114,18 @@ class Windows(WindowCutter):
             self._gaps = [gap for gap in self._gaps if gap[1] >= start_us]
             complete = all(since_us >= end_us for since_us, _ in self._gaps)
             tally.incomplete_windows += not complete
-        rows, repeated = self._backlog.take(end_us), 0
-        if self._carried:
-            rows.insert(0, (self._carried, 0, repeated := len(self._carried)))
-        if not rows:
+        parts = [self._carried] if self._carried else []
+        repeated = sum(map(len, parts))
+        parts += self._backlog.take(end_us)
+        if not parts:
             self._empty_run += 1
-            self._blank = blank = self._blank or Bin.of(Events.none(*self._size), 0, 0)
-            return Bin.counted([(blank.events, 0, 0)], 0, blank.counts, start_us, end_us, complete)
+            self._blank = self._blank or Bin.of(Events.none(*self._size), 0, 0)
+            return replace(self._blank, t_start_us=start_us, t_end_us=end_us, complete=complete)
         self._empty_run = 0
-        window, inside, outside = Bin.count(rows, start_us, end_us, complete, repeated)
-        tally.events += inside - repeated
-        tally.outside += outside
+        events = Events.merge(parts)
+        window = Bin.of(events, start_us, end_us, complete, repeated)
+        tally.events += len(window.events) - repeated
+        tally.outside += len(events) - len(window.events)
         if self._overlap_us:
             stays = (window.events.t >= next_us) & (window.events.t < end_us)
             leaving = len(stays) - int(np.count_nonzero(stays))

@@ -1,7 +1,5 @@
 """Trims windows of any kind to be consecutive, so that each event and moment counts once."""
 
-
-
 from irispipe_nodes.dvs.events import Bin, Events
 from irispipe_nodes.dvs.restarts import is_stale
 

@@ -3,7 +3,7 @@ import dataclasses
 import numpy as np
 import pytest
 
-from irispipe_nodes.dvs.binning.accumulate import accumulate
+from irispipe_nodes.dvs.binning.grids import accumulate
 from irispipe_nodes.dvs.events import Events
 from irispipe_nodes.dvs.windows import Windows, bin_events
 from tests.nodes.dvs.streams import events_at, random_events, random_packets, rows
@@ -119,15 +119,15 @@ def test_slices_and_bins_are_what_the_checked_constructors_would_make():
     (window,) = bin_events(random_events(50, 10)[5:20], 100)
     for payload in (window, window.events):
         checked = dataclasses.replace(payload)
-        assert vars(payload).keys() - {"_rows"} == vars(checked).keys()
+        assert vars(payload).keys() == vars(checked).keys()
         assert payload.nbytes == checked.nbytes
         assert all(
             getattr(payload, f.name) is getattr(checked, f.name) for f in payload.payload_fields
         )
 
 
-def test_accumulate_stays_within_its_plane_and_columns():
+def test_accumulate_stays_within_its_plane():
     events = Events([0] * 4, [0, 1, 2, 1], [0, 1, 0, 2], [1, 0, 1, 1], 3, 3)
-    padded = np.zeros((4, 4), np.float32)
-    assert accumulate(padded[1:3, 1:3], events.x, events.y, events.p, -5, 99) == 2
-    assert padded.tolist() == np.diag([0, 1, -1, 0]).tolist()
+    padded = np.zeros((4, 2), np.int32)
+    assert accumulate(padded[1:3], events.x, events.y, events.p) == 2
+    assert padded.tolist() == [[0, 0], [1, 0], [0, -1], [0, 0]]

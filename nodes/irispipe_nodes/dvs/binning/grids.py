@@ -1,4 +1,4 @@
-"""The arrays that learned models take in place of events."""
+"""Counts events into arrays: the signed event frame, polarity planes and the voxel grid."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -11,11 +11,37 @@ from irispipe_nodes.jit.kernels import kernel
 if TYPE_CHECKING:
     from irispipe_nodes.dvs.events import Events
 
+_BLOCK = 1024
+
+
+@kernel
+def accumulate(counts: NDArray[np.int32], x: Any, y: Any, p: Any) -> int:
+    """Add +1 for each ON event and −1 for each OFF event to `counts[y, x]`.
+
+    Events outside `counts` are left out. Returns their number.
+    """
+    height, width = np.uint32(counts.shape[0]), np.uint32(counts.shape[1])
+    cells = counts.reshape(-1)
+    addresses, signs = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.int32)
+    outside = 0
+    for first in range(0, len(x), _BLOCK):
+        block = slice(first, first + _BLOCK)
+        xs, ys, ps = x[block], y[block], p[block]
+        # Checks and addresses have a loop of their own, so that it is vectorised.
+        for row in range(len(xs)):
+            inside = (xs[row] < width) & (ys[row] < height)
+            addresses[row] = ys[row] * width + xs[row] if inside else 0
+            signs[row] = (1 if ps[row] else -1) if inside else 0
+            outside += not inside
+        for row in range(len(xs)):
+            cells[addresses[row]] += signs[row]
+    return outside
+
 
 def polarity_planes(events: "Events") -> NDArray[np.int32]:
     """Count events per pixel, 2 × height × width: OFF, then ON."""
     planes = np.zeros((2, events.height, events.width), np.int32)
-    _count_apart(planes, events.x, events.y, events.p)
+    _count_by_polarity(planes, events.x, events.y, events.p)
     return freeze(planes)
 
 
@@ -27,12 +53,12 @@ def voxel_grid(events: "Events", depth: int) -> NDArray[np.float32]:
     """
     grid = np.zeros((depth, events.height, events.width), np.float32)
     if len(events) and depth:
-        _spread(grid, events.t, events.x, events.y, events.p, events.t.min(), events.t.max())
+        _spread_in_time(grid, events.t, events.x, events.y, events.p)
     return freeze(grid)
 
 
 @kernel
-def _count_apart(planes: NDArray[np.int32], x: Any, y: Any, p: Any) -> None:
+def _count_by_polarity(planes: NDArray[np.int32], x: Any, y: Any, p: Any) -> None:
     _, height, width = planes.shape
     for row in range(len(x)):
         if x[row] < width and y[row] < height:
@@ -40,14 +66,13 @@ def _count_apart(planes: NDArray[np.int32], x: Any, y: Any, p: Any) -> None:
 
 
 @kernel
-def _spread(
-    grid: NDArray[np.float32], t: Any, x: Any, y: Any, p: Any, first_us: int, last_us: int
-) -> None:
+def _spread_in_time(grid: NDArray[np.float32], t: Any, x: Any, y: Any, p: Any) -> None:
     depth, height, width = grid.shape
-    per_us = (depth - 1) / max(last_us - first_us, 1)
+    first_us = t.min()
+    per_us = (depth - 1) / max(t.max() - first_us, 1)
     for row in range(len(t)):
         if x[row] < width and y[row] < height:
-            place = min(max((t[row] - first_us) * per_us, 0), depth - 1)
-            before, sign = int(place), 2 * (p[row] != 0) - 1
-            grid[before, y[row], x[row]] += sign * (before + 1 - place)
-            grid[min(before + 1, depth - 1), y[row], x[row]] += sign * (place - before)
+            position = min(max((t[row] - first_us) * per_us, 0), depth - 1)
+            before, sign = int(position), 2 * (p[row] != 0) - 1
+            grid[before, y[row], x[row]] += sign * (before + 1 - position)
+            grid[min(before + 1, depth - 1), y[row], x[row]] += sign * (position - before)
