@@ -18,7 +18,6 @@ from numpy.typing import NDArray
 from irispipe import freeze
 from irispipe_nodes.dvs.events import Events
 from irispipe_nodes.jit.kernels import kernel
-from irispipe_nodes.jit.prefetch import prefetch
 
 Times = NDArray[np.int64]
 STALE_US = 1_000_000
@@ -26,9 +25,7 @@ RESTART_EVENTS = 100
 NEVER = -(2**62)
 _NO_TIMES = freeze(np.zeros(0, np.int64))
 _UNDECIDED, _SILENCE, _STRAY = range(3)
-_BLOCK = 128
-_AHEAD = 1024
-"""Fetching times this far ahead reads them from memory a third faster."""
+_BLOCK = 512
 
 
 class Kind(Enum):
@@ -171,17 +168,10 @@ def _read_steady(
     lag_us = silence_us = 0
     for start in range(0, len(t), _BLOCK):
         block = t[start : start + _BLOCK]
-        for line in range(0, _BLOCK, 8):
-            prefetch(t.ctypes.data + (start + _AHEAD + line) * t.itemsize)
-        # Most blocks are in order and short, and this test of that is vectorised.
+        # Most blocks are in order and span under a second. This test for that is vectorised.
         uneven = (block[0] < newest_us) | (block[-1] > newest_us + STALE_US)
-        if start + _BLOCK < len(t):  # With one more time, the loop has a fixed length and no tail.
-            for offset in range(_BLOCK):
-                at = np.uint64(start + offset)
-                uneven |= t[at + np.uint64(1)] < t[at]
-        else:
-            for row in range(len(block) - 1):
-                uneven |= block[row + 1] < block[row]
+        for row in range(len(block) - 1):
+            uneven |= block[row + 1] < block[row]
         if not uneven:
             newest_us = block[-1]
             continue

@@ -1,4 +1,4 @@
-"""Keeping some of a packet's events, in one pass over the four columns."""
+"""Selects some of a packet's events, in one pass over the four columns."""
 
 from typing import Any
 
@@ -6,14 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from irispipe_nodes.dvs.events import EVENT_DTYPE, Events
+from irispipe_nodes.jit.indexing import at
 from irispipe_nodes.jit.kernels import kernel
-from irispipe_nodes.jit.prefetch import prefetch
-from irispipe_nodes.jit.vectors import copy_eight
 
 Mask = NDArray[np.bool_]
 OUTSIDE = "{:,} events lay outside the sensor and were left out. Check its size."
-_EIGHT_TRUE = 0x0101010101010101
-_AHEAD = 512
 
 
 def select(events: Events, keep: Mask) -> Events:
@@ -63,28 +60,13 @@ def _mark_inside(keep: Mask, x: Any, y: Any, left: int, top: int, width: int, he
 def _compact(
     keep: Mask, t: Any, x: Any, y: Any, p: Any, to_t: Any, to_x: Any, to_y: Any, to_p: Any
 ) -> None:
-    """Copy the kept events to columns that have room for just them."""
+    """Copy the kept events to columns of exactly their number."""
     end = len(keep)
-    while end and not keep[end - 1]:  # Up to the last kept event, every write has a place.
+    while end and not keep[end - 1]:  # Writes after the last kept event would overflow.
         end -= 1
-    groups = keep[: end // 8 * 8].view(np.uint64)
-    at = np.uint64(0)  # Unsigned indices spare numba its test for negative ones.
-    for group in range(len(groups)):
-        first = np.uint64(8 * group)
-        prefetch(t.ctypes.data + 8 * (8 * group + _AHEAD))
-        prefetch(p.ctypes.data + 8 * group + 2 * _AHEAD)
-        if groups[group] == np.uint64(_EIGHT_TRUE):
-            copy_eight(to_t, at, t, first)
-            copy_eight(to_x, at, x, first)
-            copy_eight(to_y, at, y, first)
-            copy_eight(to_p, at, p, first)
-            at += np.uint64(8)
-            continue
-        for offset in range(8):
-            # Writing every event, and moving on only past kept ones, needs no branch.
-            row = first + np.uint64(offset)
-            to_t[at], to_x[at], to_y[at], to_p[at] = t[row], x[row], y[row], p[row]
-            at += np.uint64(keep[row])
-    for last in range(8 * len(groups), end):
-        to_t[at], to_x[at], to_y[at], to_p[at] = t[last], x[last], y[last], p[last]
-        at += np.uint64(keep[last])
+    kept = 0
+    for row in range(end):
+        # Writing every event, and moving on only past kept ones, needs no branch.
+        to = at(kept)
+        to_t[to], to_x[to], to_y[to], to_p[to] = t[row], x[row], y[row], p[row]
+        kept += keep[row]

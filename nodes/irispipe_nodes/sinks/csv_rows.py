@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from irispipe import InputError, csv_cell
+from irispipe_nodes.jit.indexing import at
 from irispipe_nodes.jit.kernels import kernel
 
 _BATCH_ROWS = 16_384
@@ -69,23 +70,22 @@ def _cells(column: Any, count: int) -> list[str]:
 
 @kernel
 def _integer_lines(table: NDArray[np.int64]) -> NDArray[np.uint8]:
-    """Format a table of columns × rows from its end, since digits come last one first."""
+    """Format a table of columns × rows. It goes backwards, since division gives the last digit."""
     columns, rows = table.shape
     text = np.empty(table.size * _WIDEST_INTEGER, np.uint8)
-    one, ten = np.uint64(1), np.uint64(10)
-    at = np.uint64(len(text))
+    start, ten = len(text), np.uint64(10)
     for row in range(rows - 1, -1, -1):
         for column in range(columns - 1, -1, -1):
-            at -= one
-            text[at] = _NEWLINE if column == columns - 1 else _COMMA
+            start -= 1
+            text[at(start)] = _NEWLINE if column == columns - 1 else _COMMA
             rest = np.uint64(abs(table[column, row]))
             while True:
-                at -= one
-                text[at] = np.uint64(_ZERO) + rest % ten
+                start -= 1
+                text[at(start)] = np.uint64(_ZERO) + rest % ten
                 rest //= ten
                 if not rest:
                     break
             if table[column, row] < 0:
-                at -= one
-                text[at] = _MINUS
-    return text[at:]
+                start -= 1
+                text[at(start)] = _MINUS
+    return text[start:]

@@ -109,7 +109,7 @@ def test_a_moved_event_still_looks_the_same_way(move):
     before = np.array(LENS.normalised(25, 20)).reshape(2, -1)[:, moved.t]
     after = np.array(move.lens(LENS, 25, 20).normalised(*move.size(25, 20)))[:, moved.y, moved.x]
     if isinstance(move, geometry.Flipper):
-        before *= [[-1 if move.progresstal else 1], [-1 if move.vertical else 1]]
+        before *= [[-1 if move.horizontal else 1], [-1 if move.vertical else 1]]
     centres = (x % 5 == 2) & (y % 5 == 2) if isinstance(move, geometry.Downsampler) else ...
     assert after[:, centres] == pytest.approx(before[:, centres])
 
@@ -124,7 +124,7 @@ def test_a_chain_of_filters_keeps_its_facts_and_its_accounts():
     Path("calib.txt").write_text("20 20 10.5 8")
     events = with_strays(random_events(5000, 50_000))
     chain = {
-        "flip": {"progresstal": True, "calibration": "calib.txt"},
+        "flip": {"horizontal": True, "calibration": "calib.txt"},
         "hot_pixels": {"known": [[4, 3]]},
         "crop": {"x": 2, "width": 15, "height": 12},
         "downsample": {},
