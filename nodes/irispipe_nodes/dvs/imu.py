@@ -25,7 +25,7 @@ class Imu(Payload):
         return (int(self.t_us[0]) * 1000, int(self.t_us[-1]) * 1000) if len(self.t_us) else None
 
     def columns(self) -> dict[str, Any]:
-        vectors = (*self.acceleration_m_s2.T, *self.gyro_rad_s.T)
+        vectors = np.column_stack([self.acceleration_m_s2, self.gyro_rad_s]).reshape(-1, 6).T
         names = ("ax", "ay", "az", "gx", "gy", "gz")
         return {"t_us": self.t_us, **dict(zip(names, vectors, strict=True))}
 

@@ -56,7 +56,7 @@ class CsvSink(Node):
         with self._file:
             self._flusher.close()
             if self._names is None:
-                self._file.write(csv_rows.header(_likely_names(self.context.types.get("rows"))))
+                self._file.write(_header_of(self.context.types.get("rows")))
 
     def _path(self) -> Path:
         return self.path or Path(f"{self.context.name}.csv")
@@ -76,15 +76,19 @@ def columns_of(payload: Payload) -> Mapping[str, Any]:
     return columns
 
 
-def _likely_names(kind: type[Payload] | None) -> list[str]:
-    """Return the header for a stream that had no packet, by asking a blank payload."""
+def _header_of(kind: type[Payload] | None) -> bytes:
+    """Return the header for a stream that had no packet, from a blank payload's columns."""
     try:
-        return list(columns_of(_blank(kind or Payload)))
-    except Exception:  # A user's type may refuse blank values in any way; the file stays empty.
-        return []
+        return csv_rows.header(columns_of(_blank(kind or Payload)))
+    except Exception:  # A user's `columns` may fail on blank values in any way.
+        return b""
 
 
 def _blank(kind: Any) -> Any:
-    if issubclass(kind, Payload):
-        return kind(**{field.name: _blank(field.kind) for field in kind.payload_fields})
-    return np.zeros(0) if kind is np.ndarray else kind(1)
+    if not issubclass(kind, Payload):
+        return np.zeros(0) if kind is np.ndarray else kind(1)
+    fields = {field.name: _blank(field.kind) for field in kind.payload_fields}
+    try:
+        return kind(**fields)
+    except Exception:  # The type refuses blank values, or computes some of its fields itself.
+        return kind.unchecked(fields, 0)

@@ -1,4 +1,5 @@
 import csv
+import dataclasses
 import io
 import json
 import socket
@@ -10,6 +11,7 @@ from PIL import Image
 
 from irispipe import Graph, InputError, Payload, RunFailed, Source
 from irispipe_nodes.dvs.events import Bin, Events
+from irispipe_nodes.dvs.imu import Imu
 from irispipe_nodes.picture import Picture
 from irispipe_nodes.sinks import csv_rows
 from irispipe_nodes.sinks.csv_file import CsvSink
@@ -22,6 +24,14 @@ class Reading(Payload):
     good: bool
     values: NDArray[np.float64]
     extra: int | None = None
+
+
+class Doubled(Payload):
+    value: int
+    twice: int = dataclasses.field(init=False)
+
+    def __post_init__(self):
+        object.__setattr__(self, "twice", 2 * self.value)
 
 
 def run(sink, payloads, **settings):
@@ -71,7 +81,12 @@ def test_arrays_that_make_no_table_are_refused():
 
 @pytest.mark.parametrize(
     ("kind", "header"),
-    [(Reading, "label,good,values,extra"), (Bin, "t_start_us,t_end_us,events,on,complete")],
+    [
+        (Reading, "label,good,values,extra"),
+        (Bin, "t_start_us,t_end_us,events,on,complete"),
+        (Doubled, "value,twice"),
+        (Imu, "t_us,ax,ay,az,gx,gy,gz"),
+    ],
 )
 def test_an_empty_stream_leaves_a_header(kind, header):
     class Silent(Source):
