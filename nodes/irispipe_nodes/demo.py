@@ -1,4 +1,4 @@
-"""`irispipe demo` and `irispipe examples`: the example deployments, run and handed out."""
+"""`irispipe demo` and `irispipe examples`: run the example deployments, or copy them."""
 
 import os
 import shutil
@@ -35,7 +35,7 @@ def demo(options: RunOptions) -> None:
         raise InputError("the demo takes no --set. Change a copy: see `irispipe examples`.")
     files = {name: examples_folder() / f"{name}-processes.toml" for name in PIPELINES}
     with ResultFolder(options.out, "demo") as folder:
-        # First as if told to overwrite, so that this is advised only if it would do for both.
+        # Check with overwriting first, so that an error advises --overwrite only if that is enough.
         for overwrite in dict.fromkeys((True, options.overwrite)):
             for name, file in files.items():
                 checked = replace(options, out=folder.root / name, overwrite=overwrite)

@@ -27,11 +27,11 @@ from irispipe import (
 
 SLEEP_ERROR_NS = 150_000
 LONGEST_SLEEP_NS = 200_000_000
-"""So that a failed run need not wait for a long delay before it closes this node."""
+"""A long delay sleeps in parts, so that a failed run can close this node without waiting."""
 
 
 class Blob(Payload):
-    """Bytes that mean nothing, and their packet's number."""
+    """Filler bytes, and the number of their packet."""
 
     index: int
     data: NDArray[np.uint8]
@@ -61,11 +61,11 @@ class LoadSource(Source):
         self._data = freeze(np.ones(self.size_bytes, np.uint8))
 
     def generate(self) -> Yields:
-        dice, periods = random.Random(f"{self.seed}/{self.context.name}"), 0.0
+        generator, periods = random.Random(f"{self.seed}/{self.context.name}"), 0.0
         for index in itertools.count() if self.count is None else range(self.count):
             blob = Blob(index, self._data)
             yield Emit(blob, t_ns=round(periods * 1e9 / self.rate_hz)) if self.rate_hz else blob
-            periods += dice.expovariate(1) if self.arrivals == "poisson" else 1
+            periods += generator.expovariate(1) if self.arrivals == "poisson" else 1
             if self.count:
                 self.share_done = (index + 1) / self.count
 
@@ -89,7 +89,7 @@ class Delay(Node):
         if not self.context.virtual:
             due_ns = time.perf_counter_ns() + self._sample(packet.payload)
             while (left_ns := due_ns - time.perf_counter_ns()) > 0:
-                # A sleep overshoots, so it ends early and the rest is spun.
+                # A sleep overshoots, so wake early and busy-wait for the rest.
                 if left_ns > SLEEP_ERROR_NS:
                     time.sleep(min(left_ns - SLEEP_ERROR_NS, LONGEST_SLEEP_NS) / 1e9)
                     if left_ns > LONGEST_SLEEP_NS:

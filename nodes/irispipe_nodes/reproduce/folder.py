@@ -14,7 +14,7 @@ _HEADINGS = (
     "# Ahlberg, Åström and Forchheimer (2018), reproduced",
     "# Interacting visual maps on a",
 )
-"""How the reports of release 0.1.0 begin."""
+"""Release 0.1.0 kept no ledger of its files, so its reports are recognised by these headings."""
 
 
 def folder_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -29,7 +29,7 @@ SWEEPS: dict[str, tuple[str, Sequence[float]]] = {
 }
 
 
-def _write(path: Path, header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+def _save_table(path: Path, header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     """Save a table as CSV, and return it as Markdown."""
     with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows([header, *rows])
@@ -41,7 +41,7 @@ def table(folder: Path) -> list[str]:
     metric = assess(ROTATION.program())
     return [
         "## Table I",
-        _write(folder / "table1.csv", ("Count", "Paper", "Ours"), table_one()),
+        _save_table(folder / "table1.csv", ("Count", "Paper", "Ours"), table_one()),
         "Ours are instructions of this project's CPA, whose set is not APRON's. For comparison, "
         f"the metric model's rotation takes {metric.instructions} instructions and "
         f"{metric.registers} registers, once for each pixel of motion.",
@@ -57,7 +57,7 @@ def _score(camera: Simulator, events: Events, truth: Table, machine: Machine) ->
     return [rms(errors_deg_s(rows, truth)), rows[:, 5].mean()]
 
 
-def _scene(seed: int) -> list[list[float]]:
+def _score_scene(seed: int) -> list[list[float]]:
     """Score the ideal array, and then each point of each sweep."""
     camera = Simulator(
         width=128, height=128, duration=f"{SECONDS}s", peak_deg_s=PEAK_DEG_S, seed=seed
@@ -75,7 +75,7 @@ def _scene(seed: int) -> list[list[float]]:
 
 
 def sweeps(folder: Path, seeds: int) -> list[str]:
-    ideal, *means = np.mean([_scene(seed) for seed in range(seeds)], axis=0)
+    ideal, *means = np.mean([_score_scene(seed) for seed in range(seeds)], axis=0)
     figure = Figure(figsize=(12, 3.6), layout="constrained")
     panels, tables = figure.subplots(1, 3, sharey=True), []
     for panel, (name, (label, values)) in zip(panels, SWEEPS.items(), strict=True):
@@ -88,7 +88,9 @@ def sweeps(folder: Path, seeds: int) -> list[str]:
         panel.set(xlabel=label, yscale="log", xscale="log" if name == "noise" else "linear")
         points = zip(values, errors, trusted, strict=True)
         rows = [(value, f"{error:.2f}", f"{100 * share:.0f}") for value, error, share in points]
-        tables.append(_write(folder / f"{name}.csv", (label, "Error (°/s)", "Trusted (%)"), rows))
+        tables.append(
+            _save_table(folder / f"{name}.csv", (label, "Error (°/s)", "Trusted (%)"), rows)
+        )
     panels[0].set_ylabel("RMS rotation error (°/s)")
     panels[0].legend()
     figure.savefig(folder / "hardware.png", dpi=110)

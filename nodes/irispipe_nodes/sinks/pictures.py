@@ -8,7 +8,7 @@ from irispipe_nodes.picture import Picture
 
 
 class PictureSink(Node):
-    """Takes pictures, or payloads that have a `picture()` method, and paints just those kept."""
+    """Takes pictures, or payloads that have a `picture()` method, which it calls only if needed."""
 
     inputs = {"pictures": Payload}
     blocking = True

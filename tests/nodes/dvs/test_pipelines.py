@@ -13,14 +13,17 @@ from tests.nodes.dvs.streams import events_at, random_events, rows
 EVENTS = random_events(3000, 200_000, disorder_us=700)
 
 
-def files_from(source, processes="one", **settings):
+def files_from(source, split=False, **settings):
+    """With `split`, two processes take turns, so that every edge crosses between them."""
+    first, second = ({"process": name} if split else {} for name in "ab")
     graph = Graph("bins")
-    graph.add("camera", source, **settings)
-    graph.add("binner", "dvs.binner", input="camera", window="10ms")
-    graph.add("events", "sink.csv", input="camera")
-    graph.add("bins", "sink.csv", input="binner")
-    graph.add("pictures", "sink.png", input="binner")
-    result = graph.run(processes=processes)
+    graph.add("camera", source, **settings, **first)
+    graph.add("binner", "dvs.binner", input="camera", window="10ms", **second)
+    graph.add("events", "sink.csv", input="camera", **second)
+    graph.add("bins", "sink.csv", input="binner", **first)
+    graph.add("pictures", "sink.png", input="binner", **first)
+    result = graph.run()
+    assert len({node["pid"] for node in result.summary["nodes"].values()}) == 1 + split
     files = (path for path in result.out.rglob("*") if path.suffix in (".csv", ".png"))
     return {path.relative_to(result.out).as_posix(): path.read_bytes() for path in files}, result
 
@@ -30,7 +33,7 @@ def test_a_recording_gives_the_same_files_for_any_placement_packet_size_and_spee
     files, result = files_from("dvs.file", path="events.npy")
     assert len(files) == 3 + 21
     assert rows(Recording(result.out / "events.csv").read()) == rows(EVENTS)
-    for options in ({"packet_size": 7}, {"speed": 2.0}, {"processes": "each", "packet_size": 100}):
+    for options in ({"packet_size": 7}, {"speed": 2.0}, {"split": True, "packet_size": 100}):
         again, result = files_from("dvs.file", path="events.npy", **options)
         assert again == files
         assert result.summary["nodes"]["binner"]["results"]["late"] == 0
@@ -40,7 +43,7 @@ def test_the_simulator_gives_the_same_files_for_any_placement_packet_size_and_sp
     small = {"width": 48, "height": 32, "duration": "60ms"}
     files, _ = files_from("dvs.simulator", **small)
     assert len(files) == 3 + 6
-    assert files_from("dvs.simulator", "each", packet_size=5, speed=0.5, **small)[0] == files
+    assert files_from("dvs.simulator", True, packet_size=5, speed=0.5, **small)[0] == files
 
 
 def test_a_diamond_through_the_binner_finishes_at_capacity_one():

@@ -115,15 +115,20 @@ def test_a_bin_shows_on_in_red_and_off_in_blue():
     assert only.picture().pixels.tolist() == [[[255, 0, 0], [0, 0, 255], [255, 255, 255]]]
 
 
-def test_slices_and_bins_are_what_the_checked_constructors_would_make():
-    (window,) = bin_events(random_events(50, 10)[5:20], 100)
-    for payload in (window, window.events):
-        checked = dataclasses.replace(payload)
-        assert vars(payload).keys() == vars(checked).keys()
-        assert payload.nbytes == checked.nbytes
-        assert all(
-            getattr(payload, f.name) is getattr(checked, f.name) for f in payload.payload_fields
-        )
+def test_a_slice_is_what_the_checked_constructor_would_make():
+    part = random_events(50, 10)[5:20]
+    checked = dataclasses.replace(part)
+    assert vars(part).keys() == vars(checked).keys()
+    assert part.nbytes == checked.nbytes
+    assert all(getattr(part, f.name) is getattr(checked, f.name) for f in part.payload_fields)
+
+
+def test_a_subclass_of_events_is_binned_too():
+    class Tagged(Events):
+        tag: int
+
+    (window,) = bin_events(Tagged([0, 1], [0, 1], [0, 0], [1, 0], 2, 1, 7), 10)
+    assert window.counts.tolist() == [[1, -1]]
 
 
 def test_accumulate_stays_within_its_plane():

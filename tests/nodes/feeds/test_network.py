@@ -59,21 +59,21 @@ def test_ivm_gives_the_same_from_dvs_sender_in_real_time_as_from_the_file():
     np.save("events.npy", events.to_structured())
 
     def run(kind, processes, **settings):
-        graph = Graph("ivm")
-        graph.add("camera", kind, width=64, height=48, **settings)
-        graph.add("binner", "dvs.binner", input="camera")
-        graph.add("ivm", "ivm.worker", input="binner", calibration="calib.txt")
-        graph.add("rotation", "sink.csv", input="ivm.rotation")
+        graph = Graph("ivm")  # Every edge crosses between the two processes.
+        graph.add("camera", kind, width=64, height=48, process="a", **settings)
+        graph.add("binner", "dvs.binner", input="camera", process="b")
+        graph.add("ivm", "ivm.worker", input="binner", calibration="calib.txt", process="a")
+        graph.add("rotation", "sink.csv", input="ivm.rotation", process="b")
         result = graph.run(processes=processes)
         return (result.out / "rotation.csv").read_text(), result.summary
 
     with sender("dv", events, port := free_port()):
         from_file, _ = run("dvs.file", "one", path="events.npy")
-        live, summary = run("dvs.tcp", "each", port=port, silence="60s")
+        live, summary = run("dvs.tcp", None, port=port, silence="60s")
     assert live == from_file
     assert live.count("\n") == 1 + 24
     nodes, results = summary["nodes"], summary["nodes"]["camera"]["results"]
-    assert len({node["pid"] for node in nodes.values()}) == 4
+    assert len({node["pid"] for node in nodes.values()}) == 2
     assert results["received"] == results["events"] == len(events)
     assert results["driver_delay_us"].keys() == {"p50", "p99", "max"}
     assert not any(path["under_saturation"] for path in summary["paths"])
