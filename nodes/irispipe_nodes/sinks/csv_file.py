@@ -1,20 +1,19 @@
 """`sink.csv`: any payload as rows of a table."""
 
 import io
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from irispipe import Flusher, InputError, Node, Packet, Payload, setting
+from irispipe import Flusher, InputError, Node, Packet, Payload, columns_of, setting
 from irispipe_nodes.sinks import csv_rows
 
 
 class CsvSink(Node):
     """Writes payloads as CSV, in UTF-8 with a header.
 
-    The columns are what the payload's `columns()` returns or, without that method, its fields. A
+    The columns are what the payload's `columns()` returns, which by default is its fields. A
     one-dimensional array gives a row per element, and scalars repeat on each row. Text that a
     spreadsheet would take for a formula gets a leading apostrophe.
     """
@@ -60,20 +59,6 @@ class CsvSink(Node):
 
     def _path(self) -> Path:
         return self.path or Path(f"{self.context.name}.csv")
-
-
-def columns_of(payload: Payload) -> Mapping[str, Any]:
-    """Return a payload's columns. A payload inside it gives `field.column`."""
-    if callable(method := getattr(payload, "columns", None)):
-        return dict(method())
-    columns: dict[str, Any] = {}
-    for field in payload.payload_fields:
-        value = getattr(payload, field.name)
-        if isinstance(value, Payload):
-            columns |= {f"{field.name}.{name}": part for name, part in columns_of(value).items()}
-        else:
-            columns[field.name] = value
-    return columns
 
 
 def _header_of(kind: type[Payload] | None) -> bytes:

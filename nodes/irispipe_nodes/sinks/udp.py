@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic_core import to_json
 
-from irispipe import InputError, Node, Packet, Payload, setting
-from irispipe_nodes.sinks.csv_file import columns_of
+from irispipe import InputError, Node, Packet, Payload, columns_of, setting
 
 MAX_DATAGRAM_BYTES = 65_507
 
