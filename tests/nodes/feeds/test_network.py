@@ -101,11 +101,12 @@ PULL = """
 import subprocess, sys
 from irispipe_nodes.feeds.tcp import TcpFeed
 from tests.nodes.feeds.wire import *
+data = bytes.fromhex(sys.stdin.read())
 subprocess.run("ip link set lo up".split(), check=True)
 with socket.create_server((LOOPBACK, 7000)) as server, running(TcpFeed(port=7000)) as stream:
     next(stream)
     with server.accept()[0] as link:
-        link.sendall(b"".join(dv_bytes()))
+        link.sendall(data)
         print(len(take(stream, 600)))
         subprocess.run("ip link set lo down".split(), check=True)
         take(stream, 1)
@@ -114,7 +115,8 @@ with socket.create_server((LOOPBACK, 7000)) as server, running(TcpFeed(port=7000
 
 def test_a_pulled_cable_is_told_from_a_quiet_scene(root):
     command = ["unshare", "--net", sys.executable, "-c", PULL]
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=90)
+    data = b"".join(dv_bytes()).hex()  # Making it later could outlast the feed's wait for a header.
+    done = subprocess.run(command, input=data, cwd=ROOT, capture_output=True, text=True, timeout=90)
     assert done.stdout == "600\n"
     assert "ConnectionError: The link to 127.0.0.1:7000 broke" in done.stderr
 
