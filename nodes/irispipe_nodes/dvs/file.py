@@ -6,7 +6,7 @@ import numpy as np
 
 from irispipe import Duration, Emit, Facts, InputError, InputPath, Source, Yields, setting
 from irispipe_nodes.dvs.events import LARGEST_SIDE, Events
-from irispipe_nodes.dvs.formats.decoder import SIDES, THREADS, TimeUnit
+from irispipe_nodes.dvs.formats.decoder import AUX_STREAMS, TimeUnit
 from irispipe_nodes.dvs.imu import Imu
 from irispipe_nodes.dvs.playing.excerpt import Excerpt
 from irispipe_nodes.dvs.playing.playback import Playback, refuse_long_wait
@@ -67,15 +67,13 @@ class EventFile(Source):
         facts = self.context.facts or self.check({})
         self._assumed: list[str] = facts["recording"]["assumed"]
         self._recording = recording = self._open(facts["width"], facts["height"])
-        # One core is left to the nodes downstream. For the only other, this node's thread will do.
-        recording.decoder.threads = THREADS - 1 if THREADS > 2 else 0
-        sides = self.context.connected & SIDES.keys()
+        aux_streams = sorted(self.context.connected & AUX_STREAMS.keys())
         self.results.update(format=recording.decoder.format, width=facts["width"])
-        self.results.update(height=facts["height"], **dict.fromkeys(["events", *sorted(sides)], 0))
-        recording.compile_kernels(sides)
+        self.results.update(height=facts["height"], **dict.fromkeys(["events", *aux_streams], 0))
+        recording.compile_kernels(aux_streams)
         end_us = None if self.end_time is None else self.end_time // 1000
         excerpt = Excerpt(self.start_time // 1000, end_us)
-        self._playback = Playback(recording, sides, excerpt, self.pace())
+        self._playback = Playback(recording, aux_streams, excerpt, self.pace())
         self._playback.lag_us = facts["recording"]["lag_us"]
 
     def generate(self) -> Yields:
@@ -91,7 +89,7 @@ class EventFile(Source):
                     self.results["events"] += len(sent.t)
                 elif isinstance(sent, Imu | Picture | Triggers):
                     self.results[_PORTS[type(sent)]] += np.size(sent.t_us)
-        for port, what in {"events": "events", **SIDES}.items():
+        for port, what in {"events": "events", **AUX_STREAMS}.items():
             if self.results.get(port) == 0:
                 where = " in the stretch played" if self.start_time or self.end_time else ""
                 self.warn(f"{self.path.name} has no {what}{where}.")

@@ -2,7 +2,6 @@
 
 from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 from irispipe import InputError, freeze
 from irispipe_nodes.dvs import restarts
@@ -11,12 +10,11 @@ from irispipe_nodes.dvs.formats.contents import Contents
 from irispipe_nodes.dvs.formats.decoder import (
     BLOCK_EVENTS,
     LATEST_US,
+    AuxData,
     Block,
-    Hints,
-    Side,
+    ReadOptions,
     TimeUnit,
-    fills,
-    fresh_columns,
+    fills_sensor,
     times_of,
 )
 from irispipe_nodes.dvs.formats.detect import open_decoder
@@ -35,7 +33,7 @@ SENSORS = (
 class Recording:
     """A file of events, read in bounded memory. `dvs.file` describes the options.
 
-    Opening it reads a sample. Where the file states no size, asking for one reads it through.
+    Opening it reads only a sample. If the file states no sensor size, `size` reads all of it.
     """
 
     def __init__(
@@ -56,7 +54,8 @@ class Recording:
         self._contents: Contents | None = None
         if time_unit not in (None, *MICROSECOND_DIGITS):
             raise InputError(f"time_unit is one of {list(MICROSECOND_DIGITS)}, not {time_unit!r}")
-        self.decoder = open_decoder(self.path, Hints(columns, time_unit, stream, width, height))
+        options = ReadOptions(columns, time_unit, stream, width, height)
+        self.decoder = open_decoder(self.path, options)
         stated = self.decoder.size or (None, None)
         self._size = stated[0] if width is None else width, stated[1] if height is None else height
         if not all(side is None or 1 <= side <= LARGEST_SIDE for side in self._size):
@@ -67,7 +66,7 @@ class Recording:
 
     @property
     def contents(self) -> Contents:
-        """Reads the file through, unless that has been done, and so finds any fault in it."""
+        """Statistics of all events. The first use reads the whole file, and so finds any fault."""
         if self._contents is None:
             for _ in self._blocks():
                 pass
@@ -86,7 +85,7 @@ class Recording:
 
     @property
     def assumed(self) -> list[str]:
-        """Sentences on what neither the file nor the options state."""
+        """A sentence for each fact that neither the file nor the options state."""
         if all(self._size):
             return list(self.decoder.assumed)
         size, extent = ("{}×{}".format(*pair) for pair in (self.size, self.contents.extent))
@@ -94,7 +93,7 @@ class Recording:
 
     @property
     def warnings(self) -> list[str]:
-        """Sentences on what is wrong with the file. Reads it through."""
+        """A sentence for each problem with the file. The first use reads the whole file."""
         faults = self.contents.faults()
         return [*self.decoder.warnings.values(), *faults]
 
@@ -115,46 +114,41 @@ class Recording:
 
     def read(self) -> Events:
         """Return all events at once."""
-        columns: Any = fresh_columns(0)
-        count = 0
+        whole, count = Block.empty(0, 1), 0
         for block in self._blocks():
             start, count = count, count + len(block.t)
-            if count > len(columns[0]):
-                # Room for what the file seems to hold spares a copy. Unused pages cost nothing.
-                room = (
-                    count / max(block.share_done, 1 / 256) * (1.25 if block.share_done < 1 else 1)
-                )
-                held, columns = columns, fresh_columns(int(room))
-                for column, old in zip(columns, held, strict=True):
-                    column[:start] = old[:start]
-            for column, part in zip(columns, block[:4], strict=True):
-                column[start:count] = part
-        t, x, y, p = (freeze(column[:count]) for column in columns)
-        return Events(t, x, y, p, *self.size)
+            if count > len(whole.t):
+                # Allocate for the estimated total, to avoid copies. Unused pages cost nothing.
+                margin = 1.25 if block.share_done < 1 else 1
+                larger = Block.empty(int(margin * count / max(block.share_done, 1 / 256)), 1)
+                _copy(whole.first(start), larger, 0)
+                whole = larger
+            _copy(block, whole, start)
+        t, x, y, p, _ = whole.first(count)
+        return Events(freeze(t), freeze(x), freeze(y), freeze(p), *self.size)
 
     def imu(self) -> Iterator[Imu]:
         """Yield the IMU's samples, if the recording has any."""
-        return (part for part in self.side("imu") if isinstance(part, Imu))
+        return (part for part in self.read_aux("imu") if isinstance(part, Imu))
 
     def frames(self) -> Iterator[Picture]:
-        return (part for part in self.side("frames") if isinstance(part, Picture))
+        return (part for part in self.read_aux("frames") if isinstance(part, Picture))
 
     def triggers(self) -> Iterator[Triggers]:
-        return (part for part in self.side("triggers") if isinstance(part, Triggers))
+        return (part for part in self.read_aux("triggers") if isinstance(part, Triggers))
 
-    def side(self, name: str) -> Iterator[Side | int]:
-        """Yield one of those three by name. A number is a time that the reading has reached."""
-        for part in self.decoder.side(name) if name in self.decoder.sides else ():
+    def read_aux(self, name: str) -> Iterator[AuxData | int]:
+        """Yield an auxiliary stream by name. An integer is a time that reading has reached."""
+        for part in self.decoder.read_aux(name) if name in self.decoder.aux_streams else ():
             if len(times := times_of(part)):
                 if not -LATEST_US < times.min() <= times.max() < LATEST_US:
-                    raise self.decoder.refuse(
-                        f"a time in `{name}` is out of range, so it is damaged."
-                    )
+                    problem = f"a time in `{name}` is out of range, so it is damaged."
+                    raise self.decoder.refuse(problem)
                 yield part
 
-    def compile_kernels(self, sides: Iterable[str] = ()) -> None:
-        """Compile now what reading will need, by reading a little."""
-        for parts in (self._blocks(), *map(self.side, sides)):
+    def compile_kernels(self, aux_streams: Iterable[str] = ()) -> None:
+        """Compile the kernels that reading will need, by reading the start of each stream."""
+        for parts in (self._blocks(), *map(self.read_aux, aux_streams)):
             next(parts, None)
         restarts.compile_kernels()
 
@@ -180,4 +174,9 @@ class Recording:
 
 def likely_sensor(width: int, height: int) -> tuple[int, int]:
     """Round an extent up to a known sensor, if events come within 5% of both its far edges."""
-    return next((s for s in SENSORS if fills((width, height), s)), (width, height))
+    return next((s for s in SENSORS if fills_sensor((width, height), s)), (width, height))
+
+
+def _copy(source: Block, target: Block, start: int) -> None:
+    for name in "txyp":
+        getattr(target, name)[start : start + len(source.t)] = getattr(source, name)

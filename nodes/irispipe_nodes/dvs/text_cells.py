@@ -1,4 +1,4 @@
-"""Cutting a line of a text table into cells, whichever way it was saved."""
+"""Splits a line of a text table into cells, whichever separator and number style it has."""
 
 import csv
 import re
@@ -7,6 +7,11 @@ from contextlib import suppress
 SEPARATORS = (";", "\t", "|", ",", " ")
 """A space stands for any run of blanks."""
 _NUMBER = re.compile(r"[-+]?([0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)([eE][-+]?[0-9]+)?")
+
+
+def normalise(line: str) -> str:
+    """Replace typographic minus signs and no-break spaces with their ASCII forms."""
+    return line.replace("−", "-").replace("\xa0", " ")
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -25,6 +30,10 @@ def split(line: str, separator: str) -> list[str]:
 def is_number(cell: str) -> bool:
     """Tell whether a cell is a decimal number, with a point or a comma."""
     return _NUMBER.fullmatch(cell) is not None
+
+
+def to_float(cell: str) -> float:
+    return float(cell.replace(",", "."))
 
 
 def best_separator(line: str) -> str:

@@ -1,1 +1,1 @@
-"""The file formats of event recordings. `dvs.recording.Recording` reads them all."""
+"""The writers of event files, and the commands `info` and `convert`."""

@@ -1,10 +1,17 @@
-"""`irispipe info` and `irispipe convert`."""
+"""`irispipe info` and `irispipe convert`.
 
+The readers and writers are imported inside the commands, so that `irispipe --help` starts quickly.
+"""
+
+import json
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+
+from irispipe import InputError
 
 if TYPE_CHECKING:
     from irispipe_nodes.dvs.events import Events
@@ -34,8 +41,6 @@ def reading_options(command: Callable[..., None]) -> Callable[..., None]:
 @reading_options
 def info(path: Path, as_json: bool, **options: Any) -> None:
     """Say what a recording holds, what had to be assumed, and what is wrong with it."""
-    import json
-
     from irispipe_nodes.dvs.recording import Recording
 
     recording = Recording(path, **options)
@@ -43,7 +48,7 @@ def info(path: Path, as_json: bool, **options: Any) -> None:
     about: dict[str, Any] = {"format": recording.decoder.format, "width": width, "height": height}
     for key in ("events", "on", "t_first_us", "t_last_us", "steps_back", "restarts", "outside"):
         about[key] = getattr(contents, key)
-    about |= _count_sides(recording)
+    about |= _count_aux_data(recording)
     about |= {"assumed": recording.assumed, "warnings": recording.warnings}
     if as_json:
         click.echo(json.dumps(about))
@@ -63,7 +68,7 @@ def convert(source: Path, target: Path, overwrite: bool, **options: Any) -> None
 
     Times and order stay as stored. The .npy is a structured array with the fields t, x, y and p.
     """
-    from irispipe_nodes.dvs.formats.decoder import SIDES
+    from irispipe_nodes.dvs.formats.decoder import AUX_STREAMS
     from irispipe_nodes.dvs.recording import Recording
     from irispipe_nodes.recordings import destination, writers
 
@@ -72,8 +77,10 @@ def convert(source: Path, target: Path, overwrite: bool, **options: Any) -> None
     recording = Recording(source, **options)
     destination.check(target, overwrite, destination.files_of(recording))
     remarks = writers.write(target, _with_progress(recording), recording.size, overwrite)
-    if sides := [what for name, what in SIDES.items() if name in recording.decoder.sides]:
-        remarks.append(f"Only events are written, not any {' or '.join(sides)}.")
+    if others := [
+        what for name, what in AUX_STREAMS.items() if name in recording.decoder.aux_streams
+    ]:
+        remarks.append(f"Only events are written, not any {' or '.join(others)}.")
     for remark in [*recording.assumed, *remarks]:
         click.echo(remark, err=True)
     _warn(source, recording.warnings)
@@ -81,18 +88,14 @@ def convert(source: Path, target: Path, overwrite: bool, **options: Any) -> None
 
 
 def _with_progress(recording: "Recording") -> Iterator["Events"]:
-    import sys
-
     with click.progressbar(length=1000, file=sys.stderr, hidden=not sys.stderr.isatty()) as bar:
         for events in recording.packets():
             yield events
             bar.update(round(1000 * recording.share_done) - bar.pos)
 
 
-def _count_sides(recording: "Recording") -> dict[str, int | None]:
-    """A fault beside the events, such as a missing picture, is only a warning here."""
-    from irispipe import InputError
-
+def _count_aux_data(recording: "Recording") -> dict[str, int | None]:
+    """A fault in an auxiliary stream, such as a missing picture, is only a warning here."""
     counts = {
         "imu_samples": (len(part.t_us) for part in recording.imu()),
         "frames": (1 for _ in recording.frames()),

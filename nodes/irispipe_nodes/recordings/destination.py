@@ -2,13 +2,12 @@
 
 import inspect
 import os
-import secrets
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from irispipe import InputError
+from irispipe import InputError, write_whole
 from irispipe_nodes.dvs.formats import dataset_folder
 from irispipe_nodes.dvs.formats.tables.hdf5 import Hdf5Decoder
 from irispipe_nodes.dvs.recording import Recording
@@ -17,7 +16,7 @@ _BAG_SUFFIXES = (".yaml", ".db3", ".mcap", ".zstd")
 
 
 def check(path: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
-    """Refuse a name that may not be written, or can't be."""
+    """Refuse a path that is one of the `inputs`, exists without `overwrite`, or is not writable."""
     try:
         if not path.parent.is_dir():
             raise InputError(f"{path}: its folder does not exist.")
@@ -41,32 +40,28 @@ def files_of(recording: Recording) -> list[Path]:
     return [decoder.path, *linked, *dataset_folder.files_beside(decoder.path).values()]
 
 
-def files_behind(packets: object, depth: int = 4) -> list[Path]:
-    """Return the files that `Recording.packets()` reads, also from within other generators."""
+def files_read_by(packets: object, depth: int = 4) -> list[Path]:
+    """Return the files of any `Recording` that a generator, or one that it wraps, refers to."""
     if isinstance(packets, Recording):
         return files_of(packets)
     if not (depth and inspect.isgenerator(packets)):
         return []
-    held = inspect.getgeneratorlocals(packets).values()
-    return [file for value in held for file in files_behind(value, depth - 1)]
+    variables = inspect.getgeneratorlocals(packets).values()
+    return [file for value in variables for file in files_read_by(value, depth - 1)]
 
 
 @contextmanager
-def whole_or_nothing(path: Path, overwrite: bool) -> Iterator[Path]:
-    """Yield a new, empty file that takes the name `path` if the block succeeds."""
-    partial = path.with_name(f"{path.stem[:40]}.partial-{secrets.token_hex(8)}{path.suffix}")
+def draft_of(path: Path, overwrite: bool) -> Iterator[Path]:
+    """Do as `write_whole`, but spare a file that appears meanwhile, and name `path` in errors."""
+    draft = None
     try:
-        partial.touch(exist_ok=False)
-        try:
-            yield partial
+        with write_whole(path) as draft:
+            yield draft
             if os.path.lexists(path) and not overwrite:
                 raise InputError(f"{path} has appeared meanwhile. Choose another name.")
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
     except OSError as error:
-        if not error.errno or error.filename not in (None, str(partial)):
-            raise
+        if not error.errno or (draft and error.filename not in (None, str(draft))):
+            raise  # The error is about another file, such as the input.
         problem = f"can't write {path}: {error.strerror}. Make room, or choose another place."
         raise OSError(error.errno, problem) from None
 

@@ -9,14 +9,15 @@ from numpy.typing import NDArray
 
 from irispipe import InputError
 from irispipe_nodes.dvs.events import Events
-from irispipe_nodes.dvs.formats.prophesee.evt_words import ADDR_X, ADDR_Y, TIME_HIGH, TIME_LOW
+from irispipe_nodes.dvs.formats.prophesee.evt_kernels import ADDR_X, ADDR_Y, TIME_HIGH, TIME_LOW
 from irispipe_nodes.jit.kernels import kernel
 
 _SIDE = 2048
 _LATEST_START_US = 2**36
-"""Readers count time from the file's start, so a late start is written as a silence: 19 hours."""
+"""A start before this (19 hours) is written as a silence, since readers count time from zero."""
 _LONGEST_US = 2**42
 _NOW, _ROW = range(2)
+"""Indices into the state of `_encode`: the last time and y that it wrote."""
 
 
 def write_evt3(path: Path, packets: Iterator[Events], size: tuple[int, int]) -> list[str]:
@@ -60,18 +61,19 @@ def _encode(
     state: NDArray[np.int64],
     words: NDArray[np.uint16],
 ) -> tuple[int, int]:
-    """Return the events and words done. It stops at an event that a reader would get wrong."""
+    """Return the numbers of events and words written. Stops at an event that EVT 3 can't hold."""
     now, row, used = state[_NOW], state[_ROW], 0
     for event in range(len(t)):
         high, before = t[event] >> 12, max(now, 0) >> 12
         wraps = (high >> 12) - (before >> 12)
-        held = 0 <= t[event] < _LONGEST_US and wraps >= 0 and before - high < 2048
-        if not held or max(x[event], y[event]) >= _SIDE or used + 3 * wraps + 7 > len(words):
+        fits = 0 <= t[event] < _LONGEST_US and wraps >= 0 and before - high < 2048
+        if not fits or max(x[event], y[event]) >= _SIDE or used + 3 * wraps + 7 > len(words):
             return event, used
         if now < 0:
             words[used] = TIME_HIGH << 12 | (0 if wraps else high)
             used += 1
-        # Readers see a wrap only in a fall from the very top, and none in a leap from the bottom.
+        # Readers count a wrap only when TIME_HIGH falls from its largest value, and may take a
+        # long leap for a step back. So each wrap goes by way of the middle and the largest value.
         for _ in range(wraps):
             words[used], words[used + 1] = TIME_HIGH << 12 | max(before & 4095, 2048), 0x8FFF
             words[used + 2], before, used = TIME_HIGH << 12, 0, used + 3

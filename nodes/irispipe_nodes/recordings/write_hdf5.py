@@ -14,8 +14,8 @@ _CHUNK_ROWS = 2**16
 _LONGEST_INDEX_MS = 2**24
 
 
-class _QuietFile(io.FileIO):
-    """Keeps a failed write from the HDF5 library, which could then not close, and would crash."""
+class _DeferredErrorFile(io.FileIO):
+    """Stores a failed write's error for later. If HDF5 saw it, closing the file would crash."""
 
     failure: OSError | None = None
 
@@ -37,7 +37,7 @@ class _QuietFile(io.FileIO):
 
 
 def write_hdf5(path: Path, packets: Iterator[Events], size: tuple[int, int]) -> list[str]:
-    with _QuietFile(path, "w+") as disk:
+    with _DeferredErrorFile(path, "w+") as disk:
         try:
             with hdf5.library().File(disk, "w") as file:
                 file.attrs.update(width=size[0], height=size[1])
@@ -49,7 +49,7 @@ def write_hdf5(path: Path, packets: Iterator[Events], size: tuple[int, int]) -> 
     return [] if indexed else ["It spans over 4.6 hours, so it has no ms_to_idx."]
 
 
-def _fill(file: Any, packets: Iterator[Events], disk: _QuietFile) -> None:
+def _fill(file: Any, packets: Iterator[Events], disk: _DeferredErrorFile) -> None:
     def create(name: str, dtype: np.dtype[np.generic]) -> None:
         file.create_dataset(name, (0,), dtype, maxshape=(None,), chunks=(_CHUNK_ROWS,))
 

@@ -1,4 +1,4 @@
-"""Writing events to a file, whose name gives its format. Each writer streams."""
+"""Writes events in the format that a file's name gives. To add a format, add it to `WRITERS`."""
 
 import io
 from collections.abc import Callable, Iterable, Iterator
@@ -31,10 +31,10 @@ def write(
     """
     path = Path(path)
     writer = writer_for(path)
-    destination.check(path, overwrite, destination.files_behind(packets))
+    destination.check(path, overwrite, destination.files_read_by(packets))
     parts = packets.split(2**17) if isinstance(packets, Events) else filter(len, packets)
-    with destination.whole_or_nothing(path, overwrite) as partial:
-        return writer(partial, parts, size)
+    with destination.draft_of(path, overwrite) as draft:
+        return writer(draft, parts, size)
 
 
 def writer_for(path: Path) -> Writer:

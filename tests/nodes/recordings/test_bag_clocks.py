@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from irispipe import Graph, RunFailed
-from irispipe_nodes.dvs.formats.ros.clock import HostClock, Stamp
+from irispipe_nodes.dvs.formats.ros.host_clock import HostClock, MessageTimes
 from irispipe_nodes.dvs.imu import Imu
 from irispipe_nodes.dvs.recording import Recording
 from tests.nodes.recordings import samples
@@ -126,7 +126,7 @@ def test_events_that_are_on_the_hosts_clock_already_move_no_imu():
 
 def test_messages_that_are_stamped_once_whole_are_known_by_their_last_times():
     ends = np.cumsum(np.random.default_rng(0).integers(3000, 9000, 400)).tolist()
-    stamps = (Stamp(HOST_US + last, first, last) for first, last in pairwise(ends))
+    stamps = (MessageTimes(HOST_US + last, first, last) for first, last in pairwise(ends))
     assert HostClock(stamps).to_sensor(np.array([HOST_US + 500_000])).tolist() == [500_000]
 
 

@@ -10,7 +10,7 @@ from irispipe import Graph, InputError, Node, Progress, RunFailed
 from irispipe_nodes.dvs.events import Bin, Events
 from irispipe_nodes.dvs.file import EventFile
 from irispipe_nodes.dvs.formats import binary
-from irispipe_nodes.dvs.formats.prophesee import files as prophesee
+from irispipe_nodes.dvs.formats.prophesee import raw_and_dat as prophesee
 from irispipe_nodes.dvs.imu import Imu
 from irispipe_nodes.dvs.playing.excerpt import Excerpt
 from irispipe_nodes.dvs.playing.playback import Playback

@@ -11,8 +11,9 @@ from irispipe import InputError
 from irispipe_nodes.dvs.events import Events
 from irispipe_nodes.dvs.formats import binary, event_stream
 from irispipe_nodes.dvs.formats.aedat import aedat3, aedat4
-from irispipe_nodes.dvs.formats.prophesee import evt
-from irispipe_nodes.dvs.formats.ros import events as ros_events
+from irispipe_nodes.dvs.formats.aedat.aedat4_header import MAGIC, Aedat4Header
+from irispipe_nodes.dvs.formats.prophesee import evt_stream
+from irispipe_nodes.dvs.formats.ros import event_topic
 from irispipe_nodes.dvs.formats.sensor_clock import Clock
 from irispipe_nodes.dvs.recording import Recording
 from tests.nodes.dvs.streams import events_at, random_events, random_packets, rows
@@ -62,7 +63,7 @@ def test_public_recordings_decode_exactly_with_no_options(data):
 def test_each_format_gives_the_same_events_in_blocks_of_any_size(files, name, monkeypatch):
     recording = Recording(files / name)
     assert (rows(recording.read()), recording.size, recording.warnings) == (ROWS, (240, 180), [])
-    for module in (aedat3, aedat4, binary, event_stream, evt, ros_events):
+    for module in (aedat3, aedat4, binary, event_stream, evt_stream, event_topic):
         monkeypatch.setattr(module, "BLOCK_EVENTS", 37)
     assert [row for part in Recording(files / name).packets(50) for row in rows(part)] == ROWS
 
@@ -94,8 +95,8 @@ def test_damaged_files_are_read_or_refused(files, name):
             recording = Recording(saved(name, content))
             events = recording.read()
             assert events.p.max(initial=0) <= 1
-            for side in recording.decoder.sides:
-                list(recording.side(side))
+            for stream in recording.decoder.aux_streams:
+                list(recording.read_aux(stream))
             outcomes.add(Events)
         except InputError:
             outcomes.add(InputError)
@@ -129,6 +130,16 @@ def test_zeros_in_the_middle_of_a_bag_are_not_taken_for_its_end(files, mark):
     content[record : record + 16] = bytes(16)
     with pytest.raises(InputError, match="zeros in place of a record"):
         Recording(saved("a.bag", content)).read()
+
+
+def test_an_aedat4_file_with_no_index_ends_at_its_last_packet_or_at_zeros(files):
+    content = (files / "lz4.aedat4").read_bytes()
+    index_at = Aedat4Header.parse(content[len(MAGIC) :]).index_at
+    unindexed = content[:index_at].replace(struct.pack("<q", index_at), struct.pack("<q", -1), 1)
+    for tail in (b"", bytes(3), bytes(100)):
+        recording = Recording(saved("a.aedat4", unindexed + tail))
+        assert rows(recording.read()) == ROWS
+        assert [f"byte {index_at:,}." in line for line in recording.warnings] == [True] * bool(tail)
 
 
 def test_a_clock_is_unwrapped_alike_in_any_packets():
@@ -168,7 +179,7 @@ def test_evt3_vectors_of_any_density_fill_blocks_of_any_size(monkeypatch):
     samples.raw(Path("a.raw"), "EVT3", np.array(words, "<u2"))
     expected = [5 + bit for mask in masks for bit in range(24) if (mask | 0xFFF000) >> bit & 1]
     for block_events in (2**17, 37):
-        monkeypatch.setattr(evt, "BLOCK_EVENTS", block_events)
+        monkeypatch.setattr(evt_stream, "BLOCK_EVENTS", block_events)
         assert Recording("a.raw").read().x.tolist() == expected
 
 

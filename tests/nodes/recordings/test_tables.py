@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from irispipe import InputError
-from irispipe_nodes.dvs.formats.tables import arrays, text
+from irispipe_nodes.dvs.formats.tables import array_decoder, text
 from irispipe_nodes.dvs.recording import Recording, likely_sensor
 from tests.nodes.dvs.streams import random_events, rows
 
@@ -170,7 +170,7 @@ ARRAYS = {
 
 @pytest.mark.parametrize("array", ARRAYS.values(), ids=ARRAYS)
 def test_arrays_give_the_same_events(array, monkeypatch):
-    monkeypatch.setattr(arrays, "BLOCK_EVENTS", 77)
+    monkeypatch.setattr(array_decoder, "BLOCK_EVENTS", 77)
     assert rows(saved(array).read()) == ROWS
 
 

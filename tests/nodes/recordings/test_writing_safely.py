@@ -40,7 +40,7 @@ import os, resource
 from irispipe_nodes.recordings.writers import WRITERS, write
 from tests.nodes.dvs.streams import random_events
 
-events = random_events(200_000, 10**6, 640, 480)
+events = random_events(2**17 + 5000, 10**6, 640, 480)  # Two packets.
 for suffix in WRITERS:
     resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))
     write("a" + suffix, events, (640, 480))
@@ -122,3 +122,13 @@ def test_a_folder_that_cannot_be_written_is_refused_before_the_input_is_read(mon
     monkeypatch.setattr(tempfile, "TemporaryFile", denied)
     result = irispipe("convert", "missing.txt", "out.npy")
     assert (result.exit_code, "can't write out.npy: Permission" in result.stderr) == (2, True)
+
+
+def test_an_error_in_reading_is_not_blamed_on_the_output():
+    def packets():
+        yield EVENTS
+        Path("gone.raw").read_bytes()
+
+    with pytest.raises(FileNotFoundError, match=r"gone\.raw"):
+        write("a.npy", packets(), (600, 400))
+    assert not contents()

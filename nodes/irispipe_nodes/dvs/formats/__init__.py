@@ -1,1 +1,12 @@
-"""The readers of event files. `detect` picks one for a file."""
+"""The readers of event files: one subclass of `decoder.Decoder` for each format.
+
+To add a format:
+
+1. Write its decoder in a new file here, or in its maker's folder. `event_stream.py` is a short
+   example: `__init__` reads the header, and `blocks` yields the events.
+2. Add the bytes that its files start with to `SIGNATURES` in `detect.py`.
+3. Add a function that writes a sample to `WRITERS` in `tests/nodes/recordings/samples.py`. The
+   tests then read that sample whole, cut off and damaged.
+
+`Recording`, `dvs.file`, `info` and `convert` then read it. Writers are in `recordings/writers.py`.
+"""

@@ -1,4 +1,4 @@
-"""What a pass over a recording finds."""
+"""The statistics that a pass over a recording collects, and the warnings that follow from them."""
 
 from dataclasses import dataclass, field
 
@@ -32,7 +32,7 @@ class Contents:
     silence_us: int = 0
     """The longest time with no event, if it is over a second."""
     runs: list[TimeRun] = field(default_factory=list, repr=False)
-    """What the last call of `add` or `finish` decided about times."""
+    """How the latest call of `add` or `finish` classified the times: steady, stray or a restart."""
     _watch: ClockWatch = field(default_factory=ClockWatch, repr=False, compare=False)
 
     def add(self, block: Block, sensor: tuple[int, int], after_gap: bool = False) -> None:
@@ -66,6 +66,7 @@ class Contents:
             self.silence_us = max(self.silence_us, run.silence_us)
 
     def faults(self) -> list[str]:
+        """Return a warning for each kind of problem that was found."""
         found = []
         if self.steps_back > self.restarts:
             count = self.steps_back - self.restarts
@@ -94,10 +95,13 @@ def _measure(
     x: NDArray[np.uint16],
     y: NDArray[np.uint16],
     p: NDArray[np.uint8],
-    before: int,
+    previous_us: int,
 ) -> tuple[int, int, int, int, int, int]:
-    """Each loop keeps to one width of number, so that it is vectorised in full."""
-    low, high, steps_back, step_us = t[0], t[0], int(t[0] < before), t[0] - before
+    """Return the largest |t|, the steps back, the longest step, the largest x and y, and the ONs.
+
+    Each loop works on one integer width, so that the compiler can vectorise it.
+    """
+    low, high, steps_back, step_us = t[0], t[0], int(t[0] < previous_us), t[0] - previous_us
     for row in range(len(t) - 1):
         low, high = min(low, t[row + 1]), max(high, t[row + 1])
         steps_back += t[row + 1] < t[row]

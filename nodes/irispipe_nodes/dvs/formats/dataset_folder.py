@@ -1,4 +1,4 @@
-"""What lies beside `events.txt` in a folder of the Event Camera Dataset: IMU samples and frames."""
+"""The IMU samples and frames beside `events.txt` in a folder of the Event Camera Dataset."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -10,17 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from irispipe import InputError
-from irispipe_nodes.dvs.formats.decoder import GRAVITY_M_S2, LATEST_US, Decoder, Side
+from irispipe_nodes.dvs.formats.decoder import GRAVITY_M_S2, LATEST_US, AuxData, Decoder
 from irispipe_nodes.dvs.formats.tables.readings import Lines, Readings, numbered_lines
-from irispipe_nodes.dvs.formats.tables.table import microseconds
-from irispipe_nodes.dvs.formats.tables.text_head import cells_of
+from irispipe_nodes.dvs.formats.tables.table_decoder import microseconds
+from irispipe_nodes.dvs.formats.tables.text_header import cells_of
 from irispipe_nodes.dvs.imu import Imu
-from irispipe_nodes.dvs.text_cells import best_separator, is_number
+from irispipe_nodes.dvs.text_cells import best_separator, is_number, to_float
 from irispipe_nodes.picture import Picture
 
 EVENTS = "events.txt"
 _FILES = {"imu": "imu.txt", "frames": "images.txt"}
-_ROWS = 256
+_IMU_BATCH_ROWS = 257
 _IMU = "t ax ay az wx wy wz"
 _EXPECTED = (
     "IMU samples are t and six readings: `t ax ay az gx gy gz` in SI units, or as a header names "
@@ -34,13 +34,13 @@ Rows = tuple[NDArray[Any], NDArray[Any]]
 
 
 def files_beside(events: Path) -> dict[str, Path]:
-    """Return the file of each side that the folder has."""
-    files = {side: events.with_name(name) for side, name in _FILES.items()}
-    return {side: file for side, file in files.items() if events.name == EVENTS and file.is_file()}
+    """Return the file of each auxiliary stream that exists beside `events.txt`."""
+    files = {stream: events.with_name(name) for stream, name in _FILES.items()}
+    return {name: file for name, file in files.items() if events.name == EVENTS and file.is_file()}
 
 
-def read_side(decoder: Decoder, name: str, digits: int) -> Iterator[Side]:
-    """Times that state no unit are in that of the events, which 10^`digits` turns into µs."""
+def read_aux(decoder: Decoder, name: str, digits: int) -> Iterator[AuxData]:
+    """Times with no stated unit are in the events' unit, which is 10^`digits` µs."""
     path = decoder.path.with_name(_FILES[name])
     with numbered_lines(path) as lines:
         if name == "imu":
@@ -49,8 +49,8 @@ def read_side(decoder: Decoder, name: str, digits: int) -> Iterator[Side]:
             yield from _pictures(lines, path.parent, digits)
 
 
-def imu_tables(decoder: Decoder, tables: Iterable[Rows]) -> Iterator[Imu]:
-    """Take six unnamed readings in SI units. The accelerometer's are those that feel gravity."""
+def imu_from_unnamed(decoder: Decoder, tables: Iterable[Rows]) -> Iterator[Imu]:
+    """Convert six unnamed columns in SI units. The three that measure gravity are acceleration."""
     gyro_first = None
     for t_us, rows in tables:
         if rows.shape[1:] != (6,) or not (np.abs(t_us) < LATEST_US).all():
@@ -60,7 +60,7 @@ def imu_tables(decoder: Decoder, tables: Iterable[Rows]) -> Iterator[Imu]:
             first, last = (np.median(np.linalg.norm(h, axis=1)) - GRAVITY_M_S2 for h in halves)
             gyro_first = abs(last) < 2 and abs(first) > 4
             order = "gx gy gz ax ay az" if gyro_first else "ax ay az gx gy gz"
-            decoder.note(f"IMU readings are {order}, in SI units and the camera's axes.")
+            decoder.assume(f"IMU readings are {order}, in SI units and the camera's axes.")
         yield Imu(t_us, *(halves[::-1] if gyro_first else halves))
 
 
@@ -72,7 +72,8 @@ def _imu(decoder: Decoder, readings: Readings, digits: int) -> Iterator[Imu]:
         digits = 6 + round(np.log10(columns.units["t"]))
     scales = [columns.units.get(role, 1) for role in columns.roles[1:]]
     numbered = not columns.named and readings.width == 8
-    tables = _tables(readings.rows([0] * numbered + list(columns.places), may_be_cut=True))
+    rows = readings.rows([0] * numbered + list(columns.places), may_be_cut=True)
+    tables = map(np.array, iter(lambda: list(islice(rows, _IMU_BATCH_ROWS)), []))
     if (first := next(tables, None)) is None:
         return
     if numbered and not (np.diff(first[:, 0]) == 1).all():
@@ -81,32 +82,29 @@ def _imu(decoder: Decoder, readings: Readings, digits: int) -> Iterator[Imu]:
     if "t" not in columns.units and not 50 <= step_us <= 2e5:
         raise readings.refuse(f"in the unit of the events, samples are {step_us:g} µs apart.")
     if "ax" not in columns.units and _is_in_g(first[:, -6:], columns.named):
-        raise readings.refuse("it feels gravity as 1, so it is not in SI units.")
+        raise readings.refuse("it measures gravity as 1, so it is not in SI units.")
     parts = ((microseconds(t[:, -7], digits), t[:, -6:] * scales) for t in chain([first], tables))
     if not columns.named:
         if any(scale != 1 for scale in scales):
             raise readings.refuse("it states units, but no header says which column has which.")
-        yield from imu_tables(decoder, parts)
+        yield from imu_from_unnamed(decoder, parts)
         return
-    decoder.note("IMU readings are in the camera's axes, and in SI units unless they state others.")
-    for t_us, rows in parts:
+    decoder.assume(
+        "IMU readings are in the camera's axes, and in SI units unless they state others."
+    )
+    for t_us, values in parts:
         if not (np.abs(t_us) < LATEST_US).all():
             raise readings.refuse("a time is out of range.")
-        yield Imu(t_us, rows[:, :3], rows[:, 3:])
+        yield Imu(t_us, values[:, :3], values[:, 3:])
 
 
 def _is_in_g(rows: NDArray[np.float64], named: bool) -> bool:
-    """Such a table has its gyro in °/s as a rule, so neither may be taken as SI."""
+    """Tell whether acceleration is in g. The gyro is then usually in °/s, so neither is in SI."""
     sizes = [np.median(np.linalg.norm(half, axis=1)) for half in np.hsplit(rows, 2)]
     near_one = [abs(size - 1) < 0.2 for size in sizes]
     if named:
         return bool(near_one[0])
     return any(near_one) and all(size and abs(size - GRAVITY_M_S2) > 4 for size in sizes)
-
-
-def _tables(rows: Iterator[list[float]]) -> Iterator[NDArray[np.float64]]:
-    for first in rows:
-        yield np.array([first, *islice(rows, _ROWS)])
 
 
 def _pictures(lines: Lines, folder: Path, digits: int) -> Iterator[Picture]:
@@ -123,7 +121,7 @@ def _pictures(lines: Lines, folder: Path, digits: int) -> Iterator[Picture]:
         try:
             with Image.open(folder / row[2]) as image:
                 pixels = np.asarray(image if image.mode == "L" else image.convert("RGB"))
-            t_us = microseconds(np.array([float(row[1].replace(",", "."))]), digits)
+            t_us = microseconds(np.array([to_float(row[1])]), digits)
             picture = Picture(int(t_us[0]), pixels)
         except (OSError, ValueError) as error:
             raise InputError(f"{place}: can't read {row[2]} ({error}). Correct its path.") from None

@@ -1,8 +1,8 @@
-"""What every format's decoder offers the reader."""
+"""The base class of all formats' decoders, and the types and limits that they share."""
 
 import struct
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import takewhile
@@ -13,18 +13,17 @@ from zipfile import BadZipFile
 import numpy as np
 from numpy.typing import NDArray
 
-from irispipe import InputError, usable_cores
+from irispipe import InputError
 from irispipe_nodes.dvs.imu import Imu
 from irispipe_nodes.dvs.triggers import Triggers
 from irispipe_nodes.picture import Picture
 
 TimeUnit = Literal["s", "ms", "us", "ns"]
-Columns = tuple[NDArray[np.int64], NDArray[np.uint16], NDArray[np.uint16], NDArray[np.uint8]]
-Side = Imu | Picture | Triggers
-"""What a recording holds beside its events."""
-SIDES = {"imu": "IMU samples", "frames": "frames", "triggers": "triggers"}
+AuxData = Imu | Picture | Triggers
+"""Auxiliary data: what a recording holds apart from its events."""
+AUX_STREAMS = {"imu": "IMU samples", "frames": "frames", "triggers": "triggers"}
+"""The name of each auxiliary stream, and the words for it in messages."""
 BLOCK_EVENTS = 2**17
-THREADS = min(usable_cores(), 4)
 LARGEST_PACKET = 2**28
 """The most bytes that one packet, chunk or message of a file may have, once decompressed."""
 LATEST_US = 4 * 10**15
@@ -32,14 +31,10 @@ LATEST_US = 4 * 10**15
 GRAVITY_M_S2 = 9.80665
 _PARSE_ERRORS = (ValueError, struct.error, zlib.error, BadZipFile, RuntimeError, EOFError, OSError)
 
-# glibc keeps up to twice the largest array freed so far, and gives the rest back to the system.
-# Without this, many blocks pay for their pages afresh, which takes a tenth of a pipeline's time.
-np.empty(2**23, np.uint8)
-
 
 @dataclass(frozen=True)
-class Hints:
-    """What the user says of a file that doesn't describe itself."""
+class ReadOptions:
+    """The user's settings for reading a file. None leaves the answer to the file."""
 
     columns: str | None = None
     time_unit: TimeUnit | None = None
@@ -49,7 +44,7 @@ class Hints:
 
 
 class Block(NamedTuple):
-    """Consecutive events, as fresh columns of `Events`, and how much of the file has been read."""
+    """Consecutive events in newly allocated columns, and the share of the file read so far."""
 
     t: NDArray[np.int64]
     x: NDArray[np.uint16]
@@ -57,44 +52,56 @@ class Block(NamedTuple):
     p: NDArray[np.uint8]
     share_done: float
 
+    @classmethod
+    def empty(cls, count: int, share_done: float) -> "Block":
+        """Allocate columns for a kernel to fill."""
+        t, x, y, p = (np.empty(count, dtype) for dtype in ("i8", "u2", "u2", "u1"))
+        return cls(t, x, y, p, share_done)
+
+    def first(self, count: int) -> "Block":
+        t, x, y, p, share_done = self
+        return Block(t[:count], x[:count], y[:count], p[:count], share_done)
+
 
 class Decoder:
-    """Reads one format. Making one reads only a little of the file, and refuses a wrong one."""
+    """Reads one format. The constructor reads the header, and refuses a file that it can't read."""
 
     format: str
-    takes: tuple[str, ...] = ()
-    """Which of the hints `columns`, `time_unit` and `stream` mean something to it."""
+    accepted_options: tuple[str, ...] = ()
+    """Which of the options `columns`, `time_unit` and `stream` apply to this format."""
 
-    def __init__(self, path: Path, hints: Hints) -> None:
-        self.path, self.hints = path, hints
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        self.path, self.options = path, options
         self.bytes = path.stat().st_size
-        self.threads = THREADS
-        """How many may decode at once, where the format allows it."""
         self.size: tuple[int, int] | None = None
         """Width and height, if the file states them."""
-        self.sides: set[str] = set()
-        """The keys of `SIDES` that the file may hold."""
+        self.aux_streams: set[str] = set()
+        """The names of the auxiliary streams that the file may hold."""
         self.assumed: list[str] = []
-        """What the file doesn't state and was inferred."""
+        """A sentence for each fact that the file doesn't state, and that was inferred."""
         self.warnings: dict[str, str] = {}
         """What is wrong with the file, by kind. Complete once `blocks` has ended."""
         self.gaps = 0
-        """How often `blocks` has met a loss of events. It rises before the block after one."""
+        """How many losses of events `blocks` has found. It rises before the block after a loss."""
 
     def blocks(self) -> Iterator[Block]:
         """Yield all events in the file's order, a bounded number at a time."""
         raise NotImplementedError
 
-    def side(self, name: str) -> Iterator[Side | int]:
-        """Yield one of `sides`, in a pass of its own. A number is the time that it has reached."""
+    def read_aux(self, name: str) -> Iterator[AuxData | int]:
+        """Yield one auxiliary stream, in a separate pass over the file.
+
+        An integer is a time that the pass has reached without finding any data.
+        """
         raise NotImplementedError
 
     def refuse(self, problem: str) -> InputError:
+        """Return an error that names the file, for the caller to raise."""
         return InputError(f"{self.path}: {problem}")
 
     @contextmanager
     def parsing(self, place: str) -> Iterator[None]:
-        """Turn the errors of parsers and decompressors into a refusal."""
+        """Report any error from a parser or decompressor as damage at `place`."""
         try:
             yield
         except InputError:
@@ -102,62 +109,53 @@ class Decoder:
         except _PARSE_ERRORS as error:
             raise self.refuse(f"{place} is damaged ({error}). Use another copy.") from None
 
-    def note(self, assumption: str) -> None:
+    def assume(self, assumption: str) -> None:
         if assumption not in self.assumed:
             self.assumed.append(assumption)
 
-    def cut_off(self, at_byte: int) -> None:
+    def warn_cut_off(self, at_byte: int) -> None:
         self.warnings["cut"] = (
             f"It is cut off at byte {at_byte:,}. All whole events before that are kept."
         )
 
-    def choose(self, names: Iterable[str]) -> str:
-        """Pick among streams of events: as told, else the left camera's, else the first."""
-        options, wanted = sorted(set(names), key=lambda n: ("left" not in n, n)), self.hints.stream
-        if not options:
+    def choose_stream(self, names: Iterable[str]) -> str:
+        """Return the stream that `stream` names, else the left camera's, else the first."""
+        choices = sorted(set(names), key=lambda name: ("left" not in name, name))
+        wanted = self.options.stream
+        if not choices:
             raise self.refuse("it holds no stream of events.")
         if wanted is None:
-            if len(options) > 1:
-                self.note(f"Of the streams {options}, the first is read. Set `stream` for another.")
-            return options[0]
-        matches = [wanted] if wanted in options else [name for name in options if wanted in name]
+            if len(choices) > 1:
+                self.assume(
+                    f"Of the streams {choices}, the first is read. Set `stream` for another."
+                )
+            return choices[0]
+        matches = [wanted] if wanted in choices else [name for name in choices if wanted in name]
         if len(matches) != 1:
-            raise self.refuse(f"set `stream` to one of {options}, not {wanted!r}.")
+            raise self.refuse(f"set `stream` to one of {choices}, not {wanted!r}.")
         return matches[0]
 
 
-def nearest(names: Iterable[str], chosen: str, rivals: Iterable[str]) -> str | None:
-    """Return the name that starts most like `chosen`, less any that go better with a rival."""
+def stream_of_camera(names: Iterable[str], camera: str, cameras: Collection[str]) -> str | None:
+    """Return the name that shares the longest path with `camera`, such as "/left/imu".
+
+    Names that share a longer path with another of the `cameras` are left out.
+    """
 
     def shared(one: str, other: str) -> int:
         return sum(takewhile(bool, map(str.__eq__, one.split("/"), other.split("/"))))
 
-    rivals = list(rivals)
-    own = [n for n in sorted(names) if all(shared(n, chosen) >= shared(n, r) for r in rivals)]
-    return max(own, key=lambda name: shared(name, chosen), default=None)
+    own = [n for n in sorted(names) if all(shared(n, camera) >= shared(n, c) for c in cameras)]
+    return max(own, key=lambda name: shared(name, camera), default=None)
 
 
-def fills(extent: tuple[int, int], sensor: tuple[int, int]) -> bool:
+def fills_sensor(extent: tuple[int, int], sensor: tuple[int, int]) -> bool:
     """Tell whether events of this extent come within 5% of both far edges of a sensor."""
     return all(0.95 * side <= reach <= side for reach, side in zip(extent, sensor, strict=True))
 
 
-def times_of(part: Side | int) -> NDArray[np.int64]:
+def times_of(part: AuxData | int) -> NDArray[np.int64]:
     return np.atleast_1d(part if isinstance(part, int) else part.t_us)
-
-
-def fresh_columns(count: int) -> Columns:
-    return (
-        np.empty(count, np.int64),
-        np.empty(count, np.uint16),
-        np.empty(count, np.uint16),
-        np.empty(count, np.uint8),
-    )
-
-
-def first_rows(columns: Columns, count: int, share_done: float) -> Block:
-    t, x, y, p = columns
-    return Block(t[:count], x[:count], y[:count], p[:count], share_done)
 
 
 def inivation_imu(t_us: NDArray[Any], rows: NDArray[Any]) -> Imu:

@@ -7,14 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from irispipe_nodes.dvs.formats.decoder import (
-    BLOCK_EVENTS,
-    Block,
-    Decoder,
-    Hints,
-    first_rows,
-    fresh_columns,
-)
+from irispipe_nodes.dvs.formats.decoder import BLOCK_EVENTS, Block, Decoder, ReadOptions
 from irispipe_nodes.jit.kernels import kernel
 
 _HEADER = struct.Struct("<12xBxxBHH")
@@ -25,8 +18,8 @@ _EVENT_BYTES = 5
 class EventStreamDecoder(Decoder):
     format = "es"
 
-    def __init__(self, path: Path, hints: Hints) -> None:
-        super().__init__(path, hints)
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        super().__init__(path, options)
         with path.open("rb") as file, self.parsing("its header"):
             version, kind, width, height = _HEADER.unpack(file.read(_HEADER.size))
         if version != 2 or kind not in (_DVS, _ATIS):
@@ -42,27 +35,21 @@ class EventStreamDecoder(Decoder):
             while at < self.bytes:
                 file.seek(at)
                 data = np.frombuffer(file.read(_EVENT_BYTES * BLOCK_EVENTS), np.uint8)
-                columns = fresh_columns(len(data) // _EVENT_BYTES)
-                used, count, now_us = _decode(data, now_us, self._atis, self._height, *columns)
+                block = Block.empty(len(data) // _EVENT_BYTES, (at + len(data)) / self.bytes)
+                used, count, now_us = _decode(data, now_us, self._atis, self._height, block)
                 if not used:
-                    return self.cut_off(self.bytes)
+                    return self.warn_cut_off(self.bytes)
                 at += used
-                yield first_rows(columns, count, at / self.bytes)
+                yield block.first(count)
         return None
 
 
 @kernel
 def _decode(
-    data: NDArray[np.uint8],
-    now_us: int,
-    atis: bool,
-    height: int,
-    t: NDArray[np.int64],
-    x: NDArray[np.uint16],
-    y: NDArray[np.uint16],
-    p: NDArray[np.uint8],
+    data: NDArray[np.uint8], now_us: int, atis: bool, height: int, block: Block
 ) -> tuple[int, int, int]:
     """Return the bytes used, the events found and the time. The file counts y from the bottom."""
+    t, x, y, p, _ = block
     flag_bits = 2 if atis else 1
     longest_step = 0xFF >> flag_bits
     at, count = 0, np.uint64(0)
@@ -79,5 +66,5 @@ def _decode(
         now_us, at = now_us + step, at + _EVENT_BYTES
         t[count], x[count], p[count] = now_us, across, flags >> flag_bits - 1
         y[count] = height - 1 - up if up < height else up
-        count += np.uint64(not (atis and flags & 1))  # An ATIS also reports exposures.
+        count += np.uint64(not (atis and flags & 1))  # Skip an ATIS's exposure measurements.
     return at, int(count), now_us

@@ -6,18 +6,19 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from irispipe_nodes.dvs.formats.binary import records
-from irispipe_nodes.dvs.formats.decoder import Block, Decoder, Hints, first_rows, fresh_columns
+from irispipe_nodes.dvs.formats.binary import read_records
+from irispipe_nodes.dvs.formats.decoder import Block, Decoder, ReadOptions
 from irispipe_nodes.jit.kernels import kernel
 
 _OVERFLOW_ROW, _OVERFLOW_US = 240, 2**13
+"""A record with this y is no event. It adds this much to all later times."""
 
 
 class NmnistDecoder(Decoder):
     format = "nmnist"
 
-    def __init__(self, path: Path, hints: Hints) -> None:
-        super().__init__(path, hints)
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        super().__init__(path, options)
         with path.open("rb") as file:
             start = file.read(5000)
         rows = np.frombuffer(start, np.uint8, len(start) // 5 * 5).reshape(-1, 5)
@@ -30,22 +31,16 @@ class NmnistDecoder(Decoder):
 
     def blocks(self) -> Iterator[Block]:
         epoch_us = 0
-        for part, share_done in records(self, 0, "V5"):
-            columns = fresh_columns(len(part))
-            count, epoch_us = _decode(part.view(np.uint8), epoch_us, *columns)
-            yield first_rows(columns, count, share_done)
+        for part, share_done in read_records(self, 0, "V5"):
+            block = Block.empty(len(part), share_done)
+            count, epoch_us = _decode(part.view(np.uint8), epoch_us, block)
+            yield block.first(count)
 
 
 @kernel
-def _decode(
-    data: NDArray[np.uint8],
-    epoch_us: int,
-    t: NDArray[np.int64],
-    x: NDArray[np.uint16],
-    y: NDArray[np.uint16],
-    p: NDArray[np.uint8],
-) -> tuple[int, int]:
-    """The bytes are x, y, and then ON and 23 bits of time, big-endian."""
+def _decode(data: NDArray[np.uint8], epoch_us: int, block: Block) -> tuple[int, int]:
+    """The bytes are x, y, and then one bit of polarity and 23 bits of time, big-endian."""
+    t, x, y, p, _ = block
     count = np.uint64(0)
     for row in range(len(t)):
         at = 5 * row

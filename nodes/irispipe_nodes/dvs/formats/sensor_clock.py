@@ -10,20 +10,20 @@ from numpy.typing import NDArray
 from irispipe_nodes.jit.kernels import kernel
 
 Point = tuple[int, int]
-"""A time on the sensor, and how much later the host's clock read when it arrived. In µs."""
+"""A time on the sensor's clock, and the host clock's offset from it on arrival, both in µs."""
 MOST_DRIFT = 1e-3
-"""Crystals are ten times better. A stream that is further off is a replay, and has no drift."""
+"""Crystals drift ten times less. A stream that drifts more is a replay, and is not corrected."""
 
 
 class Clock:
-    """Follows one counter of up to 32 bits, through any number of packets."""
+    """Unwraps a timestamp counter of up to 32 bits, across any number of packets."""
 
     def __init__(self, bits: int = 32) -> None:
         self._period = 1 << bits
         self._now: int | None = None
 
     def unwrap(self, counts: NDArray[Any]) -> NDArray[np.int64]:
-        """Take integers of any type and byte order. The very first keeps its value and sign."""
+        """Take integers of any type and byte order. The first count keeps its value and sign."""
         t = counts.astype(np.int64)
         self.unwrap_in_place(t)
         return t
@@ -55,11 +55,11 @@ def _slope(left: Point, right: Point) -> float:
 
 
 @kernel
-def follow(now: int, count: int, period: int) -> int:
+def unwrap_count(now: int, count: int, period: int) -> int:
     """Return the unwrapped value of a counter that stood at `now`, and next reads `count`.
 
-    A fall by over three quarters of the period is a wrap, and a rise by nearly all of it is a
-    slight step back across one. Any other fall stays: it is disorder, or a restart.
+    A fall by over three quarters of the period is a wrap. A rise by nearly the whole period is a
+    small step back across a wrap. Any other fall is kept, since it is disorder or a restart.
     """
     step = (count & (period - 1)) - (now & (period - 1))
     if step < (period >> 2) - period:
@@ -74,11 +74,11 @@ def _unwrap(t: NDArray[np.int64], now: int, period: int) -> None:
     lowest = highest = t[0]
     for row in range(len(t)):
         lowest, highest = min(lowest, t[row]), max(highest, t[row])
-    # Most packets lie well between two wraps, and then these loops are vectorised.
+    # Most packets contain no wrap, and need only a constant shift, which is vectorised.
     if highest - lowest < period >> 2 and (lowest < 0) == (highest < 0):
-        shift = follow(now, t[0], period) - t[0]
+        shift = unwrap_count(now, t[0], period) - t[0]
         for row in range(len(t) if shift else 0):
             t[row] += shift
     else:
         for row in range(len(t)):
-            t[row] = now = follow(now, t[row], period)
+            t[row] = now = unwrap_count(now, t[row], period)

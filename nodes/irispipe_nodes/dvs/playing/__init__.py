@@ -1,1 +1,1 @@
-"""Plays a recording as a source: an excerpt, in laps, at a pace."""
+"""Plays a recording as a source: all or part of it, once or in a loop, paced or at full speed."""

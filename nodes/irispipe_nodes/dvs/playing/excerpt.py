@@ -1,4 +1,4 @@
-"""Choosing a stretch of a recording by its running time, which goes on through clock restarts."""
+"""Selects part of a recording by its running time, which keeps counting when the clock restarts."""
 
 from collections.abc import Iterable, Iterator
 
@@ -8,9 +8,9 @@ FOREVER = 2**62
 
 
 class Excerpt:
-    """A stretch of a recording, in µs after its first event. The end is not part of it.
+    """A stretch of a recording, in µs after its first event, up to but not including `end_us`.
 
-    The attributes other than those two say what `select` has found so far.
+    The other attributes say what `select` has found so far. An era is a count of clock restarts.
     """
 
     def __init__(self, start_us: int = 0, end_us: int | None = None) -> None:
@@ -22,22 +22,22 @@ class Excerpt:
         """Whether any event has been selected."""
         self.first_era = self.last_era = 0
         self.from_us = self.start_us
-        """Where the stretch starts on its first clock: as asked, or else at its earliest event."""
+        """The stretch's start on its first era's clock: as asked, or else its earliest event."""
         self._zero_us, self._newest_us = 0, NEVER
-        """When the recording began and how far it has come, on the present clock."""
+        """The recording's start and its newest time so far, on the present era's clock."""
 
     @property
     def limit_us(self) -> int:
-        """The end that was asked for, on the last clock."""
+        """The end that was asked for, on the present era's clock."""
         return FOREVER if self.end_us is None else self._zero_us + self.end_us
 
     @property
     def until_us(self) -> int:
-        """Where the stretch ends on that clock: as asked, or else 1 µs after the last event."""
+        """The stretch's end on the same clock: as asked, or else 1 µs after the last event."""
         return min(self.limit_us, self._newest_us + 1)
 
     def select(self, blocks: Iterable[list[Piece]]) -> Iterator[list[Piece]]:
-        """Yield what lies inside of each block. Reading stops a second past the end."""
+        """Yield the part of each block that is in the stretch. Stops a second after its end."""
         self._rewind()
         for block in blocks:
             kept: list[Piece] = []
@@ -64,7 +64,7 @@ class Excerpt:
         if not self.started:
             self.first_era, self.from_us = run.era, start_us if self.start_us else self._zero_us
         if not steady:
-            # A stray belongs where it stands in the file, whatever its own time says.
+            # A stray event is selected by its place in the file, and not by its own time.
             events = events if start_us <= run.newest_us < self.limit_us else events[:0]
         elif self.start_us or self.end_us is not None:
             keep = (events.t >= start_us) & (events.t < self.limit_us)

@@ -1,4 +1,4 @@
-"""Cutting a stream of events into the packets that a source sends."""
+"""Cuts a paced source's events into short packets, so that they are sent on time."""
 
 from collections.abc import Iterable, Iterator
 
@@ -11,9 +11,9 @@ from irispipe_nodes.dvs.events import Events
 def paced(
     packets: Iterable[Events | Emit | Gap | Progress], pace: float | None, hold_ns: int
 ) -> Iterator[Events | Emit | Gap | Progress]:
-    """Cut packets to a millisecond of wall time each, and mark each millisecond of silence.
+    """Cut packets to a millisecond of wall time each, and yield `Progress` during silences.
 
-    What is not plain `Events` passes as it is.
+    `Progress` stays `hold_ns` behind. Anything other than `Events` is passed on unchanged.
     """
     if pace is None:
         yield from packets

@@ -1,5 +1,6 @@
-"""Playing a recording: an excerpt, in laps, with its IMU samples, frames and triggers in step."""
+"""Plays an excerpt of a recording, and merges its auxiliary streams with the events by time."""
 
+import math
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace
 from itertools import count
@@ -8,89 +9,92 @@ import numpy as np
 
 from irispipe import Emit, Gap, InputError, Progress, freeze
 from irispipe_nodes.dvs.events import Events
-from irispipe_nodes.dvs.formats.decoder import LATEST_US, Side
+from irispipe_nodes.dvs.formats.decoder import LATEST_US, AuxData
+from irispipe_nodes.dvs.playing.aux_track import ENDED, AuxTrack, sort_key
 from irispipe_nodes.dvs.playing.excerpt import FOREVER, Excerpt
 from irispipe_nodes.dvs.playing.pacing import paced
-from irispipe_nodes.dvs.playing.tracks import ENDED, Track, key_of
 from irispipe_nodes.dvs.recording import Recording
 from irispipe_nodes.dvs.restarts import NEVER, Kind, Piece, Times
 
-Part = Events | Side | Emit | Gap | Progress
+Part = Events | AuxData | Emit | Gap | Progress
 """Data with a stray time comes in an `Emit`, so that it moves neither progress nor the pace."""
 LONGEST_WAIT_S = 600
 _UNPACED_TICK_US = 100_000
 
 
 class Playback:
-    """Yields what a source sends. `hold_ns` is how far progress must stay behind the last part."""
+    """Yields what `dvs.file` sends. Progress must stay `hold_ns` behind the latest part."""
 
     def __init__(
-        self, recording: Recording, sides: Iterable[str], excerpt: Excerpt, pace: float | None
+        self, recording: Recording, aux_streams: Iterable[str], excerpt: Excerpt, pace: float | None
     ) -> None:
         self.hold_ns = self.lag_us = self.laps_done = 0
-        self._recording, self._sides = recording, sorted(sides)
+        self._recording, self._aux_streams = recording, sorted(aux_streams)
         self._excerpt, self._pace = excerpt, pace
         self._tick_us = max(round(1000 * pace), 1) if pace else _UNPACED_TICK_US
+        """The most stream time that one packet of auxiliary data spans."""
         self._now_us: int | None = None
         self._era = 0
         """How many clock restarts come before the events that are being sent."""
 
     def play(self, packet_size: int, laps: int | None) -> Generator[Part]:
-        """Each lap follows on from the last, so time keeps rising. None means no end."""
+        """Play `laps` times, or for ever if that is None. Each lap's times follow the last's."""
         shift_us, excerpt = 0, self._excerpt
         for self.laps_done in count() if laps is None else range(laps):
-            yield from self._lap(packet_size, shift_us, clipped=laps != 1)
+            parts = paced(self._events(packet_size, shift_us), self._pace, 0)
+            if self._aux_streams or self._pace:
+                yield from self._interleave(parts, shift_us, looped=laps != 1)
+            else:
+                yield from parts
             if not excerpt.started:
                 return
             shift_us += excerpt.until_us - excerpt.from_us
             if abs(excerpt.until_us + shift_us) >= LATEST_US:
                 return
 
-    def _lap(self, size: int, shift_us: int, clipped: bool) -> Iterator[Part]:
-        packets = self._events(size, shift_us)
-        if self._sides or self._pace:
-            return self._interleave(paced(packets, self._pace, 0), shift_us, clipped)
-        return packets
-
     def _interleave(
-        self, parts: Iterator[Events | Emit | Gap | Progress], shift_us: int, clipped: bool
+        self, parts: Iterator[Events | Emit | Gap | Progress], shift_us: int, looped: bool
     ) -> Iterator[Part]:
-        tracks: list[Track] | None = None
+        """Yield each part after the auxiliary data that is due by its end.
+
+        In a loop, auxiliary data from before the first event or after the last is left out.
+        """
+        tracks: list[AuxTrack] | None = None
         for part in parts:
-            if self._sides and isinstance(part, Events | Progress):
-                first_ns, last_ns = (
-                    (part.t_ns, part.t_ns)
-                    if isinstance(part, Progress)
-                    else part.span_ns() or (0, 0)
-                )
-                tracks = tracks or self._tracks(shift_us, clipped)
-                until = key_of(self._era, last_ns // 1000)
-                yield from self._beside(tracks, until, first_ns // 1000 - self.lag_us)
+            if self._aux_streams and isinstance(part, Events | Progress):
+                span_ns = (part.t_ns, part.t_ns) if isinstance(part, Progress) else part.span_ns()
+                first_ns, last_ns = span_ns or (0, 0)
+                tracks = tracks or self._open_tracks(shift_us, looped)
+                until = sort_key(self._era, last_ns // 1000)
+                yield from self._due_aux_data(tracks, until, first_ns // 1000 - self.lag_us)
                 self.hold_ns = 1000 * self.lag_us
             if isinstance(part, Progress):
                 part = replace(part, t_ns=part.t_ns - self.hold_ns)
             yield part
         excerpt = self._excerpt
-        if tracks and clipped:
+        if tracks and looped:
             end_us = excerpt.until_us + shift_us
-            until = key_of(excerpt.last_era, end_us - 1)
-            yield from self._beside(tracks, until, end_us - self.lag_us)
-        elif self._sides and not clipped:
+            until = sort_key(excerpt.last_era, end_us - 1)
+            yield from self._due_aux_data(tracks, until, end_us - self.lag_us)
+        elif self._aux_streams and not looped:
             endless = excerpt.end_us is None
-            until = ENDED - 1 if endless else key_of(excerpt.last_era, excerpt.limit_us - 1)
-            yield from self._beside(tracks or self._tracks(shift_us, clipped), until, FOREVER)
+            until = ENDED - 1 if endless else sort_key(excerpt.last_era, excerpt.limit_us - 1)
+            tracks = tracks or self._open_tracks(shift_us, looped)
+            yield from self._due_aux_data(tracks, until, FOREVER)
 
-    def _tracks(self, shift_us: int, clipped: bool) -> list[Track]:
-        excerpt, decoder = self._excerpt, self._recording.decoder
-        start = key_of(excerpt.first_era, excerpt.from_us) if clipped or excerpt.start_us else NEVER
-        tracks = [Track(self._recording.side(name), start, shift_us) for name in self._sides]
-        if problem := decoder.warnings.get("clocks"):
-            raise decoder.refuse(f"{problem} Leave that output unconnected, or correct the times.")
+    def _open_tracks(self, shift_us: int, looped: bool) -> list[AuxTrack]:
+        excerpt, recording = self._excerpt, self._recording
+        clipped = looped or excerpt.start_us
+        start = sort_key(excerpt.first_era, excerpt.from_us) if clipped else NEVER
+        tracks = [AuxTrack(recording.read_aux(name), start, shift_us) for name in self._aux_streams]
+        if problem := recording.decoder.warnings.get("clocks"):
+            advice = "Leave that output unconnected, or correct the times."
+            raise recording.decoder.refuse(f"{problem} {advice}")
         return tracks
 
     def _events(self, size: int, shift_us: int) -> Iterator[Events | Emit | Gap | Progress]:
-        """Stay a block behind the reader, so that disorder is known before progress passes it."""
-        for block in _delayed(filter(None, self._excerpt.select(self._recording.pieces()))):
+        """Yield packets one block after reading them, so that `lag_us` covers disorder in time."""
+        for block in _one_behind(filter(None, self._excerpt.select(self._recording.pieces()))):
             self.lag_us = max(self.lag_us, self._recording.seen.lag_us)
             self.hold_ns = 1000 * self.lag_us
             for run, events in block:
@@ -103,8 +107,8 @@ class Playback:
                     yield Progress(1000 * (t_us + shift_us), restart=True)
                 if shift_us:
                     events = replace(events, t=freeze(events.t + shift_us))
-                parts = -(-len(events) // size)
-                packets = events.split(-(-len(events) // parts))
+                packet_count = math.ceil(len(events) / size)
+                packets = events.split(math.ceil(len(events) / packet_count))
                 if run.kind is Kind.STEADY:
                     if self._pace:
                         self._check_wait(events.t)
@@ -113,18 +117,23 @@ class Playback:
                     clock_ns = 1000 * (run.newest_us + shift_us)
                     yield from (Emit(packet, t_ns=clock_ns) for packet in packets)
 
-    def _beside(self, tracks: list[Track], until: int, events_us: int) -> Iterator[Side | Emit]:
-        """Send what is due by the key `until`, in order. No event before `events_us` is unsent."""
-        while (head := min(track.key for track in tracks)) <= until:
-            floor_us = min(events_us, *(track.t_us for track in tracks))
+    def _due_aux_data(
+        self, tracks: list[AuxTrack], until: int, events_us: int
+    ) -> Iterator[AuxData | Emit]:
+        """Yield the tracks' data up to the sort key `until`, in order.
+
+        All events before `events_us` have been sent.
+        """
+        while (next_key := min(track.key for track in tracks)) <= until:
+            earliest_us = min(events_us, *(track.t_us for track in tracks))
             for track in tracks:
-                if taken := track.take(min(head + self._tick_us - 1, until)):
+                if due := track.take(min(next_key + self._tick_us - 1, until)):
                     if events_us == FOREVER:
-                        self._check_wait(np.array([taken.first_us]))
+                        self._check_wait(np.array([due.first_us]))
                     else:
-                        refuse_long_wait(self._recording, events_us - taken.first_us, self._pace)
-                    self.hold_ns = 1000 * max(taken.last_us - floor_us, 0)
-                    yield taken.item
+                        refuse_long_wait(self._recording, events_us - due.first_us, self._pace)
+                    self.hold_ns = 1000 * max(due.last_us - earliest_us, 0)
+                    yield due.item
 
     def _check_wait(self, t: Times) -> None:
         steps = np.diff(t, prepend=t[0] if self._now_us is None else self._now_us)
@@ -141,7 +150,8 @@ def refuse_long_wait(recording: Recording, step_us: int, pace: float | None) -> 
         )
 
 
-def _delayed(blocks: Iterator[list[Piece]]) -> Iterator[list[Piece]]:
+def _one_behind(blocks: Iterator[list[Piece]]) -> Iterator[list[Piece]]:
+    """Yield each block only once the next one has been read."""
     if (held := next(blocks, None)) is not None:
         for block in blocks:
             yield held

@@ -5,7 +5,6 @@ doesn't name the chip, all addresses are read first, and the size must follow fr
 """
 
 import re
-from typing import NamedTuple
 
 import numpy as np
 
@@ -19,8 +18,8 @@ from irispipe_nodes.dvs.formats.aedat.jaer import (
     JaerChip,
     chip_named,
 )
-from irispipe_nodes.dvs.formats.binary import records
-from irispipe_nodes.dvs.formats.decoder import Decoder, fills
+from irispipe_nodes.dvs.formats.binary import read_records
+from irispipe_nodes.dvs.formats.decoder import Decoder, fills_sensor
 
 _V2E_SIZES = [(240, 180), (346, 260)]
 """The sizes that v2e writes in the DAVIS layout. It writes 640×480 as a DVS640."""
@@ -28,15 +27,8 @@ _DAVIS_SIZES = sorted({(chip.width, chip.height) for chip in CHIPS.values() if c
 _DAVIS_UNUSED_BITS = 0x3F0
 
 
-class _Addresses(NamedTuple):
-    bits: int
-    """Every bit that is set in some word, leaving out frame and IMU words."""
-    davis_extent: tuple[int, int]
-    """The largest x and y of events and frames plus one, if the layout is a DAVIS's."""
-
-
 def find_chip(decoder: Decoder, header: str, offset: int) -> JaerChip:
-    """`offset` is where the addresses begin."""
+    """Return the chip that the header names, or infer it from the addresses from `offset` on."""
     if named := re.search(r"^AEChip:\s*(\S+)", header, re.MULTILINE):
         if not (chip := chip_named(named[1])):
             raise decoder.refuse(
@@ -47,17 +39,17 @@ def find_chip(decoder: Decoder, header: str, offset: int) -> JaerChip:
         by_v2e = "AEDat2Output in v2e" in header
         chip = _v2e_chip(decoder, header, offset) if by_v2e else _any_chip(decoder, offset)
         name = f"{chip.width}×{chip.height} DAVIS" if chip.davis else chip.layout.upper()
-        decoder.note(f"The header names no chip. The addresses suggest a {name}.")
+        decoder.assume(f"The header names no chip. The addresses suggest a {name}.")
     return _one_camera(decoder, chip, offset) if chip.camera_bits else chip
 
 
 def _v2e_chip(decoder: Decoder, header: str, offset: int) -> JaerChip:
     """v2e writes no triggers. With `--label_signal_noise` it sets their bit in noise events."""
-    bits, extent = _survey(decoder, offset, ignored_bits=DAVIS_SPECIAL)
+    bits, extent = _scan_addresses(decoder, offset, ignored_bits=DAVIS_SPECIAL)
     labelled = "noise events are labeled" in header
     if not bits & (_DAVIS_UNUSED_BITS | DAVIS_CAMERA_BITS):
         if labelled:
-            decoder.note("Events that v2e labelled as noise are read with the others.")
+            decoder.assume("Events that v2e labelled as noise are read with the others.")
         return JaerChip(*_davis_size(decoder, extent, _V2E_SIZES), "davis", special_bits=0)
     if labelled:
         raise decoder.refuse(
@@ -68,7 +60,7 @@ def _v2e_chip(decoder: Decoder, header: str, offset: int) -> JaerChip:
 
 
 def _any_chip(decoder: Decoder, offset: int) -> JaerChip:
-    bits, extent = _survey(decoder, offset)
+    bits, extent = _scan_addresses(decoder, offset)
     if not bits >> 16:
         return DVS128
     if not bits >> 20 and bits & _DAVIS_UNUSED_BITS:
@@ -83,7 +75,7 @@ def _davis_size(
     decoder: Decoder, extent: tuple[int, int], sizes: list[tuple[int, int]]
 ) -> tuple[int, int]:
     """Return the size given, else the only one that fits, else one that the events fill."""
-    width, height = decoder.hints.width, decoder.hints.height
+    width, height = decoder.options.width, decoder.options.height
     if width and height:
         return width, height
     fits = [
@@ -92,39 +84,42 @@ def _davis_size(
         if extent[0] <= size[0] == (width or size[0])
         and extent[1] <= size[1] == (height or size[1])
     ]
-    if fits and (len(fits) == 1 or fills(extent, fits[0])):
+    if fits and (len(fits) == 1 or fills_sensor(extent, fits[0])):
         return fits[0]
-    options = " or ".join("{}×{}".format(*size) for size in fits) or "no known sensor"
+    choices = " or ".join("{}×{}".format(*size) for size in fits) or "no known sensor"
     raise decoder.refuse(
         f"its header names no chip, and its addresses span {extent[0]}×{extent[1]}, which fits "
-        f"{options}. Positions depend on the size, so set `width` and `height`."
+        f"{choices}. Positions depend on the size, so set `width` and `height`."
     )
 
 
-def _survey(decoder: Decoder, offset: int, ignored_bits: int = 0) -> _Addresses:
+def _scan_addresses(
+    decoder: Decoder, offset: int, ignored_bits: int = 0
+) -> tuple[int, tuple[int, int]]:
+    """Return the OR of all but frame and IMU addresses, and their extent in the DAVIS layout."""
     bits = width = height = 0
-    for part, _ in records(decoder, offset, RECORD):
+    for part, _ in read_records(decoder, offset, RECORD):
         words = part["address"].astype(np.uint32) & ~np.uint32(ignored_bits)
         bits |= int(np.bitwise_or.reduce(words[words >> 31 == 0]))
         # This leaves events and the reset levels of frames.
         pixels = words[words & DAVIS_SPECIAL == 0]
         width = max(width, int((pixels >> 12 & 0x3FF).max(initial=0)) + 1)
         height = max(height, int((pixels >> 22 & 0x1FF).max(initial=0)) + 1)
-    return _Addresses(bits, (width, height))
+    return bits, (width, height)
 
 
 def _one_camera(decoder: Decoder, chip: JaerChip, offset: int) -> JaerChip:
     first_bit = chip.camera_bits & -chip.camera_bits
     cameras = {f"camera {mark // first_bit}": mark for mark in _cameras(decoder, chip, offset)}
-    decoder.takes = ("stream",)
-    decoder.note("Of several cameras in one AEDAT 2 file, only the events are read.")
-    return chip._replace(camera=cameras[decoder.choose(cameras)])
+    decoder.accepted_options = ("stream",)
+    decoder.assume("Of several cameras in one AEDAT 2 file, only the events are read.")
+    return chip._replace(camera=cameras[decoder.choose_stream(cameras)])
 
 
 def _cameras(decoder: Decoder, chip: JaerChip, offset: int) -> set[int]:
     """Return the values that the camera's bits have in events."""
     found: set[int] = set()
-    for part, _ in records(decoder, offset, RECORD):
+    for part, _ in read_records(decoder, offset, RECORD):
         words = part["address"].astype(np.uint32)
         found.update(np.unique(words[words & chip.other_bits == 0] & chip.camera_bits).tolist())
     return found

@@ -12,15 +12,13 @@ from numpy.typing import NDArray
 from irispipe_nodes.dvs.formats.aedat.jaer import chip_named
 from irispipe_nodes.dvs.formats.binary import batches, read_header
 from irispipe_nodes.dvs.formats.decoder import (
+    AUX_STREAMS,
     BLOCK_EVENTS,
     LARGEST_PACKET,
-    SIDES,
+    AuxData,
     Block,
     Decoder,
-    Hints,
-    Side,
-    first_rows,
-    fresh_columns,
+    ReadOptions,
     inivation_imu,
 )
 from irispipe_nodes.dvs.triggers import Trigger, Triggers
@@ -30,7 +28,7 @@ from irispipe_nodes.picture import Picture
 _HEADER = struct.Struct("<hhiiiiii")
 _TYPES = {"triggers": (0, 8), "events": (1, 8), "frames": (2, None), "imu": (3, 36)}
 """Each packet type's number, and the bytes in one of its items."""
-_IMU = np.dtype([("info", "<u4"), ("t", "<i4"), ("readings", "<f4", 6), ("heat", "<f4")])
+_IMU = np.dtype([("info", "<u4"), ("t", "<i4"), ("readings", "<f4", 6), ("temperature", "<f4")])
 _FRAME = struct.Struct("<I8i")
 _EDGES = (Trigger.RISING, Trigger.FALLING, Trigger.PULSE)
 _SPECIAL = {
@@ -41,7 +39,7 @@ _SPECIAL = {
 """The trigger and channel for each type of special event."""
 
 
-class _Packet(NamedTuple):
+class _Aedat3Packet(NamedTuple):
     data: bytes
     item_bytes: int
     epoch_us: int
@@ -51,10 +49,10 @@ class _Packet(NamedTuple):
 
 class Aedat3Decoder(Decoder):
     format = "aedat3.1"
-    takes = ("stream",)
+    accepted_options = ("stream",)
 
-    def __init__(self, path: Path, hints: Hints) -> None:
-        super().__init__(path, hints)
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        super().__init__(path, options)
         lines, self._offset = read_header(path, b"#")
         header = "\n".join(lines)
         if lines[-1:] != ["!END-HEADER"]:
@@ -63,25 +61,24 @@ class Aedat3Decoder(Decoder):
             raise self.refuse(f"its format is {coding[1]}, and only RAW is read. Convert it in DV.")
         sources = re.findall(r"^Source (\d{1,5}: .*)", header, re.MULTILINE)
         self._source = None
-        if len(sources) > 1 or hints.stream:
-            sources = [self.choose(sources)]
+        if len(sources) > 1 or options.stream:
+            sources = [self.choose_stream(sources)]
             self._source = int(sources[0].partition(":")[0])
         # A file that was played and logged again keeps its camera as "-Source".
         names = [*sources, *re.findall(r"^-Source (.*)", header, re.MULTILINE)]
         if chip := next(filter(None, map(chip_named, names)), None):
             self.size = chip.width, chip.height
-        self.sides = set(SIDES) if not chip or chip.davis else {"triggers"}
+        self.aux_streams = set(AUX_STREAMS) if not chip or chip.davis else {"triggers"}
 
     def blocks(self) -> Iterator[Block]:
         for batch in batches(self._packets("events"), lambda p: len(p.data), 7 * BLOCK_EVENTS):
             words = np.frombuffer(b"".join(packet.data for packet in batch), "<u8")
             ends = np.cumsum([len(packet.data) // 8 for packet in batch])
             epochs_us = np.array([packet.epoch_us for packet in batch])
-            columns = fresh_columns(len(words))
-            count = _polarity(words, ends, epochs_us, *columns)
-            yield first_rows(columns, count, batch[-1].end / self.bytes)
+            block = Block.empty(len(words), batch[-1].end / self.bytes)
+            yield block.first(_decode_events(words, ends, epochs_us, block))
 
-    def side(self, name: str) -> Iterator[Side | int]:
+    def read_aux(self, name: str) -> Iterator[AuxData | int]:
         for data, item_bytes, epoch_us, end in self._packets(name):
             if name == "imu":
                 rows = np.frombuffer(data, _IMU)
@@ -101,26 +98,26 @@ class Aedat3Decoder(Decoder):
                             picture = _picture(data[start : start + item_bytes], epoch_us)
                         yield picture
 
-    def _packets(self, name: str) -> Iterator[_Packet]:
+    def _packets(self, name: str) -> Iterator[_Aedat3Packet]:
         wanted, wanted_bytes = _TYPES[name]
         with self.path.open("rb") as file:
             at = self._offset
             while at < self.bytes:
                 file.seek(at)
                 if len(header := file.read(_HEADER.size)) < _HEADER.size or not any(header):
-                    return self.cut_off(at)
+                    return self.warn_cut_off(at)
                 kind, source, item_bytes, _, overflows, capacity, count, _ = _HEADER.unpack(header)
-                sound = kind >= 0 and item_bytes > 0 and 0 <= count <= capacity
-                sound &= capacity * item_bytes <= LARGEST_PACKET and 0 <= overflows < 2**20
-                if not sound or (kind == wanted and wanted_bytes not in (None, item_bytes)):
+                valid = kind >= 0 and item_bytes > 0 and 0 <= count <= capacity
+                valid &= capacity * item_bytes <= LARGEST_PACKET and 0 <= overflows < 2**20
+                if not valid or (kind == wanted and wanted_bytes not in (None, item_bytes)):
                     raise self.refuse(f"the packet at byte {at:,} is damaged. Use another copy.")
                 at += _HEADER.size + capacity * item_bytes
                 if kind == wanted and self._source in (None, source):
                     whole = min(count, (self.bytes - file.tell()) // item_bytes)
                     data = file.read(whole * item_bytes)
-                    yield _Packet(data, item_bytes, overflows << 31, min(at, self.bytes))
+                    yield _Aedat3Packet(data, item_bytes, overflows << 31, min(at, self.bytes))
             if at > self.bytes:
-                self.cut_off(self.bytes)
+                self.warn_cut_off(self.bytes)
         return None
 
 
@@ -136,16 +133,14 @@ def _picture(data: bytes, epoch_us: int) -> Picture:
 
 
 @kernel
-def _polarity(
+def _decode_events(
     words: NDArray[np.uint64],
     ends: NDArray[np.int64],
     epochs_us: NDArray[np.int64],
-    t: NDArray[np.int64],
-    x: NDArray[np.uint16],
-    y: NDArray[np.uint16],
-    p: NDArray[np.uint8],
+    block: Block,
 ) -> int:
-    """From bit 0: valid, ON, 15 bits of y, 15 of x, and the time. Invalid ones were deleted."""
+    """From bit 0: valid, polarity, 15 bits of y, 15 of x, and the time. Skips invalid events."""
+    t, x, y, p, _ = block
     count, start = np.uint64(0), 0
     for packet in range(len(ends)):
         epoch_us = epochs_us[packet]

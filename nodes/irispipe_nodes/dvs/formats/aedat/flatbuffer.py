@@ -1,4 +1,4 @@
-"""Reading FlatBuffers tables, as far as AEDAT 4 needs. Damage raises `ValueError`."""
+"""Reads and writes the few kinds of FlatBuffers that AEDAT 4 needs. Damage raises `ValueError`."""
 
 import struct
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 
-class Table:
+class FlatBufferTable:
     """Fields are found by their number in the schema, through the table's vtable."""
 
     def __init__(self, data: bytes, at: int) -> None:
@@ -28,16 +28,16 @@ class Table:
         return self._read(code, at) if (at := self._place(field)) else default
 
     def array(self, field: int, dtype: DTypeLike, cut: bool = False) -> NDArray[Any]:
-        """Return a vector of scalars or structs, uncopied. If `cut`, as much as there is."""
+        """Return a view of a vector of scalars or structs. If `cut`, it may end early."""
         start, count = self._vector(field)
         if cut:
             count = min(count, (len(self._data) - start) // np.dtype(dtype).itemsize)
         return np.frombuffer(self._data, dtype, count, start)
 
-    def tables(self, field: int) -> Iterator["Table"]:
+    def tables(self, field: int) -> Iterator["FlatBufferTable"]:
         start, _ = self._vector(field)
         for number, offset in enumerate(self.array(field, "<u4").tolist()):
-            yield Table(self._data, start + 4 * number + offset)
+            yield FlatBufferTable(self._data, start + 4 * number + offset)
 
     def _place(self, field: int) -> int:
         offset = self._read("H", self._vtable + 4 + 2 * field) if field < self._fields else 0
@@ -53,3 +53,15 @@ class Table:
         if not 0 <= at <= len(self._data) - struct.calcsize(code):
             raise ValueError("an offset leads outside it")
         return struct.unpack_from(f"<{code}", self._data, at)[0]
+
+
+def size_prefixed(*parts: bytes) -> bytes:
+    body = b"".join(parts)
+    return struct.pack("<I", len(body)) + body
+
+
+def encode_vector(identifier: bytes, count: int, items: bytes) -> bytes:
+    """Return a buffer whose root table, at byte 20, has one vector. Its items start at byte 32."""
+    root_offset, vtable = struct.pack("<I", 16), struct.pack("<2x3H", 6, 8, 4)
+    table_and_count = struct.pack("<iII", 6, 4, count)
+    return size_prefixed(root_offset, identifier, vtable, table_and_count, items)

@@ -9,7 +9,6 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from irispipe_nodes.dvs.formats.decoder import Columns
 from irispipe_nodes.dvs.formats.sensor_clock import Clock
 from irispipe_nodes.jit.kernels import kernel
 
@@ -17,6 +16,8 @@ RECORD = np.dtype([("address", ">u4"), ("t", ">i4")])
 DAVIS_SPECIAL, DAVIS_CAMERA_BITS = 0x400, 0xF
 _DVS128_SPECIAL, _DVS128_CAMERA_BITS, _RIGHT_CAMERA_BIT = 0x8000, 0x7F00_0000, 0x8000
 _FRAME_OR_IMU = 0x8000_0000
+Columns = tuple[NDArray[np.int64], NDArray[np.uint16], NDArray[np.uint16], NDArray[np.uint8]]
+"""The t, x, y and p of some events."""
 
 
 class JaerChip(NamedTuple):
@@ -72,7 +73,7 @@ def chip_named(name: str) -> JaerChip | None:
 
 
 def decode_events(records: NDArray[np.void], chip: JaerChip, clock: Clock) -> Columns:
-    """Return fresh t, x, y and p from an array of `RECORD`, less frame, IMU and trigger words.
+    """Return the events in an array of `RECORD`, skipping frame, IMU and trigger words.
 
     An address beyond the chip gives an x or y beyond it too.
     """
@@ -80,12 +81,12 @@ def decode_events(records: NDArray[np.void], chip: JaerChip, clock: Clock) -> Co
     x, y, p = (np.empty(len(t), kind) for kind in ("u2", "u2", "u1"))
     layout = chip.width, chip.height, chip.davis, chip.layout == "dvs640"
     wanted = chip.other_bits | chip.camera_bits, chip.camera
-    count = _events(records["address"].astype(np.uint32), *layout, *wanted, t, x, y, p)
+    count = _decode(records["address"].astype(np.uint32), *layout, *wanted, (t, x, y, p))
     return t[:count], x[:count], y[:count], p[:count]
 
 
 @kernel
-def _events(
+def _decode(
     addresses: NDArray[np.uint32],
     width: int,
     height: int,
@@ -93,12 +94,10 @@ def _events(
     dvs640: bool,
     mask: int,
     wanted: int,
-    t: NDArray[np.int64],
-    x: NDArray[np.uint16],
-    y: NDArray[np.uint16],
-    p: NDArray[np.uint8],
+    columns: Columns,
 ) -> int:
-    """Keep the addresses whose bits in `mask` equal `wanted`."""
+    """Keep the addresses whose bits in `mask` equal `wanted`. `t` comes filled with all times."""
+    t, x, y, p = columns
     count = np.uint64(0)
     for row in range(len(addresses)):
         address = np.int64(addresses[row])

@@ -10,22 +10,29 @@ from typing import Any
 
 import numpy as np
 
-from irispipe import InputError, freeze, require_extra
+from irispipe import freeze, require_extra
 from irispipe_nodes.dvs.formats.binary import batches
-from irispipe_nodes.dvs.formats.decoder import Block, Decoder, Hints, Side, nearest, times_of
+from irispipe_nodes.dvs.formats.decoder import (
+    AuxData,
+    Block,
+    Decoder,
+    ReadOptions,
+    stream_of_camera,
+    times_of,
+)
 from irispipe_nodes.dvs.formats.ros import messages as parse
 from irispipe_nodes.dvs.formats.ros import ros1
-from irispipe_nodes.dvs.formats.ros.clock import NEAR_US, HostClock
-from irispipe_nodes.dvs.formats.ros.events import EventTopic
+from irispipe_nodes.dvs.formats.ros.event_topic import EventTopic
+from irispipe_nodes.dvs.formats.ros.host_clock import NEAR_US, HostClock
 from irispipe_nodes.dvs.imu import Imu
 from irispipe_nodes.picture import Picture
 
-_SIDE_TYPES = {"imu": "sensor_msgs/Imu", "frames": "sensor_msgs/Image"}
+_AUX_TYPES = {"imu": "sensor_msgs/Imu", "frames": "sensor_msgs/Image"}
 _ENCODINGS = ("", "evt3", "mono")
 
 
 class Ros2Bag:
-    """A folder, `.mcap` or `.db3`, through rosbags. It offers what `Ros1Bag` does."""
+    """Reads a folder, `.mcap` or `.db3` with rosbags. It has the same interface as `Ros1Bag`."""
 
     format, cdr = "ros2", True
 
@@ -55,26 +62,26 @@ class Ros2Bag:
 
 
 class RosDecoder(Decoder):
-    takes = ("stream",)
+    accepted_options = ("stream",)
 
-    def __init__(self, path: Path, hints: Hints) -> None:
-        super().__init__(path, hints)
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        super().__init__(path, options)
         with self.parsing("the bag"):
             self._bag = ros1.Ros1Bag(self) if _is_ros1(path) else Ros2Bag(self)
         self.format, topics = self._bag.format, self._bag.topics
-        cameras = [name for name, kind in topics.items() if kind in parse.ARRAYS + parse.PACKETS]
+        cameras = [name for name, kind in topics.items() if kind in parse.EVENT_TYPES]
         if not cameras:
-            raise InputError(
-                f"{path}: none of its topics ({', '.join(topics) or 'none'}) has events. The types "
-                f"read are {', '.join(parse.ARRAYS + parse.PACKETS)}."
+            raise self.refuse(
+                f"none of its topics ({', '.join(topics) or 'none'}) has events. The types read "
+                f"are {', '.join(parse.EVENT_TYPES)}."
             )
-        self._topic = self.choose(cameras)
-        self._packed = topics[self._topic] in parse.PACKETS
-        self._side_topics = {
-            side: name
-            for side, kind in _SIDE_TYPES.items()
-            if (name := nearest((n for n in topics if topics[n] == kind), self._topic, cameras))
-        }
+        self._topic = self.choose_stream(cameras)
+        self._packed = topics[self._topic] in parse.PACKED_TYPES
+        self._aux_topics = {}
+        for name, kind in _AUX_TYPES.items():
+            candidates = (topic for topic in topics if topics[topic] == kind)
+            if topic := stream_of_camera(candidates, self._topic, cameras):
+                self._aux_topics[name] = topic
         self._events = EventTopic(self, self._messages, self._bag.cdr)
         first, self._encoding = self._events.first, self._events.encoding
         if self._encoding not in _ENCODINGS:
@@ -83,14 +90,14 @@ class RosDecoder(Decoder):
                 "Republish it as dvs_msgs/EventArray."
             )
         self.size = first.size if first and all(first.size) else None
-        self.sides = {*self._side_topics, *["triggers"] * (self._encoding == "evt3")}
+        self.aux_streams = {*self._aux_topics, *["triggers"] * (self._encoding == "evt3")}
 
     def blocks(self) -> Iterator[Block]:
         with self.parsing(f"a message on {self._topic}"):
             yield from self._events.blocks()
 
-    def side(self, name: str) -> Iterator[Side | int]:
-        topic = self._side_topics.get(name, self._topic)
+    def read_aux(self, name: str) -> Iterator[AuxData | int]:
+        topic = self._aux_topics.get(name, self._topic)
         with self.parsing(f"a message on {topic}"):
             if name == "triggers":
                 yield from self._events.triggers()
@@ -98,17 +105,17 @@ class RosDecoder(Decoder):
                 read = self._imu if name == "imu" else self._frames
                 yield from self._on_the_events_clock(read(topic), topic)
 
-    def _on_the_events_clock(self, parts: Iterator[Imu | Picture], topic: str) -> Iterator[Side]:
+    def _on_the_events_clock(self, parts: Iterator[Imu | Picture], topic: str) -> Iterator[AuxData]:
         if (first := next(parts, None)) is None:
             return
-        on_host = self._has_own_clock() and self._host.keeps_time_of(times_of(first).item(0))
+        on_host = self._has_own_clock() and self._host.is_host_time(times_of(first).item(0))
         if on_host is None:
             self.warnings["clocks"] = (
                 f"{topic} and the events are on different clocks, and the stamps of the events' "
                 "messages don't relate the two."
             )
         elif on_host:
-            self.note(f"Times on {topic} are moved from the host's clock to the sensor's.")
+            self.assume(f"Times on {topic} are moved from the host's clock to the sensor's.")
         for part in chain([first], parts):
             if not on_host:
                 yield part
@@ -118,7 +125,7 @@ class RosDecoder(Decoder):
                 yield replace(part, t_us=freeze(self._host.to_sensor(part.t_us)))
 
     def _has_own_clock(self) -> bool:
-        """EVT 3 always has. Other events may have been given the host's time by their driver."""
+        """Tell whether events are on the sensor's clock. Only EVT 3 is certain to be."""
         if self._encoding == "evt3":
             return True
         stamp = next(self._events.stamps(), None)
@@ -130,14 +137,14 @@ class RosDecoder(Decoder):
             return HostClock(self._events.stamps())
 
     def _imu(self, topic: str) -> Iterator[Imu]:
-        self.note(f"IMU samples are from {topic}, and in the camera's axes.")
+        self.assume(f"IMU samples are from {topic}, and in the camera's axes.")
         samples = (parse.imu_sample(data, self._bag.cdr) for data, _ in self._bag.messages(topic))
         for batch in batches(samples, len, 2**11):
             t_us, rows = zip(*batch, strict=True)
             yield Imu(np.array(t_us), *np.hsplit(np.array(rows), 2))
 
     def _frames(self, topic: str) -> Iterator[Picture]:
-        self.note(f"Frames are from {topic}.")
+        self.assume(f"Frames are from {topic}.")
         for data, _ in self._bag.messages(topic):
             if picture := parse.picture(data, self._bag.cdr):
                 yield picture

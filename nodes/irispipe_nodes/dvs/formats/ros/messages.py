@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from irispipe_nodes.dvs.formats.decoder import Columns, fresh_columns
+from irispipe_nodes.dvs.formats.decoder import Block
 from irispipe_nodes.jit.kernels import kernel
 from irispipe_nodes.picture import Picture
 
-ARRAYS = ("dvs_msgs/EventArray", "dv_ros_msgs/EventArray", "prophesee_event_msgs/EventArray")
-PACKETS = ("event_camera_msgs/EventPacket", "event_array_msgs/EventArray")
+_ARRAY_TYPES = ("dvs_msgs/EventArray", "dv_ros_msgs/EventArray", "prophesee_event_msgs/EventArray")
+PACKED_TYPES = ("event_camera_msgs/EventPacket", "event_array_msgs/EventArray")
+EVENT_TYPES = _ARRAY_TYPES + PACKED_TYPES
 _LAYOUTS: dict[str, tuple[int, int | slice]] = {
     "mono8": (1, 0),
     "8UC1": (1, 0),
@@ -32,19 +33,20 @@ class EventMessage(NamedTuple):
     encoding: str
     """"evt3", "mono" or the like, or "" for an array of events."""
     number: int | None
+    """The sequence number of packed events."""
     base_ns: int
     data: bytes
     stamp_us: int
     """The time in its header."""
 
 
-class _Cursor:
+class _FieldReader:
     """Reads a message field by field, starting after its `Header`."""
 
     def __init__(self, data: bytes, cdr: bool) -> None:
         if cdr and data[:2] != b"\0\1":
             raise ValueError("it is not little-endian CDR")
-        self._data, self._cdr, self._at = data, cdr, 4  # After CDR's mark, or ROS 1's number.
+        self._data, self._cdr, self._at = data, cdr, 4  # Skip CDR's header, or ROS 1's `seq`.
         seconds, nanoseconds = self.numbers("I", 2)
         self.t_us = 10**6 * seconds + round(nanoseconds / 1000)
         self.text()
@@ -66,7 +68,7 @@ class _Cursor:
 
 
 def event_message(data: bytes, cdr: bool, packed: bool) -> EventMessage:
-    cursor = _Cursor(data, cdr)
+    cursor = _FieldReader(data, cdr)
     height, width = cursor.numbers("I", 2)
     if not packed:
         (count,) = cursor.numbers("I")
@@ -80,41 +82,42 @@ def event_message(data: bytes, cdr: bool, packed: bool) -> EventMessage:
     return EventMessage((width, height), encoding, number, base_ns, events, cursor.t_us)
 
 
-def array_events(messages: list[EventMessage], cdr: bool) -> Columns:
-    """Each is x, y, seconds, nanoseconds and ON. CDR pads each but a message's first, after y."""
+def array_events(messages: list[EventMessage], cdr: bool, share_done: float) -> Block:
+    """An event is x, y, seconds, nanoseconds and polarity.
+
+    CDR pads every event but a message's first. That one is padded here, to give rows of one size.
+    """
     parts = [message.data for message in messages if message.data]
     if cdr:
         parts = [piece for data in parts for piece in (b"\0", data[:4], b"\0\0", data[4:])]
     stride = 16 if cdr else 13
     rows = np.frombuffer(b"".join(parts), np.uint8).reshape(-1, stride)
-    columns = fresh_columns(len(rows))
-    _split(rows, int(cdr), stride - 9, *columns)
-    return columns
+    block = Block.empty(len(rows), share_done)
+    _decode_array(rows, int(cdr), stride - 9, block)
+    return block
 
 
-def mono_events(message: EventMessage) -> Columns:
-    """From bit 0: 32 bits of nanoseconds since the base, 16 of x, 15 of y, and ON."""
-    words = np.frombuffer(message.data, "<u8")
-    pairs, rest = divmod(message.base_ns, 2000)
-    t = 2 * pairs + np.rint((rest + (words & 0xFFFF_FFFF)) / 1000).astype(np.int64)
-    return (
-        t,
-        (words >> 32).astype("u2"),
-        (words >> 48 & 0x7FFF).astype("u2"),
-        (words >> 63).astype("u1"),
-    )
+def mono_events(messages: list[EventMessage], share_done: float) -> Block:
+    """From bit 0: 32 bits of nanoseconds since the base time, 16 of x, 15 of y, and polarity."""
+    parts, times = [np.frombuffer(message.data, "<u8") for message in messages], []
+    for message, words in zip(messages, parts, strict=True):
+        pairs, rest = divmod(message.base_ns, 2000)  # Whole pairs of µs keep ties rounding to even.
+        times.append(2 * pairs + np.rint((rest + (words & 0xFFFF_FFFF)) / 1000).astype(np.int64))
+    words = np.concatenate(parts)
+    x, y, p = words >> 32, words >> 48 & 0x7FFF, words >> 63
+    return Block(np.concatenate(times), x.astype("u2"), y.astype("u2"), p.astype("u1"), share_done)
 
 
 def imu_sample(data: bytes, cdr: bool) -> tuple[int, tuple[float, ...]]:
     """Return the time, three accelerations and three rates. Covariances lie between them."""
-    cursor = _Cursor(data, cdr)
+    cursor = _FieldReader(data, cdr)
     values = cursor.numbers("d", 37)
     return cursor.t_us, values[25:28] + values[13:16]
 
 
 def picture(data: bytes, cdr: bool) -> Picture | None:
     """Return None unless it is 8-bit gray or colour."""
-    cursor = _Cursor(data, cdr)
+    cursor = _FieldReader(data, cdr)
     height, width = cursor.numbers("I", 2)
     if not (layout := _LAYOUTS.get(cursor.text())):
         return None
@@ -128,21 +131,14 @@ def picture(data: bytes, cdr: bool) -> Picture | None:
 
 
 @kernel
-def _split(
-    rows: NDArray[np.uint8],
-    place: int,
-    stamp: int,
-    t: NDArray[np.int64],
-    x: NDArray[np.uint16],
-    y: NDArray[np.uint16],
-    p: NDArray[np.uint8],
-) -> None:
+def _decode_array(rows: NDArray[np.uint8], x_at: int, t_at: int, block: Block) -> None:
+    t, x, y, p, _ = block
     for row in range(len(rows)):
-        position = _uint32(rows, row, place)
-        whole, rest = divmod(_uint32(rows, row, stamp + 4), 1000)
-        whole += rest + (whole & 1) > 500
-        t[row] = 10**6 * _uint32(rows, row, stamp) + whole
-        x[row], y[row], p[row] = position, position >> 16, rows[row, stamp + 8] != 0
+        position = _uint32(rows, row, x_at)
+        whole, rest = divmod(_uint32(rows, row, t_at + 4), 1000)
+        whole += rest + (whole & 1) > 500  # Round to the nearest µs, with ties to even.
+        t[row] = 10**6 * _uint32(rows, row, t_at) + whole
+        x[row], y[row], p[row] = position, position >> 16, rows[row, t_at + 8] != 0
 
 
 @kernel

@@ -1,4 +1,10 @@
-"""The container of ROS 1 bags, read from the front, so that one with no index is read too."""
+"""Reads the records of a ROS 1 bag in order from its start, so that it needs no index.
+
+rosbags, which reads ROS 2 bags for us, can't do this job. Its reader (0.11) starts from the index
+at the end of the file, and refuses a bag whose index is missing or incomplete, so it gives no event
+of a bag that a crash or a broken copy cut off. It also keeps an entry for every message in memory,
+and puts no limit on the size of a decompressed chunk.
+"""
 
 import io
 import struct
@@ -16,21 +22,21 @@ _UNINDEXED_BYTES = 2**26
 Fields = dict[bytes, bytes]
 
 
-class _Record(NamedTuple):
+class _BagRecord(NamedTuple):
     fields: Fields
     data: bytes
     whole: bool
 
 
 class Ros1Bag:
-    """Damage raises `ValueError`."""
+    """Lists a bag's topics and yields their messages. Damage raises `ValueError`."""
 
     format, cdr = "ros1", False
 
     def __init__(self, decoder: Decoder) -> None:
         self._decoder = decoder
         self.topics: dict[str, str] = {}
-        """The type of message on each."""
+        """The message type of each topic."""
         self._connections: dict[bytes, str] = {}
         with decoder.path.open("rb") as file:
             file.seek(len(MAGIC))
@@ -41,24 +47,23 @@ class Ros1Bag:
             if 0 < self._index < decoder.bytes:
                 file.seek(self._index)
                 for record in _records(file):
-                    self._learn(record)
-        if len(self._connections) < max(
-            int.from_bytes(first.fields.get(b"conn_count", b""), "little"), 1
-        ):
-            for _, at in self._flat():
+                    self._note_topic(record)
+        connections = int.from_bytes(first.fields.get(b"conn_count", b""), "little")
+        if len(self._connections) < max(connections, 1):
+            for _, at in self._all_records():
                 if at > _UNINDEXED_BYTES:
                     break
 
     def messages(self, topic: str) -> Iterator[tuple[bytes, float]]:
         """Yield a topic's messages in the order recorded, each with the share of the file read."""
-        for record, at in self._flat():
+        for record, at in self._all_records():
             fields = record.fields
             is_message = record.whole and fields.get(b"op") == _MESSAGE
             if is_message and self._connections.get(fields.get(b"conn", b"")) == topic:
                 yield record.data, at / self._decoder.bytes
 
-    def _flat(self) -> Iterator[tuple[_Record, int]]:
-        """Yield records with their chunks unpacked. An unfinished chunk states no length."""
+    def _all_records(self) -> Iterator[tuple[_BagRecord, int]]:
+        """Yield each record, from inside chunks too, with how far the file has been read."""
         whole, size = True, self._decoder.bytes
         with self._decoder.path.open("rb") as file:
             file.seek(len(MAGIC))
@@ -67,38 +72,40 @@ class Ros1Bag:
                 if outer.fields.get(b"op") == _CHUNK:
                     method, data = outer.fields.get(b"compression", b"").decode(), outer.data
                     if not data and not self._index and method != "none":
+                        # A chunk that was still being written states no length.
                         data = file.read(LARGEST_PACKET)
                     inside = _records(chunk := io.BytesIO(decompress(data, method)))
                 at = file.tell()
                 for record in inside:
                     if not record.whole and at < size:
                         raise ValueError(f"the chunk before byte {at:,} ends in mid-record")
-                    self._learn(record)
+                    self._note_topic(record)
                     yield record, at
                 if chunk.read(1) and self._index:
                     raise ValueError(f"the chunk before byte {at:,} has zeros in place of a record")
             if file.tell() < self._index <= size:
                 raise ValueError(f"it has zeros in place of a record at byte {file.tell() - 4:,}")
         if not whole or not 0 < self._index <= size:
-            self._decoder.cut_off(size)
+            self._decoder.warn_cut_off(size)
 
-    def _learn(self, record: _Record) -> None:
+    def _note_topic(self, record: _BagRecord) -> None:
         if record.whole and record.fields.get(b"op") == _CONNECTION:
             topic = record.fields.get(b"topic", b"").decode()
             self._connections[record.fields.get(b"conn", b"")] = topic
             self.topics[topic] = _fields(record.data).get(b"type", b"").decode()
 
 
-def _records(file: BinaryIO) -> Iterator[_Record]:
+def _records(file: BinaryIO) -> Iterator[_BagRecord]:
     while True:
-        header, whole = _sized(file)
+        header, whole = _read_sized(file)
         if not header:  # The end, or the zeros that a crash may leave.
             return
-        data, filled = _sized(file)
-        yield _Record(_fields(header) if whole else {}, data, whole and filled)
+        data, filled = _read_sized(file)
+        yield _BagRecord(_fields(header) if whole else {}, data, whole and filled)
 
 
-def _sized(file: BinaryIO) -> tuple[bytes, bool]:
+def _read_sized(file: BinaryIO) -> tuple[bytes, bool]:
+    """Read bytes that follow their length, and tell whether all of them were there."""
     if len(prefix := file.read(4)) < 4:
         return b"", False
     (length,) = _LENGTH.unpack(prefix)

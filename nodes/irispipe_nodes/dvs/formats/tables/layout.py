@@ -1,4 +1,4 @@
-"""Working out which column of a table is which, and the unit of its times."""
+"""Finds which column of a table is t, x, y and p, and the unit of its times."""
 
 import re
 from collections.abc import Sequence
@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 
 from irispipe import InputError
 from irispipe_nodes.dvs.events import LARGEST_SIDE
-from irispipe_nodes.dvs.formats.decoder import Hints, TimeUnit
+from irispipe_nodes.dvs.formats.decoder import ReadOptions, TimeUnit
 
 Sample = NDArray[np.float64]
 """Rows from all over a table, in order, with NaN for what is not a number."""
 SAMPLE_PLACES, SAMPLE_ROWS = 8, 24
+"""A sample has this many rows from each of this many places."""
 MICROSECOND_DIGITS: dict[TimeUnit, int] = {"s": 6, "ms": 3, "us": 0, "ns": -3}
+"""Each unit is 10 to this power in µs."""
 _ORDERS = ("txyp", "xytp", "xypt")
 _ROLES = {
     "t": "t|ts|time|times|timestamp|timestamps|stamp",
@@ -35,12 +37,16 @@ SET_UNIT = 'Set `time_unit` to "s", "ms", "us" or "ns".'
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     places: tuple[int, ...]
-    """The columns of t, x, y and p."""
+    """The column numbers of t, x, y and p."""
     time_unit: TimeUnit
     order_guessed: bool
     unit_guessed: bool
+
+    @property
+    def time_digits(self) -> int:
+        return MICROSECOND_DIGITS[self.time_unit]
 
     def assumed(self) -> list[str]:
         order = ", ".join(role for _, role in sorted(zip(self.places, "txyp", strict=True)))
@@ -57,20 +63,20 @@ def role_of(name: str) -> str | None:
 
 
 def find_layout(
-    sample: Sample, names: Sequence[str] | None, floating: Sequence[bool], hints: Hints
-) -> Layout:
-    """Follow the hints, else the names, else the data. `floating` marks columns of decimals."""
-    if hints.columns is not None:
-        places = _given(hints.columns, sample.shape[1])
+    sample: Sample, names: Sequence[str] | None, floating: Sequence[bool], options: ReadOptions
+) -> TableLayout:
+    """Go by the options, else the names, else the data. `floating` marks columns of decimals."""
+    if options.columns is not None:
+        places = _places_from_option(options.columns, sample.shape[1])
     elif names:
-        places = _named(names)
+        places = _places_from_names(names)
     else:
         places = tuple(map(_likely_order(sample).index, "txyp"))
-    unit = hints.time_unit or (stated_unit(names[places[0]]) if names else None)
-    return Layout(
+    unit = options.time_unit or (stated_unit(names[places[0]]) if names else None)
+    return TableLayout(
         places,
         unit or _likely_unit(sample[:, places[0]], floating[places[0]]),
-        order_guessed=hints.columns is None and not names,
+        order_guessed=options.columns is None and not names,
         unit_guessed=unit is None,
     )
 
@@ -79,7 +85,7 @@ def _words(name: str) -> list[str]:
     return re.findall(r"[^\W\d_]+", re.sub("(?<=[a-z])(?=[A-Z][a-z])", " ", name).lower())
 
 
-def _given(columns: str, count: int) -> tuple[int, ...]:
+def _places_from_option(columns: str, count: int) -> tuple[int, ...]:
     names = re.split(r"[\s,;]+", columns.strip())
     roles = [role_of(name) for name in (names if len(names) > 1 else names[0])]
     if len(roles) != count or any(roles.count(role) != 1 for role in "txyp"):
@@ -90,7 +96,7 @@ def _given(columns: str, count: int) -> tuple[int, ...]:
     return tuple(map(roles.index, "txyp"))
 
 
-def _named(names: Sequence[str]) -> tuple[int, ...]:
+def _places_from_names(names: Sequence[str]) -> tuple[int, ...]:
     roles = list(map(role_of, names))
     missing = [role for role in "txyp" if role not in roles]
     if len(names) == 4 and len(missing) == roles.count(None) == 1:
@@ -110,7 +116,7 @@ def stated_unit(name: str) -> TimeUnit | None:
 
 
 def _likely_order(sample: Sample) -> str:
-    """Choose among the orders in use. Tests go by most rows, so a bad row is left to be named."""
+    """Choose among the usual orders. Most rows decide, so a bad row is reported later by itself."""
     if sample.shape[1] != 4:
         raise InputError(f"it has {sample.shape[1]} columns and no names for them. {_SET_COLUMNS}")
     if not len(sample):
@@ -136,8 +142,8 @@ def _likely_order(sample: Sample) -> str:
     ):
         orders = [order for order in orders if is_likely(*tables[order])] or orders
     if len(orders) > 1:
-        options = " or ".join(f'"{",".join(order)}"' for order in orders)
-        raise InputError(f"its columns could be {options}. Set `columns` to the right one.")
+        choices = " or ".join(f'"{",".join(order)}"' for order in orders)
+        raise InputError(f"its columns could be {choices}. Set `columns` to the right one.")
     return orders[0]
 
 
@@ -150,7 +156,7 @@ def _mostly(truths: NDArray[Any], share: float) -> bool:
 
 
 def _falls(t: NDArray[np.float64]) -> bool:
-    """Tell whether values fall much, as coordinates do. A long table may restart its clock once."""
+    """Tell whether values fall too much to be times. In a long table, one restart is allowed."""
     steps = np.sort(np.diff(t[np.isfinite(t)]))[int(len(t) > SAMPLE_ROWS) :]
     return bool(-steps[steps < 0].sum() > steps[steps > 0].sum() / 4)
 

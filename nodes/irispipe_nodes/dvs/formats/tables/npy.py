@@ -1,9 +1,9 @@
-"""NumPy's `.npy` and `.npz`, streamed: `np.load` would hold an array whole, or map all of it."""
+"""NumPy's `.npy` and `.npz`, read a block at a time, where `np.load` would load or map it all."""
 
 import math
 import re
 import tokenize
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -16,19 +16,14 @@ from numpy.lib import format as npy_format
 from numpy.typing import NDArray
 
 from irispipe_nodes.dvs.events import EVENT_DTYPE
-from irispipe_nodes.dvs.formats.binary import in_threads
-from irispipe_nodes.dvs.formats.decoder import Block, Columns
-from irispipe_nodes.dvs.formats.tables import integer_rows, stated
-from irispipe_nodes.dvs.formats.tables.arrays import (
+from irispipe_nodes.dvs.formats.tables import metadata
+from irispipe_nodes.dvs.formats.tables.array_decoder import (
     EXPECTED,
     ArrayDecoder,
-    Table,
+    ArrayTable,
     find_tables,
     is_wide,
-    place_of,
-    runs_of,
 )
-from irispipe_nodes.dvs.formats.tables.table import Narrower
 
 _WIDEST_ROW = 2**10
 FOOTER = "\nirispipe 1: width={} height={}\n"
@@ -37,7 +32,7 @@ _FOOTER = re.compile(FOOTER.format(r"(\d+)", r"(\d+)").encode())
 
 
 class StoredArray:
-    """An array in a file, which slices along its events. A damaged one raises `ValueError`."""
+    """An array in a file, which is read by slices of events. Damage raises `ValueError`."""
 
     def __init__(self, opener: Callable[[], IO[bytes]], stack: ExitStack) -> None:
         self._opener, self._stack = opener, stack
@@ -75,14 +70,8 @@ class StoredArray:
         """Return the whole of a small array, flat."""
         return self._read(0, 0, math.prod(self.shape))
 
-    def fields(self) -> list[integer_rows.Field]:
-        """Return the type of each column, and its offset in a row."""
-        if fields := self.dtype.fields:
-            return [fields[name][:2] for name in self.dtype.names or ()]
-        return [(self.dtype, place * self.dtype.itemsize) for place in range(self._across)]
-
     def _read(self, reader: int, start: int, count: int) -> NDArray[Any]:
-        """Each column has a reader of its own, since an archive is slow to seek back in."""
+        """Each column has its own open file, since seeking backwards in an archive is slow."""
         if reader not in self._files:
             self._files[reader] = self._stack.enter_context(self._opener())
         self._files[reader].seek(self.offset + start * self.dtype.itemsize)
@@ -93,7 +82,7 @@ class StoredArray:
 class NpyDecoder(ArrayDecoder):
     format = "npy"
 
-    def open(self, stack: ExitStack) -> Table:
+    def open(self, stack: ExitStack) -> ArrayTable:
         array = StoredArray(lambda: self.path.open("rb"), stack)
         if not array.usable:
             raise self.refuse(f"it holds {array.dtype} in the shape {array.shape}. {EXPECTED}")
@@ -103,51 +92,22 @@ class NpyDecoder(ArrayDecoder):
             if array.by_column:
                 raise self.refuse(f"{problem} It is stored by column, so save it again.")
             self.warnings["cut"] = problem.capitalize()
-        self._array = array
         if array.dtype == EVENT_DTYPE:
-            # `write` puts the size after such an array, which also vouches for microseconds.
+            # `write` adds a footer with the size. It also shows that times are in microseconds.
             with self.path.open("rb") as file:
                 file.seek(min(array.offset + array.rows * array.row_bytes, self.bytes))
                 if footer := _FOOTER.match(file.read(64)):
                     self.size = int(footer[1]), int(footer[2])
-                    self.hints = replace(self.hints, time_unit=self.hints.time_unit or "us")
+                    self.options = replace(self.options, time_unit=self.options.time_unit or "us")
         return table._replace(rows=min(present, table.rows))
-
-    def blocks(self) -> Iterator[Block]:
-        """Rows of integers with times in µs, as `convert` writes too, are split in threads."""
-        array, narrower = self._array, Narrower(self)
-        fields = [array.fields()[place] for place in self.layout.places]
-        plain = not array.by_column and self.layout.time_unit == "us"
-        if not (plain and integer_rows.suits(fields, array.row_bytes)):
-            yield from super().blocks()
-            return
-        splitter = integer_rows.RowSplitter(fields, array.row_bytes, self.off or 0)
-
-        def split(run: range) -> Columns | None:
-            size = len(run) * array.row_bytes
-            data = np.empty(size + integer_rows.SLACK, np.uint8)
-            with self.path.open("rb", buffering=0) as file:
-                file.seek(array.offset + run.start * array.row_bytes)
-                return splitter(data) if file.readinto(data[:size].data) == size else None
-
-        with self.parsing("it"), ExitStack() as stack:
-            table = self.open(stack)
-            loaded = in_threads(split, runs_of(table.rows), self.threads)
-            for run, columns in zip(runs_of(table.rows), loaded, strict=True):
-                share_done = run.stop / table.rows
-                if columns:
-                    yield Block(*columns, share_done)
-                else:
-                    stored = self.columns_of(table, run)
-                    yield narrower.block(stored, partial(place_of, run), share_done)
 
 
 class NpzDecoder(ArrayDecoder):
     format = "npz"
-    takes = (*ArrayDecoder.takes, "stream")
+    accepted_options = (*ArrayDecoder.accepted_options, "stream")
     sampled_rows = 2**18
 
-    def open(self, stack: ExitStack) -> Table:
+    def open(self, stack: ExitStack) -> ArrayTable:
         archive = stack.enter_context(ZipFile(self.path))
         names = (name for name in archive.namelist() if PurePosixPath(name).suffix == ".npy")
         found = {name[:-4]: StoredArray(partial(archive.open, name), stack) for name in names}
@@ -156,7 +116,7 @@ class NpzDecoder(ArrayDecoder):
         if not tables:
             raise self.refuse(f"none of its arrays {list(found)} holds events. {EXPECTED}")
         small = {name.lower(): array for name, array in usable.items() if array.rows <= 16}
-        values = {name: small[name].values() for name in stated.NAMES & small.keys()}
-        self.take_stated(values)
-        columns = {name: usable[name] for name in tables[self.choose(tables)]}
-        return self.table_of(columns, stated.column_names(values))
+        values = {name: small[name].values() for name in metadata.NAMES & small.keys()}
+        self.use_metadata(values)
+        columns = {name: usable[name] for name in tables[self.choose_stream(tables)]}
+        return self.table_of(columns, metadata.column_names(values))

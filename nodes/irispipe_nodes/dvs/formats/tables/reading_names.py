@@ -1,4 +1,4 @@
-"""What the column names of a truth or an IMU table mean."""
+"""Finds the quantity, axis and unit that a column's name means, in a ground truth or IMU table."""
 
 import math
 import re
@@ -32,7 +32,7 @@ _UNITS = {
     "w": _RATES | {f"{_DEGREES}(?![ _]*/)": math.pi / 180, f"{_RADIANS}(?![ _]*/)": 1.0},
     "a": {r"m[ _/]*s(?:\^?-?2|²|⁻²|/s|s)": 1.0, "g": GRAVITY_M_S2, "mg": GRAVITY_M_S2 / 1000},
 }
-_TIME_IN_PROSE = re.compile(
+_TIME_UNIT_IN_TEXT = re.compile(
     r"\b(?:t|times?|timestamps?)(?: is| are)?(?: in | ?[(\[]|: )(\w+)", re.I
 )
 
@@ -44,9 +44,9 @@ def role_of(name: str) -> str | None:
     words: list[str] = re.findall(r"[^\W_]+", bare)
     # A name such as "gyrox" or "qw" ends in its axis.
     words = [part for word in words for part in _split_axis(word)]
-    axes = [word for word in words if word in ("x", "y", "z")] or [
-        w for w in words[-1:] if w == "w"
-    ]
+    axes = [word for word in words if word in ("x", "y", "z")]
+    if not axes and words[-1:] == ["w"]:
+        axes = ["w"]
     if any(re.fullmatch(r"roll|pitch|yaw|q\d", word) for word in words):
         return "-"  # Conventions differ on which axis these are.
     if len(axes) != 1:
@@ -56,11 +56,11 @@ def role_of(name: str) -> str | None:
         if any(re.fullmatch(pattern, word) for word in (*words, " ".join(words))):
             # "g" may be the unit, as in "ax_g".
             return ("a" if quantity == "w" and words[0] == "a" else quantity) + axes[0]
-    return None if words and not _stated("w", " ".join(words)) else axes[0]
+    return None if words and not _units_in(" ".join(words), _UNITS["w"]) else axes[0]
 
 
 def roles_of(names: Sequence[str]) -> list[str | None]:
-    """Return each name's role, in view of the others."""
+    """Return each name's role. The other names decide what a bare axis or a rotation means."""
     roles = list(map(role_of, names))
     if "rw" in roles:
         return [f"q{role[1]}" if role and role[0] == "r" else role for role in roles]
@@ -72,19 +72,18 @@ def roles_of(names: Sequence[str]) -> list[str | None]:
 
 
 def units_of(roles: Sequence[str], names: Sequence[str], above: str) -> dict[str, float]:
-    """Return the stated units: a column's own, else another axis's, else any in the text above."""
+    """Return each role's unit: from its name, else from another axis's, else from text `above`."""
     units = {}
-    time_unit = layout.stated_unit(names[0]) or layout.stated_unit(
-        " ".join(_TIME_IN_PROSE.findall(above))
-    )
+    in_text = " ".join(_TIME_UNIT_IN_TEXT.findall(above))
+    time_unit = layout.stated_unit(names[0]) or layout.stated_unit(in_text)
     if time_unit:
         units["t"] = 10.0 ** (layout.MICROSECOND_DIGITS[time_unit] - 6)
     elif _IN_BRACKETS.search(names[0].replace("[]", "")):
         raise InputError(f"the unit of {names[0]!r} is not s, ms, us or ns. Convert it to one.")
     for quantity in _UNITS:
         axes = {role: name for role, name in zip(roles, names, strict=True) if role[0] == quantity}
-        own = {role: _unit_in(quantity, name) for role, name in axes.items()}
-        shared = set().union(*own.values()) or _in_prose(quantity, above)
+        own = {role: _units_in_name(quantity, name) for role, name in axes.items()}
+        shared = set().union(*own.values()) or _units_in_comments(quantity, above)
         for role in axes:
             if len(found := own[role] or shared) > 1:
                 raise InputError(f"it gives several units for {role}. Put one after each name.")
@@ -98,22 +97,22 @@ def _split_axis(word: str) -> list[str]:
     return [word[:-1], word[-1]] if joined else [word]
 
 
-def _stated(quantity: str, text: str, units: dict[str, float] | None = None) -> set[float]:
+def _units_in(text: str, units: dict[str, float]) -> set[float]:
     return {
         unit
-        for pattern, unit in (units or _UNITS[quantity]).items()
+        for pattern, unit in units.items()
         if re.search(rf"(?<![a-z])(?:{pattern})(?![a-z])", text.lower())
     }
 
 
-def _unit_in(quantity: str, name: str) -> set[float]:
-    found = _stated(quantity, name)
+def _units_in_name(quantity: str, name: str) -> set[float]:
+    found = _units_in(name, _UNITS[quantity])
     if not found and re.search(r"[(\[]\s*[^\s)\]]", name):
         raise InputError(f"the unit of {name!r} is unknown. Use rad/s or deg/s, and m/s^2 or g.")
     return found
 
 
-def _in_prose(quantity: str, text: str) -> set[float]:
+def _units_in_comments(quantity: str, text: str) -> set[float]:
     if quantity == "w":
-        return _stated(quantity, text, _RATES)
-    return _stated(quantity, " ".join(re.findall(r"\bin (\S+)", text)))
+        return _units_in(text, _RATES)
+    return _units_in(" ".join(re.findall(r"\bin (\S+)", text)), _UNITS[quantity])

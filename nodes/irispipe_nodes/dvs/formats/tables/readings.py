@@ -1,4 +1,4 @@
-"""Text tables of timed readings, such as a truth or IMU samples, read by their header."""
+"""Reads a text table of timed sensor readings, such as a ground truth or IMU samples."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,18 +10,26 @@ from pathlib import Path
 
 from irispipe import InputError
 from irispipe_nodes.dvs.formats.tables import reading_names
-from irispipe_nodes.dvs.formats.tables.text_head import cells_of, header_text, is_comment
-from irispipe_nodes.dvs.text_cells import SEPARATORS, best_separator, is_number, split
+from irispipe_nodes.dvs.formats.tables.text_header import cells_of, header_text, is_comment
+from irispipe_nodes.dvs.text_cells import (
+    SEPARATORS,
+    best_separator,
+    is_number,
+    normalise,
+    split,
+    to_float,
+)
 
 LONGEST_LINE, MOST_IDLE_LINES = 4096, 10_000
-"""Characters in a line, and lines on end that hold no data."""
+"""The most characters in a line, and the most consecutive lines without data."""
 _PROSE = {"and", "are", "in", "is", "of", "the"}
+"""A line with one of these words is a sentence, and not a header."""
 Lines = Iterator[tuple[int, str]]
 
 
 @contextmanager
 def numbered_lines(path: Path) -> Iterator[Lines]:
-    """Yield a text's lines in bounded memory. Errors in the block get the file's name."""
+    """Yield an iterator over numbered lines. An `InputError` in the block gets the file's name."""
 
     def lines() -> Lines:
         for number, line in enumerate(iter(lambda: file.readline(LONGEST_LINE + 1), ""), 1):
@@ -32,7 +40,7 @@ def numbered_lines(path: Path) -> Iterator[Lines]:
                     f"line {number} is over the limit of {LONGEST_LINE:,} characters. Put each "
                     "row on a line of its own."
                 )
-            yield number, line.replace("−", "-").replace("\xa0", " ")
+            yield number, normalise(line)
 
     try:
         with path.open(encoding="utf-8-sig", errors="replace") as file:
@@ -44,19 +52,20 @@ def numbered_lines(path: Path) -> Iterator[Lines]:
 
 
 @dataclass(frozen=True)
-class Columns:
+class ReadingColumns:
     """Where the wanted readings are, and their units."""
 
     roles: Sequence[str]
-    """The first is "t". The others are of `reading_names.role_of`."""
+    """The first is "t". The others are as `reading_names.role_of` returns them."""
     places: Sequence[int]
     units: Mapping[str, float]
     """For each role whose unit is stated, that unit in seconds, rad/s or m/s²."""
     named: bool
+    """Whether a header named the columns."""
 
 
 class Readings:
-    """Reads the lines above the data when made, and the rest in `rows`."""
+    """The constructor reads the lines above the data, and `rows` reads the rest."""
 
     def __init__(self, lines: Lines, expected: str) -> None:
         """`expected` is a sentence that tells the user what the table should hold."""
@@ -84,7 +93,7 @@ class Readings:
     def refuse(self, problem: str) -> InputError:
         return InputError(f"{problem} {self._expected}")
 
-    def columns(self, choices: Sequence[str], unnamed: Mapping[int, str]) -> Columns:
+    def columns(self, choices: Sequence[str], unnamed: Mapping[int, str]) -> ReadingColumns:
         """Find the first of `choices`, such as "t wx wy wz", that the header has.
 
         Without a header, `unnamed` gives the role of each column, by the table's width.
@@ -99,11 +108,11 @@ class Readings:
                 places = list(map(found.index, roles))
                 labels = [names[place] if header else "" for place in places]
                 units = reading_names.units_of(roles, labels, " ".join(self._above))
-                return Columns(roles, places, units, header is not None)
+                return ReadingColumns(roles, places, units, header is not None)
         raise self.refuse(f"its header {names} doesn't name each column once.")
 
     def rows(self, places: Sequence[int], may_be_cut: bool = False) -> Iterator[list[float]]:
-        """Yield these cells of each row. If it `may_be_cut`, a last row may lack cells."""
+        """Yield the cells at `places` in each row. If `may_be_cut`, skip an unfinished last row."""
         idle = 0
         for number, line in self._lines:
             self.line, cells = number, cells_of(line, self._separator)
@@ -117,13 +126,11 @@ class Readings:
             if len(cells) == self.width:
                 row = [cells[place] for place in places]
                 if all(map(is_number, row)):
-                    values = [float(cell.replace(",", ".")) for cell in row]
+                    values = list(map(to_float, row))
                     if all(map(isfinite, values)):
                         yield values
                         continue
-            raise self.refuse(
-                f"line {self.line} is not a whole row of numbers. Correct or remove it."
-            )
+            raise self.refuse(f"line {number} is not a whole row of numbers. Correct or remove it.")
 
     def _header(self) -> list[str] | None:
         """Return the names in the last header above the data, joined to a row of units below it."""
@@ -149,7 +156,7 @@ class Readings:
         return None
 
     def _is_header(self, names: Sequence[str], line: str) -> bool:
-        """Unknown names count too, so that they are refused. A title or a remark does not."""
+        """Tell a header from a title or comment. One with unknown names is refused later."""
         if _known(names) >= 3:
             return True
         if _are_units(names) or _PROSE.intersection(names):

@@ -1,4 +1,4 @@
-"""Taking IMU samples, frames and triggers by time, to send them in step with the events."""
+"""Hands out one auxiliary stream (IMU samples, frames or triggers) in step with the events."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -10,32 +10,33 @@ import numpy as np
 from numpy.typing import NDArray
 
 from irispipe import Emit, freeze
-from irispipe_nodes.dvs.formats.decoder import Side, times_of
+from irispipe_nodes.dvs.formats.decoder import AuxData, times_of
 from irispipe_nodes.dvs.restarts import ClockWatch, Kind, Times
 from irispipe_nodes.picture import Picture
 
 ENDED = 2**63 - 1
+"""The sort key of a track that has no data left."""
 _ERA, _LAST_ERA = 2**53, 1000
-_RUN_LENGTH = 3
-"""This many items show a restart. A hundred frames or triggers may span minutes."""
+_RESTART_ITEMS = 3
+"""This many items in a row show a restart. Events need 100, but 100 frames may span minutes."""
 
 
-def key_of(era: int, t_us: int) -> int:
-    """Return a number that puts times in order across clock restarts."""
+def sort_key(era: int, t_us: int) -> int:
+    """Return a number that puts times in order across clock restarts, which `era` counts."""
     return min(era, _LAST_ERA) * _ERA + t_us
 
 
-class Taken(NamedTuple):
-    item: Side | Emit
-    """Data with a stray time is wrapped, so that it is paced by the clock's time instead."""
+class DueData(NamedTuple):
+    item: AuxData | Emit
+    """Data with a stray time is wrapped in an `Emit`, so that it is paced by the clock's time."""
     first_us: int
     last_us: int
 
 
-class Track:
+class AuxTrack:
     """One stream's data from `start_key` onwards, with `shift_us` added to its times and keys."""
 
-    _part: Side | int
+    _part: AuxData | int
     _times: Times
     """Where the clock stands at each row of the current part."""
     _keys: Times
@@ -44,14 +45,15 @@ class Track:
     _earliest: Times
     """The earliest time from each of its rows onwards."""
 
-    def __init__(self, parts: Iterator[Side | int], start_key: int, shift_us: int) -> None:
-        self._parts, self._start_key, self._shift_us = _on_the_clock(parts), start_key, shift_us
+    def __init__(self, parts: Iterator[AuxData | int], start_key: int, shift_us: int) -> None:
+        self._parts = _with_clock_times(parts)
+        self._start_key, self._shift_us = start_key, shift_us
         self._start = 0
         self.key = self.t_us = ENDED
-        """Of the next item. No data is earlier."""
+        """The sort key of the next item, and the earliest time in the rest of the current part."""
         self._advance()
 
-    def take(self, until: int) -> Taken | None:
+    def take(self, until: int) -> DueData | None:
         """Return the next data with keys up to `until`, if the current part has any."""
         if self.key > until:
             return None
@@ -67,7 +69,7 @@ class Track:
             t_us, *others = (freeze(getattr(part, f.name)[rows]) for f in part.payload_fields)
             part = type(part)(freeze(t_us + self._shift_us), *others)
         steady, last_us = (times_of(part) == times).all(), times.item(-1)
-        return Taken(part if steady else Emit(part, t_ns=1000 * last_us), times.item(0), last_us)
+        return DueData(part if steady else Emit(part, t_ns=1000 * last_us), times.item(0), last_us)
 
     def _move_to(self, row: int) -> None:
         if row == len(self._keys):
@@ -86,15 +88,17 @@ class Track:
         self._move_to(0)
 
 
-def _on_the_clock(parts: Iterator[Side | int]) -> Iterator[tuple[Side | int, Times, Times]]:
-    """Yield each part with the clock's time and key at each row. Only a stray's is not its own."""
-    watch, verdicts = ClockWatch(_RUN_LENGTH), np.zeros((0, 3), np.int64)
-    waiting: deque[tuple[Side | int, Times]] = deque()
+def _with_clock_times(
+    parts: Iterator[AuxData | int],
+) -> Iterator[tuple[AuxData | int, Times, Times]]:
+    """Yield each part with a time and a sort key for each row. A stray gets the clock's time."""
+    watch, verdicts = ClockWatch(_RESTART_ITEMS), np.zeros((0, 3), np.int64)
+    waiting: deque[tuple[AuxData | int, Times]] = deque()
     for part in chain(parts, [None]):
         if part is not None:
             waiting.append((part, freeze(times_of(part).astype(np.int64))))
         for run in watch.settle() if part is None else watch.read(waiting[-1][1]):
-            verdict = run.kind is Kind.STEADY, run.newest_us, key_of(run.era, 0)
+            verdict = run.kind is Kind.STEADY, run.newest_us, sort_key(run.era, 0)
             verdicts = np.vstack([verdicts, np.broadcast_to(verdict, (run.rows, 3))])
         while waiting and len(waiting[0][1]) <= len(verdicts):
             decided, t_us = waiting.popleft()

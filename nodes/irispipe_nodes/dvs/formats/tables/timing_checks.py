@@ -1,6 +1,6 @@
 """Checks a guessed time unit against the timing that real sensors can make.
 
-Each check takes runs of consecutive events, with their times turned into µs by the guess.
+Each check takes runs of consecutive events, whose times were converted to µs with the guessed unit.
 """
 
 from collections.abc import Sequence
@@ -13,13 +13,13 @@ RUN_ROWS = 2**13
 _FEWEST_EVENTS = 50
 """Fewer than these say nothing about their unit."""
 _MOST_EVENTS_PER_US = ((128, 128, 4), (346, 260, 14), (640, 480, 100), (2**16, 2**16, 1100))
-"""Width, height, and a little more than the fastest sensor up to that size stamps in each µs."""
+"""Width, height, and a little over the peak events per µs of any sensor up to that size."""
 _RECOVERY_US = 25
-"""Few pixels fire again this soon, and no sensor's frames follow each other within twice this."""
+"""Few pixels fire again this soon. Sensors that work in frames take over twice this for each."""
 _SLOW_US = 1_000_000
 
 
-class Run(NamedTuple):
+class EventRun(NamedTuple):
     """Consecutive events of a table, with whole t, x and y that are not yet checked."""
 
     t: NDArray[Any]
@@ -28,7 +28,7 @@ class Run(NamedTuple):
     p: NDArray[Any]
 
 
-def doubt_about(runs: Sequence[Run], rows: int) -> str | None:
+def why_not_microseconds(runs: Sequence[EventRun], rows: int) -> str | None:
     """Return why the times of a table of about `rows` rows may not be µs, if there is a reason."""
     runs = [_in_time_order(run) for run in runs if len(run.t) >= _FEWEST_EVENTS]
     if not runs or np.median(runs[0].t) > 1e15:  # Unix time shows its unit.
@@ -46,12 +46,12 @@ def doubt_about(runs: Sequence[Run], rows: int) -> str | None:
     return None
 
 
-def _in_time_order(run: Run) -> Run:
+def _in_time_order(run: EventRun) -> EventRun:
     order = np.argsort(run.t, kind="stable")
-    return Run(*(column[order].astype(np.float64) for column in run))
+    return EventRun(*(column[order].astype(np.float64) for column in run))
 
 
-def _too_fast(runs: Sequence[Run], rows: int) -> bool:
+def _too_fast(runs: Sequence[EventRun], rows: int) -> bool:
     """Most runs must agree, since a flash can crowd any one of them."""
     span = max(run.t[-1] for run in runs) - min(run.t[0] for run in runs)
     if span and rows / (span + 1) > 2 * _MOST_EVENTS_PER_US[-1][2]:
@@ -62,13 +62,14 @@ def _too_fast(runs: Sequence[Run], rows: int) -> bool:
     return 2 * sum(_is_crowded(run, limit) for run in runs) > len(runs)
 
 
-def _is_one_millisecond(runs: Sequence[Run]) -> bool:
-    """Hundreds of events that share one small time are likelier a millisecond than a frame."""
+def _is_one_millisecond(runs: Sequence[EventRun]) -> bool:
+    """Tell whether hundreds of events share one small time, which is then likely to be in ms."""
     first, last = runs[0].t[0], runs[-1].t[-1]
     return bool(len(runs[0].t) >= 200 and 0 < first == last < 1e6 and first % 1000)
 
 
-def _is_crowded(run: Run, most_events_per_us: float) -> bool:
+def _is_crowded(run: EventRun, most_events_per_us: float) -> bool:
+    """Tell whether more events share a tick, or more pixels fire again at once, than can be."""
     steps = np.diff(run.t)
     steps = steps[steps > 0]
     events_per_tick = len(run.t) / (len(steps) + 1)
@@ -82,14 +83,14 @@ def _is_crowded(run: Run, most_events_per_us: float) -> bool:
     return hasty >= max(0.1 * active, 8)
 
 
-def _has_coarse_clock(run: Run) -> bool:
-    """Tell whether times keep near steps of 1000, or are rounded to steps longer than those."""
+def _has_coarse_clock(run: EventRun) -> bool:
+    """Tell whether times cluster at multiples of 1000, or are rounded to longer steps."""
     ticks = np.unique(run.t)
     steps = np.diff(run.t)
     if len(ticks) < 3 or steps.min() == steps.max():  # Even steps were made by no sensor.
         return False
-    # Each step counts once, so that a burst is no pattern. This is 1 for times on the steps, and
-    # about 1/√n for n steps with no such pattern.
+    # Each millisecond counts once, so that one burst is no pattern. `alignment` is 1 for times on
+    # the multiples, and about 1/√n for n milliseconds of random times.
     _, step, counts = np.unique(np.rint(ticks / 1000), return_inverse=True, return_counts=True)
     alignment = abs(np.sum(np.exp(2j * np.pi * (ticks % 1000) / 1000) / counts[step])) / len(counts)
     evidence = np.minimum(counts, 3).sum()
@@ -98,13 +99,14 @@ def _has_coarse_clock(run: Run) -> bool:
     return bool(aligned or rounded)
 
 
-def _is_slow_motion(run: Run) -> bool:
-    """Within milliseconds, an edge makes a pixel repeat its polarity, and a flicker reverses it.
+def _is_slow_motion(run: EventRun) -> bool:
+    """Tell whether pixels respond to the scene over seconds, where they should take milliseconds.
 
-    In noise and in thinned events, which may be as slow, the next polarity is left to chance.
+    A moving edge makes a pixel repeat its polarity, and flicker makes it alternate. Noise and
+    thinned events may be just as slow, but their next polarity is random.
     """
     steps = np.diff(run.t, prepend=run.t[0])
-    busy_time = np.cumsum(np.minimum(steps, np.percentile(steps, 99.5)))  # Less long silences.
+    busy_time = np.cumsum(np.minimum(steps, np.percentile(steps, 99.5)))  # Shortens silences.
     if busy_time[-1] < _SLOW_US:
         return False
     pixels, gaps, same_polarity, _ = _repeats(run._replace(t=busy_time))
@@ -116,8 +118,10 @@ def _is_slow_motion(run: Run) -> bool:
     return bool(abs(reversals - by_chance) > max(0.35 * by_chance, 2 / np.sqrt(len(first))))
 
 
-def _repeats(run: Run) -> tuple[NDArray[Any], NDArray[Any], NDArray[np.bool_], int]:
-    """Return each repeat's pixel, delay and whether it keeps its polarity, and the pixels seen."""
+def _repeats(run: EventRun) -> tuple[NDArray[Any], NDArray[Any], NDArray[np.bool_], int]:
+    """For each event that is not its pixel's first, return the pixel, the time since its previous
+    event and whether the polarity is the same. Also return the number of pixels that fired.
+    """
     pixels = run.y * 2**16 + run.x
     order = np.argsort(pixels, kind="stable")
     again = np.diff(pixels[order]) == 0

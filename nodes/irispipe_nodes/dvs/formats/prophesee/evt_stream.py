@@ -1,4 +1,4 @@
-"""Prophesee's EVT 2.0, 2.1 and 3.0, as RAW files and ROS bags hold them."""
+"""Decodes a stream of Prophesee's EVT 2.0, 2.1 or 3.0, as RAW files and ROS bags hold it."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from irispipe_nodes.dvs.formats.decoder import BLOCK_EVENTS, Block, first_rows, fresh_columns
-from irispipe_nodes.dvs.formats.prophesee import evt_words
-from irispipe_nodes.dvs.formats.prophesee.evt_words import (
+from irispipe_nodes.dvs.formats.decoder import BLOCK_EVENTS, Block
+from irispipe_nodes.dvs.formats.prophesee import evt_kernels
+from irispipe_nodes.dvs.formats.prophesee.evt_kernels import (
     ADDR_X,
     ADDR_Y,
     HIGH,
@@ -22,52 +22,55 @@ from irispipe_nodes.dvs.formats.prophesee.evt_words import (
     VECT_BASE_X,
     Int64s,
 )
-from irispipe_nodes.dvs.formats.sensor_clock import follow
+from irispipe_nodes.dvs.formats.sensor_clock import unwrap_count
 from irispipe_nodes.dvs.triggers import Trigger, Triggers
 
-WORDS = {"evt2": "<u4", "evt2.1": "<u8", "evt3": "<u2"}
+WORD_DTYPES = {"evt2": "<u4", "evt2.1": "<u8", "evt3": "<u2"}
 _KERNELS: dict[str, Any] = {
-    "evt2": evt_words.evt2,
-    "evt2.1": evt_words.evt21,
-    "evt3": evt_words.evt3,
+    "evt2": evt_kernels.evt2,
+    "evt2.1": evt_kernels.evt21,
+    "evt3": evt_kernels.evt3,
 }
 _UNDEFINED = {"evt2": 1 << 0x9, "evt2.1": 1 << 0x9, "evt3": 1 << 0x9 | 1 << 0xB | 1 << 0xD}
+"""A bit for each type of word that the version doesn't define."""
 _MOST_TRIGGERS = 1024
-_HIGHS, _HIGH_SHIFT, _LOW_SHIFT = 2**12, 12, 48
-"""EVT 3's TIME_HIGH has this many values. Its place in a time, and TIME_LOW's in `RECORD`."""
+_HIGH_PERIOD, _HIGH_SHIFT = 2**12, 12
+"""EVT 3's TIME_HIGH wraps after this many values, and is shifted this far in a time."""
+_LOW_SHIFT = 48
+"""Where TIME_LOW is in the kernel's record of an event."""
 _AGREEMENT_US, _UNBROKEN_US = 1_000_000, 100_000
 
 
 class EvtStream:
-    """Decodes one stream, cut anywhere between words. Times are counted from `t0_us`."""
+    """Takes the stream's words in pieces of any length. `t0_us` is added to all times."""
 
     def __init__(self, version: str, t0_us: int = 0) -> None:
         self._version, self._t0_us = version, t0_us
         self._state = np.zeros(len(STATE), np.int64)
         self._triggers = np.empty((_MOST_TRIGGERS, 2), np.int64)
         self._timed = False
+        """Whether a TIME_HIGH word has come. Events before it have no time."""
         self._untimed = 0
         self._last_type = TIME_HIGH
 
     def decode(self, words: NDArray[Any], share_done: float) -> Iterator[tuple[Block, Int64s]]:
-        """Yield events, each with the triggers among them as rows of time and word."""
+        """Yield blocks of events, each with its triggers as rows of time and trigger word."""
         shift = 8 * words.itemsize - 4
         if not self._timed:
             words = self._from_first_time(words, shift)
         if len(words):
             self._last_type = int(words[-1]) >> shift
         while len(words):
-            columns = fresh_columns(BLOCK_EVENTS)
-            decode = _KERNELS[self._version]
-            used, count = decode(words, self._state, *columns, self._triggers)
+            block = Block.empty(BLOCK_EVENTS, share_done)
+            used, count = _KERNELS[self._version](words, self._state, block, self._triggers)
             found, self._state[TRIGGERS_FOUND] = self._state[TRIGGERS_FOUND], 0
-            words, block = words[used:], first_rows(columns, count, share_done)
+            words, block = words[used:], block.first(count)
             if self._t0_us:
                 block.t[:] += self._t0_us
             yield block, self._triggers[:found] + np.array([self._t0_us, 0])
 
     def triggers(self, words: NDArray[Any]) -> Iterator[Triggers | int]:
-        for block, rows in self.decode(words, 0):
+        for block, rows in self.decode(words, 0.0):
             t, word = rows.T
             if len(t):
                 yield Triggers(t, np.where(word & 1, Trigger.RISING, Trigger.FALLING), word >> 8)
@@ -75,22 +78,22 @@ class EvtStream:
                 yield int(block.t[-1])
 
     def skip(self, words: NDArray[Any]) -> int | None:
-        """Read over words of EVT 3, and return the time after them, if there has been one."""
-        for _ in self.decode(words, 0):
+        """Decode and discard words of EVT 3. Return the time after them, if one is known."""
+        for _ in self.decode(words, 0.0):
             pass
         since_us = int(self._state[HIGH] << _HIGH_SHIFT | self._state[RECORD] >> _LOW_SHIFT)
         return self._t0_us + since_us if self._timed else None
 
     def resume(self, word: int, pause_us: int, after_loss: bool) -> None:
-        """Count EVT 3's wraps in a pause, as another clock timed it. `word` is the next TIME_HIGH.
+        """Add the wraps of EVT 3's clock that passed in a pause, which the host's clock measured.
 
-        Nothing changes unless the two clocks then agree.
+        `word` is the first TIME_HIGH after the pause. Nothing changes unless the clocks then agree.
         """
-        high = int(self._state[HIGH])
-        counted, expected = follow(high, word, _HIGHS), high + (pause_us >> _HIGH_SHIFT)
-        nearest = expected + (word - expected + _HIGHS // 2) % _HIGHS - _HIGHS // 2
+        high, half = int(self._state[HIGH]), _HIGH_PERIOD // 2
+        counted, expected = unwrap_count(high, word, _HIGH_PERIOD), high + (pause_us >> _HIGH_SHIFT)
+        nearest = expected + (word - expected + half) % _HIGH_PERIOD - half
         agree = abs(nearest - expected) << _HIGH_SHIFT <= _AGREEMENT_US
-        # If the sensor went on unbroken, it was the other clock that stepped.
+        # If the sensor's clock shows no pause, it was the host's clock that jumped.
         paused = after_loss or abs(counted - high) << _HIGH_SHIFT > _UNBROKEN_US
         if self._timed and agree and paused and nearest != counted:
             self._state[HIGH] = nearest

@@ -1,4 +1,4 @@
-"""What text and arrays share: checking columns of numbers and narrowing them to events."""
+"""The base class for text and arrays, which checks columns of numbers and converts them."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from irispipe import InputError
 from irispipe_nodes.dvs.events import LARGEST_SIDE
 from irispipe_nodes.dvs.formats.decoder import LATEST_US, Block, Decoder
-from irispipe_nodes.dvs.formats.tables import coordinates
-from irispipe_nodes.dvs.formats.tables.layout import SET_UNIT, Layout, Sample, find_layout
-from irispipe_nodes.dvs.formats.tables.timing import Run, doubt_about
+from irispipe_nodes.dvs.formats.tables.coordinate_checks import Size, swapped_sensor, why_not_pixels
+from irispipe_nodes.dvs.formats.tables.layout import SET_UNIT, Sample, TableLayout, find_layout
+from irispipe_nodes.dvs.formats.tables.timing_checks import EventRun, why_not_microseconds
 
 POLARITIES = "Polarity is 0 and 1, -1 and 1, or false and true."
 
@@ -19,15 +19,18 @@ POLARITIES = "Polarity is 0 and 1, -1 and 1, or false and true."
 class TableDecoder(Decoder):
     """A decoder of rows and columns."""
 
-    takes: tuple[str, ...] = ("columns", "time_unit")
-    layout: Layout
+    accepted_options: tuple[str, ...] = ("columns", "time_unit")
+    layout: TableLayout
     off: int | None
     """The polarity that stands for OFF, if the sample shows it."""
 
-    def lay_out(self, sample: Sample, names: Sequence[str] | None, floating: list[bool]) -> None:
+    def infer_layout(
+        self, sample: Sample, names: Sequence[str] | None, floating: list[bool]
+    ) -> None:
+        """Set `layout` and `off` from a sample of rows, and note what had to be assumed."""
         sample = np.where(np.abs(sample) < 1e30, sample, np.nan)
         try:
-            self.layout = find_layout(sample, names, floating, self.hints)
+            self.layout = find_layout(sample, names, floating, self.options)
         except InputError as error:
             raise self.refuse(str(error)) from None
         self._column_count = sample.shape[1]
@@ -40,34 +43,31 @@ class TableDecoder(Decoder):
                 raise self.refuse("its x and y are fractions of the picture. Save them in pixels.")
             self.assumed.append("Coordinates are rounded to the nearest pixel.")
 
-    def check_sample(self, runs: Sequence[Run], rows: int) -> None:
-        """Refuse a layout that the events don't bear out. The table has about `rows` rows."""
+    def check_sample(self, runs: Sequence[EventRun], rows: int) -> None:
+        """Refuse a layout that gives implausible events. The table has about `rows` rows."""
         if not (runs := [run for run in runs if len(run.t)]):
             return
         stated = self.size or (None, None)
-        width, height = self.hints.width or stated[0], self.hints.height or stated[1]
+        width, height = self.options.width or stated[0], self.options.height or stated[1]
         size = (width, height) if width and height else None
         x, y = np.concatenate([run.x for run in runs]), np.concatenate([run.y for run in runs])
-        if fault := coordinates.fault_in(x, y, size):
+        if fault := why_not_pixels(x, y, size):
             raise self.refuse(fault)
-        if self.layout.unit_guessed and (doubt := doubt_about(runs, rows)):
+        if self.layout.unit_guessed and (doubt := why_not_microseconds(runs, rows)):
             unit = self.layout.time_unit
             raise self.refuse(f"its times state no unit, and read as {unit}, {doubt}. {SET_UNIT}")
-        if self.hints.columns is None and (
-            size or (self.layout.order_guessed and y.max() > x.max())
-        ):
-            self._refuse_if_turned(x, y, size)
+        may_be_swapped = size or (self.layout.order_guessed and y.max() > x.max())
+        if self.options.columns is None and may_be_swapped:
+            self._refuse_if_swapped(x, y, size)
 
-    def _refuse_if_turned(
-        self, x: NDArray[Any], y: NDArray[Any], size: coordinates.Size | None
-    ) -> None:
-        """Without a size, only the whole table shows the sensor, so it is read through."""
+    def _refuse_if_swapped(self, x: NDArray[Any], y: NDArray[Any], size: Size | None) -> None:
+        """Refuse a table whose x and y seem swapped. Without a size, this reads all of it."""
         right, bottom = (x.max(), y.max()) if size else (0, 0)
         for block in () if size else self.blocks():
             right, bottom = block.x.max(initial=right), block.y.max(initial=bottom)
         if size and np.mean((x > size[0]) | (y > size[1])) < 0.01:
             return
-        if sensor := coordinates.sensor_on_its_side(right, bottom, size):
+        if sensor := swapped_sensor(right, bottom, size):
             roles = dict(zip(self.layout.places, "txyp", strict=True))
             order = ",".join(roles.get(place, "-") for place in range(self._column_count))
             turned = order.translate(str.maketrans("xy", "yx"))
@@ -77,8 +77,8 @@ class TableDecoder(Decoder):
             )
 
 
-class Narrower:
-    """Checks one pass over a table, block by block."""
+class RowChecker:
+    """Checks one pass over a table, and converts its rows to blocks of events."""
 
     def __init__(self, decoder: TableDecoder) -> None:
         self._decoder = decoder
@@ -88,9 +88,9 @@ class Narrower:
     def block(
         self, columns: Sequence[NDArray[Any]], place: Callable[[int], str], share_done: float
     ) -> Block:
-        """Take whole numbers for t (in µs), x and y, and any for p. `place` names a row.
+        """Take whole numbers for t (in µs), x and y, and any numbers for p.
 
-        The block may keep the very arrays.
+        `place` names a row for messages. The block may share memory with `columns`.
         """
         t, x, y, p = columns
 
@@ -124,12 +124,12 @@ class Narrower:
 
 
 def microseconds(t: NDArray[Any], digits: int) -> NDArray[Any]:
-    """Multiply by 10^digits and round to the nearest, ties to even. What overflows stays huge."""
+    """Multiply by 10^digits and round, with ties to even. Overflows stay out of range."""
     if t.dtype.kind == "f":
         t = np.clip(t.astype(np.float64), -1e19, 1e19)
         if digits <= 0:
             return np.asarray(np.rint(t / 10**-digits))
-        # The fraction is scaled apart, since Unix seconds times 10⁶ would be rounded twice.
+        # Scale the fraction separately, since Unix seconds times 10⁶ would be rounded twice.
         whole = np.trunc(t)
         return np.asarray(whole * 10**digits + np.rint((t - whole) * 10**digits))
     if not digits:

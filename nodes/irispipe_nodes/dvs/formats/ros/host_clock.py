@@ -1,8 +1,8 @@
 """Puts a bag's IMU samples and frames on the clock of its events.
 
-Packed events keep the sensor's time, while every message's header has the host's. Each message of
-events so pairs the two clocks, but late by some delay. The quickest messages show how the clocks
-relate, and a new line under them every 20 s follows their drift.
+Packed events have the sensor's time, while every message's header has the host's. So each message
+of events relates the two clocks, apart from its delay in transit. The messages with the least delay
+give the best offset, and a new line is fitted under them every 20 s to follow the clocks' drift.
 """
 
 from collections.abc import Iterable, Iterator
@@ -14,14 +14,16 @@ import numpy as np
 from irispipe_nodes.dvs.formats.sensor_clock import MOST_DRIFT, Point, line_under
 from irispipe_nodes.dvs.restarts import STALE_US, Times
 
-_SLOT_US, _LINE_US, _LEAST_FOR_DRIFT_US = 100_000, 20_000_000, 2_000_000
+_SLOT_US = 100_000
+"""Of each interval this long, only the message with the least delay is used."""
+_LINE_US, _LEAST_FOR_DRIFT_US = 20_000_000, 2_000_000
 _SAMPLE, _FEWEST_POINTS = 256, 3
 NEAR_US = 3600 * 10**6
 """Two topics of one bag that are further apart than this are on different clocks."""
 
 
-class Stamp(NamedTuple):
-    """A message's time on the host, and its first and last on the sensor."""
+class MessageTimes(NamedTuple):
+    """The host's time in a message's header, and the sensor's times of its first and last event."""
 
     host_us: int
     first_us: int
@@ -29,24 +31,24 @@ class Stamp(NamedTuple):
 
 
 class HostClock:
-    """The host's clock as seen from the sensor's."""
+    """Converts times from the host's clock to the sensor's."""
 
-    def __init__(self, stamps: Iterator[Stamp]) -> None:
+    def __init__(self, stamps: Iterator[MessageTimes]) -> None:
         sample = list(islice(stamps, _SAMPLE))
-        points = _quickest(chain(sample, stamps), by_last=_are_stamped_last(sample))
+        points = _least_delayed(chain(sample, stamps), by_last=_are_stamped_last(sample))
         self._sensor_us = [sensor_us for sensor_us, _ in points]
         self._knots = [_knots(stretch) for stretch in _stretches(points)]
-        """For each stretch between steps of either clock: host times, and the offsets at them."""
+        """For each stretch between jumps of either clock: host times, and the offsets at them."""
         ends = [(before[0, -1], after[0, 0]) for before, after in pairwise(self._knots)]
         self._borders = [(end + start) // 2 for end, start in ends]
         stands_still = len(sample) > 1 and len({stamp.host_us for stamp in sample}) == 1
         steps_back = any(start < end - STALE_US for end, start in ends)
         self._usable = not (stands_still or steps_back)
 
-    def keeps_time_of(self, first_us: int) -> bool | None:
+    def is_host_time(self, first_us: int) -> bool | None:
         """Tell whether a topic that begins at this time is on the host's clock, or the sensor's.
 
-        None means that it fits neither.
+        None means that it is on neither.
         """
         if not self._knots:
             return False
@@ -70,10 +72,10 @@ def _distance(t_us: int, times: list[int]) -> int:
     return max(min(times) - t_us, t_us - max(times), 0)
 
 
-def _are_stamped_last(sample: list[Stamp]) -> bool:
-    """A driver stamps a message when its first data arrives, which may be all of its data.
+def _are_stamped_last(sample: list[MessageTimes]) -> bool:
+    """Tell whether the stamps follow the messages' last events more closely than their first.
 
-    The stamps then keep far more closely to the messages' last times than to their first.
+    A driver stamps a message when its first data arrives, and all of its data may arrive at once.
     """
     if len(sample) < _SAMPLE // 8:
         return False
@@ -83,8 +85,8 @@ def _are_stamped_last(sample: list[Stamp]) -> bool:
     return bool(2 * last < first)
 
 
-def _quickest(stamps: Iterable[Stamp], by_last: bool) -> list[Point]:
-    """Return the sensor's time and the host's offset for the quickest message of each slot."""
+def _least_delayed(stamps: Iterable[MessageTimes], by_last: bool) -> list[Point]:
+    """Return the sensor's time and the host's offset for the least delayed message of each slot."""
     points = []
     for _, slot in groupby(stamps, lambda stamp: stamp.host_us // _SLOT_US):
         pairs = ((s.last_us if by_last else s.first_us, s.host_us) for s in slot)
@@ -94,7 +96,7 @@ def _quickest(stamps: Iterable[Stamp], by_last: bool) -> list[Point]:
 
 
 def _stretches(points: list[Point]) -> list[list[Point]]:
-    """Cut where the offset steps. Very few points on their own are a stall or a stray time."""
+    """Split where the offset jumps. Very short stretches are stalls or stray times, and go."""
     stretches: list[list[Point]] = []
     for point in points:
         if not stretches or abs(point[1] - stretches[-1][-1][1]) > STALE_US:
@@ -104,7 +106,7 @@ def _stretches(points: list[Point]) -> list[list[Point]]:
 
 
 def _knots(stretch: list[Point]) -> Times:
-    """Return the host's time and offset at both ends of a stretch, and amid each of its lines."""
+    """Return host times and offsets to interpolate: at both ends, and at each line's middle."""
     points = sorted(dict(reversed(stretch)).items())
     count = min((points[-1][0] - points[0][0]) // _LINE_US + 1, len(points))
     knots = []

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from irispipe import freeze
-from irispipe_nodes.dvs.formats.binary import read_header, records
-from irispipe_nodes.dvs.formats.decoder import LATEST_US, Block, Decoder, Hints, Side, fresh_columns
-from irispipe_nodes.dvs.formats.prophesee.evt import WORDS, EvtStream
+from irispipe_nodes.dvs.formats.binary import read_header, read_records
+from irispipe_nodes.dvs.formats.decoder import LATEST_US, AuxData, Block, Decoder, ReadOptions
+from irispipe_nodes.dvs.formats.prophesee.evt_stream import WORD_DTYPES, EvtStream
 from irispipe_nodes.dvs.formats.sensor_clock import Clock
 from irispipe_nodes.jit.kernels import kernel
 
@@ -26,12 +26,12 @@ _SENSORS = (
 )
 """A pattern for the sensor's or plugin's name, its size, and the IDs of systems that have it."""
 _EVT3_SYSTEMS = (0x1E, 0x28, 0x2E, 0x30, 0x31, 0x32)
-_FIRST_LITTLE_SYSTEM = 0x37
+_FIRST_LITTLE_ENDIAN_SYSTEM = 0x37
 _DAT_EVENT_TYPES = (0, 12)
 
 
-def prophesee_kind(path: Path) -> type[Decoder] | None:
-    """Tell RAW from DAT, and both from text with comments at the top."""
+def prophesee_decoder(path: Path) -> type[Decoder] | None:
+    """Return the decoder for a file that starts with %, or None if it is text with comments."""
     lines, offset = read_header(path, b"%")
     with path.open("rb") as file:
         file.seek(offset)
@@ -51,8 +51,8 @@ def _fields(lines: list[str]) -> dict[str, str]:
 
 
 class _PropheseeDecoder(Decoder):
-    def __init__(self, path: Path, hints: Hints) -> None:
-        super().__init__(path, hints)
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        super().__init__(path, options)
         lines, self._offset = read_header(path, b"%")
         self._fields = fields = _fields(lines)
         with self.parsing("its header"):
@@ -70,25 +70,25 @@ class _PropheseeDecoder(Decoder):
         numbered = [size for _, size, systems in _SENSORS if self._system in systems]
         if not self.size and (sizes := named or numbered):
             self.size = sizes[0]
-            if not (hints.width and hints.height):
-                self.note("The sensor is {}×{}, going by the camera's model.".format(*self.size))
+            if not (options.width and options.height):
+                self.assume("The sensor is {}×{}, going by the camera's model.".format(*self.size))
 
 
 class RawDecoder(_PropheseeDecoder):
-    def __init__(self, path: Path, hints: Hints) -> None:
-        super().__init__(path, hints)
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        super().__init__(path, options)
         fields = self._fields
         stated = fields.get("format", "").partition(";")[0] or fields.get("evt")
         if not stated and any(self._system in systems for _, _, systems in _SENSORS):
             stated = "EVT3" if self._system in _EVT3_SYSTEMS else "EVT2"
-            self.note(f"The encoding is {stated}, going by the camera's model.")
+            self.assume(f"The encoding is {stated}, going by the camera's model.")
         if stated not in _VERSIONS:
             raise self.refuse(
                 f"its header gives the encoding as {stated!r}. Those read are EVT2, EVT21 and "
                 'EVT3, named by a line such as "% format EVT3".'
             )
-        self.format, self.sides = _VERSIONS[stated], {"triggers"}
-        usual = "legacy" if 0 < self._system < _FIRST_LITTLE_SYSTEM else "little"
+        self.format, self.aux_streams = _VERSIONS[stated], {"triggers"}
+        usual = "legacy" if 0 < self._system < _FIRST_LITTLE_ENDIAN_SYSTEM else "little"
         self._swapped = self.format == "evt2.1" and fields.get("endianness", usual) == "legacy"
 
     def blocks(self) -> Iterator[Block]:
@@ -97,13 +97,13 @@ class RawDecoder(_PropheseeDecoder):
             yield from (block for block, _ in stream.decode(words, share_done))
         self.warnings |= stream.faults() | self.warnings
 
-    def side(self, name: str) -> Iterator[Side | int]:
+    def read_aux(self, name: str) -> Iterator[AuxData | int]:
         stream = EvtStream(self.format, self._t0_us)
         for words, _ in self._words():
             yield from stream.triggers(words)
 
     def _words(self) -> Iterator[tuple[NDArray[Any], float]]:
-        for words, share_done in records(self, self._offset, WORDS[self.format]):
+        for words, share_done in read_records(self, self._offset, WORD_DTYPES[self.format]):
             yield freeze(words << 32 | words >> 32) if self._swapped else words, share_done
 
 
@@ -112,8 +112,8 @@ class DatDecoder(_PropheseeDecoder):
 
     format = "dat"
 
-    def __init__(self, path: Path, hints: Hints) -> None:
-        super().__init__(path, hints)
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        super().__init__(path, options)
         with path.open("rb") as file:
             file.seek(self._offset)
             kind, size = file.read(2).ljust(2, b"\xff")
@@ -126,25 +126,20 @@ class DatDecoder(_PropheseeDecoder):
 
     def blocks(self) -> Iterator[Block]:
         clock = Clock()
-        for words, share_done in records(self, self._offset + 2, "<u8"):
-            t, x, y, p = fresh_columns(len(words))
-            if _dat(words, t, x, y, p) > 1:
+        for words, share_done in read_records(self, self._offset + 2, "<u8"):
+            block = Block.empty(len(words), share_done)
+            if _decode_dat(words, block) > 1:
                 self.warnings["words"] = "It has polarities above 1, so it is damaged."
-            clock.unwrap_in_place(t)
+            clock.unwrap_in_place(block.t)
             if self._t0_us:
-                t += self._t0_us
-            yield Block(t, x, y, p, share_done)
+                block.t[:] += self._t0_us
+            yield block
 
 
 @kernel
-def _dat(
-    words: NDArray[np.uint64],
-    t: NDArray[np.int64],
-    x: NDArray[np.uint16],
-    y: NDArray[np.uint16],
-    p: NDArray[np.uint8],
-) -> int:
-    """Split 32 bits of time, 14 of x, 14 of y and 4 of polarity. Returns all polarity bits seen."""
+def _decode_dat(words: NDArray[np.uint64], block: Block) -> int:
+    """Split 32 bits of time, 14 of x, 14 of y and 4 of polarity. Return the OR of polarities."""
+    t, x, y, p, _ = block
     seen = 0
     for row in range(len(words)):
         word = np.int64(words[row])

@@ -1,4 +1,4 @@
-"""What `.npy`, `.npz` and HDF5 share: events as a table of numbers, read a block at a time."""
+"""The base class for `.npy`, `.npz` and HDF5, which read a table of numbers a block at a time."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -11,54 +11,55 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from irispipe_nodes.dvs.formats.binary import in_threads
-from irispipe_nodes.dvs.formats.decoder import BLOCK_EVENTS, LATEST_US, Block, Hints
+from irispipe_nodes.dvs.formats.decoder import BLOCK_EVENTS, LATEST_US, Block, ReadOptions
 from irispipe_nodes.dvs.formats.sensor_clock import Clock
-from irispipe_nodes.dvs.formats.tables import stated
-from irispipe_nodes.dvs.formats.tables.coordinates import Size
+from irispipe_nodes.dvs.formats.tables import metadata
+from irispipe_nodes.dvs.formats.tables.coordinate_checks import Size
 from irispipe_nodes.dvs.formats.tables.layout import (
-    MICROSECOND_DIGITS,
     SAMPLE_PLACES,
     SAMPLE_ROWS,
     role_of,
     stated_unit,
 )
-from irispipe_nodes.dvs.formats.tables.table import Narrower, TableDecoder, microseconds
-from irispipe_nodes.dvs.formats.tables.timing import RUN_ROWS, Run
+from irispipe_nodes.dvs.formats.tables.table_decoder import RowChecker, TableDecoder, microseconds
+from irispipe_nodes.dvs.formats.tables.timing_checks import RUN_ROWS, EventRun
 
 EXPECTED = "Save an N×4 array of numbers, or arrays or fields named t, x, y and p."
 Shapes = Mapping[str, tuple[tuple[int, ...], np.dtype[Any]]]
 """The shape and type of each array in a file, by its path there."""
 
 
-class Table(NamedTuple):
+class ArrayTable(NamedTuple):
     rows: int
     names: Sequence[str] | None
     read: Callable[[int, int], Sequence[NDArray[Any]]]
-    """Returns the columns from one row up to another. Asked for rows in rising order."""
+    """Returns the columns from one row up to another. It is called with rows in rising order."""
 
 
 class ArrayDecoder(TableDecoder):
+    """A subclass provides `open`. The layout is inferred from rows all over the table."""
+
     sampled_rows: int | None = None
-    """How far in to look for a sample, where skipping ahead is slow."""
+    """If set, only this many rows at the start are sampled, since seeking is slow."""
     offset_us = 0
     _sizes: Sequence[Size] = ()
-    """The ways to read the size that the file states."""
+    """The possible readings of the sensor size that the file states, likeliest first."""
 
-    def __init__(self, path: Path, hints: Hints) -> None:
-        super().__init__(path, hints)
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        super().__init__(path, options)
         with self.parsing("it"), ExitStack() as stack:
             rows, names, read = self.open(stack)
-            reach = min(rows, self.sampled_rows or rows)
-            step = max((reach - SAMPLE_ROWS) // (SAMPLE_PLACES - 1), SAMPLE_ROWS)
-            starts = range(0, reach or 1, step)
+            sampled = min(rows, self.sampled_rows or rows)
+            step = max((sampled - SAMPLE_ROWS) // (SAMPLE_PLACES - 1), SAMPLE_ROWS)
+            starts = range(0, sampled or 1, step)
+            # The layout needs a few rows from each place, and the timing checks need longer runs.
             if step < RUN_ROWS // 2:  # A short table is one run.
-                long = [read(0, reach)]
-                parts = [[column[at : at + SAMPLE_ROWS] for column in long[0]] for at in starts]
+                runs = [read(0, sampled)]
+                parts = [[column[at : at + SAMPLE_ROWS] for column in runs[0]] for at in starts]
             else:
                 lengths = cycle([RUN_ROWS, SAMPLE_ROWS, SAMPLE_ROWS])
                 stretches = [read(at, min(at + next(lengths), rows)) for at in starts]
-                long = stretches[::3]
+                runs = stretches[::3]
                 parts = [[column[:SAMPLE_ROWS] for column in part] for part in stretches]
         columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
         numeric = [column.ndim == 1 and column.dtype.kind in "biuf" for column in columns]
@@ -66,21 +67,22 @@ class ArrayDecoder(TableDecoder):
         with np.errstate(invalid="ignore"):
             for place in np.flatnonzero(numeric):
                 sample[:, place] = columns[place]
-        self.lay_out(sample, names, [column.dtype.kind == "f" for column in columns])
+        self.infer_layout(sample, names, [column.dtype.kind == "f" for column in columns])
         if not all(numeric[place] for place in self.layout.places):
             raise self.refuse(f"not all of its columns are numbers. {EXPECTED}")
-        runs = list(map(self._run_of, long))
-        self._choose_size(runs)
-        self.check_sample(runs, reach)
+        events = list(map(self._events_of, runs))
+        self._choose_size(events)
+        self.check_sample(events, sampled)
 
-    def _run_of(self, columns: Sequence[NDArray[Any]]) -> Run:
+    def _events_of(self, columns: Sequence[NDArray[Any]]) -> EventRun:
         t, x, y, p = (columns[at] for at in self.layout.places)
         finite = np.isfinite(t) & np.isfinite(x) & np.isfinite(y) & np.isfinite(p)
-        t = microseconds(t[finite], MICROSECOND_DIGITS[self.layout.time_unit])
-        return Run(t, np.rint(x[finite], dtype=float), np.rint(y[finite], dtype=float), p[finite])
+        t = microseconds(t[finite], self.layout.time_digits)
+        x, y = (np.rint(axis[finite], dtype=float) for axis in (x, y))
+        return EventRun(t, x, y, p[finite])
 
-    def _choose_size(self, runs: Sequence[Run]) -> None:
-        """Take the way round that leaves out clearly fewer events, or else the likelier one."""
+    def _choose_size(self, runs: Sequence[EventRun]) -> None:
+        """Choose the stated size that leaves out clearly fewer events, or else the likelier one."""
 
         def share_outside(size: Size) -> float:
             outside = np.concatenate([(run.x >= size[0]) | (run.y >= size[1]) for run in runs])
@@ -89,69 +91,70 @@ class ArrayDecoder(TableDecoder):
         if self._sizes:
             self.size = min(self._sizes, key=share_outside)
 
-    def take_stated(self, values: stated.Values) -> None:
-        """Follow what the file says of its sensor and its clock."""
-        self._sizes = stated.sizes(values)
-        unit = stated_unit(stated.time_unit(values))
+    def use_metadata(self, values: metadata.Values) -> None:
+        """Take the sensor's size, the time unit and the time offset from the file's metadata."""
+        self._sizes = metadata.sizes(values)
+        unit = stated_unit(metadata.time_unit(values))
         if "t_offset" in values:  # As in DSEC, whose times are in µs.
             offset, unit = np.asarray(values["t_offset"]).item(), unit or "us"
             if not isinstance(offset, int | float) or not abs(offset) < LATEST_US:
                 raise ValueError("t_offset is out of range")
             self.offset_us = int(offset)
-        self.hints = replace(self.hints, time_unit=self.hints.time_unit or unit)
+        self.options = replace(self.options, time_unit=self.options.time_unit or unit)
 
-    def open(self, stack: ExitStack) -> Table:
+    def open(self, stack: ExitStack) -> ArrayTable:
+        """Open the file's table of events. `stack` closes the file."""
         raise NotImplementedError
 
-    def table_of(self, arrays: Mapping[str, Any], labels: Sequence[str] | None = None) -> Table:
-        """Join columns, or take apart one array, whose columns `labels` may name.
+    def table_of(
+        self, arrays: Mapping[str, Any], labels: Sequence[str] | None = None
+    ) -> ArrayTable:
+        """Make a table of an array for each column, or of one array whose columns are `labels`.
 
-        Each array has a `shape` and `dtype`, and slices.
+        Each array needs only a `shape`, a `dtype` and slicing.
         """
-        first, *others = arrays.values()
+        first, *others = columns = list(arrays.values())
         shape, names = first.shape, first.dtype.names
         if others:
-            if len(lengths := {array.shape for array in arrays.values()}) > 1:
+            if len(lengths := {array.shape for array in columns}) > 1:
                 raise self.refuse(f"{list(arrays)} differ in length ({lengths}). Save them again.")
             names = [path.rpartition("/")[2] for path in arrays]
-            return Table(shape[0], names, lambda a, b: [array[a:b] for array in arrays.values()])
+            return ArrayTable(shape[0], names, lambda a, b: [array[a:b] for array in columns])
         if names and len(shape) == 1:
-            return Table(shape[0], names, lambda a, b: list(map(first[a:b].__getitem__, names)))
+            return ArrayTable(
+                shape[0], names, lambda a, b: list(map(first[a:b].__getitem__, names))
+            )
         if len(shape) == 2 and first.dtype.kind in "iuf":
             if labels and len(labels) != shape[not is_wide(shape)]:
                 labels = None
             if is_wide(shape):
-                return Table(shape[1], labels, lambda a, b: list(first[:, a:b]))
+                return ArrayTable(shape[1], labels, lambda a, b: list(first[:, a:b]))
             if 4 <= shape[1] <= 16:
-                return Table(shape[0], labels, lambda a, b: list(first[a:b].T))
+                return ArrayTable(shape[0], labels, lambda a, b: list(first[a:b].T))
         raise self.refuse(f"it holds {first.dtype} in the shape {shape}. {EXPECTED}")
 
     def blocks(self) -> Iterator[Block]:
-        """One thread reads ahead, since reading may be decompressing, and must go in order."""
-        narrower, clock, digits = Narrower(self), Clock(), MICROSECOND_DIGITS[self.layout.time_unit]
+        checker, clock = RowChecker(self), Clock()
         with self.parsing("it"), ExitStack() as stack:
             table = self.open(stack)
-            loaded = in_threads(partial(self.columns_of, table), runs_of(table.rows), 1)
-            for run, (t, x, y, p) in zip(runs_of(table.rows), loaded, strict=True):
+            for start in range(0, table.rows, BLOCK_EVENTS):
+                stop, place = min(start + BLOCK_EVENTS, table.rows), partial(_name_of_row, start)
+                columns = table.read(start, stop)
+                t, x, y, p = (np.ascontiguousarray(columns[at]) for at in self.layout.places)
+                for column in (t, x, y):
+                    if column.dtype.kind == "f" and not (finite := np.isfinite(column)).all():
+                        row = int(finite.argmin())
+                        raise self.refuse(f"{place(row)} holds {column[row]}. Remove that row.")
                 if t.dtype.kind in "iu" and t.itemsize == 4:
                     t = clock.unwrap(t)
-                columns = microseconds(t, digits), x, y, p
-                block = narrower.block(columns, partial(place_of, run), run.stop / table.rows)
+                t = microseconds(t, self.layout.time_digits)
+                x, y = (np.rint(axis) if axis.dtype.kind == "f" else axis for axis in (x, y))
+                block = checker.block((t, x, y, p), place, stop / table.rows)
                 yield block._replace(t=block.t + self.offset_us) if self.offset_us else block
-
-    def columns_of(self, table: Table, run: range) -> list[NDArray[Any]]:
-        """Return t, x, y and p of these rows, with finite times and whole coordinates."""
-        columns = table.read(run.start, run.stop)
-        t, x, y, p = (np.ascontiguousarray(columns[at]) for at in self.layout.places)
-        for column in (t, x, y):
-            if column.dtype.kind == "f" and not (finite := np.isfinite(column)).all():
-                row = int(finite.argmin())
-                raise self.refuse(f"{place_of(run, row)} holds {column[row]}. Remove that row.")
-        return [t, *(np.rint(axis) if axis.dtype.kind == "f" else axis for axis in (x, y)), p]
 
 
 def find_tables(shapes: Shapes) -> dict[str, list[str]]:
-    """Return what may be events: a folder's arrays named as columns, or else single arrays."""
+    """Return each candidate table's arrays: a group's arrays named as columns, or one array."""
     folders: dict[str, list[str]] = {}
     for path, (shape, dtype) in shapes.items():
         folder, _, name = path.rpartition("/")
@@ -160,7 +163,8 @@ def find_tables(shapes: Shapes) -> dict[str, list[str]]:
     tables = {}
     for folder, paths in folders.items():
         if across := [path for path in paths if role_of(path.rpartition("/")[2]) == "x"]:
-            # Another array of times, as of frames, is no column. One that is merely short is.
+            # An array of another length, such as frame times, is left out if four columns remain.
+            # Otherwise it stays, and is refused later as a column that is too short.
             alike = [path for path in paths if shapes[path][0] == shapes[across[0]][0]]
             tables[folder] = alike if len(alike) >= 4 else paths
     single = [
@@ -173,12 +177,9 @@ def find_tables(shapes: Shapes) -> dict[str, list[str]]:
 
 
 def is_wide(shape: tuple[int, ...]) -> bool:
+    """Tell whether an array is 4×N, with one event in each column."""
     return len(shape) == 2 and shape[0] == 4 != shape[1]
 
 
-def runs_of(rows: int) -> Iterator[range]:
-    return (range(at, min(at + BLOCK_EVENTS, rows)) for at in range(0, rows, BLOCK_EVENTS))
-
-
-def place_of(run: range, row: int) -> str:
-    return f"row {run[row]} (counting from 0)"
+def _name_of_row(start: int, row: int) -> str:
+    return f"row {start + row} (counting from 0)"

@@ -1,4 +1,4 @@
-"""What an HDF5 file or an `.npz` says about its events, in attributes or in small arrays."""
+"""The metadata of an HDF5 or `.npz` file, which is stored as attributes or as small arrays."""
 
 import re
 from collections.abc import Mapping
@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from irispipe_nodes.dvs.formats.tables.coordinates import Size
+from irispipe_nodes.dvs.formats.tables.coordinate_checks import Size
 
 Values = Mapping[str, Any]
 """Attributes or arrays, by their names in lower case."""
-_SIDES = (("width", "height"), ("sensor_width", "sensor_height"), ("size_x", "size_y"))
+_SIZE_NAMES = (("width", "height"), ("sensor_width", "sensor_height"), ("size_x", "size_y"))
 _PAIRS = ("sensor_resolution", "sensor_size", "sensor_shape", "resolution", "geometry")
 _COLUMN_NAMES = ("columns", "column_names")
 _UNITS = ("time_unit", "time_units", "t_unit", "timestamp_unit")
-NAMES = {*sum(_SIDES, ()), *_PAIRS, *_COLUMN_NAMES, *_UNITS, "t_offset"}
+NAMES = {*sum(_SIZE_NAMES, ()), *_PAIRS, *_COLUMN_NAMES, *_UNITS, "t_offset"}
 
 
 def texts(value: Any) -> list[str]:
@@ -23,8 +23,8 @@ def texts(value: Any) -> list[str]:
 
 
 def sizes(values: Values) -> list[Size]:
-    """Return the stated width and height: both ways round, likelier first, for a bare pair."""
-    for names in _SIDES:
+    """Return the stated width and height. An unlabelled pair gives both orders, likelier first."""
+    for names in _SIZE_NAMES:
         sides = [side for name in names for side in _whole_numbers(values.get(name, []))]
         if len(sides) == 2:
             return [(sides[0], sides[1])]

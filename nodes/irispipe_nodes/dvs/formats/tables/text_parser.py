@@ -1,4 +1,4 @@
-"""Parsing rows of decimal numbers into integers, exactly: no float is ever made."""
+"""Parses rows of decimal numbers straight into integers, so that no float rounds them."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ Bytes = NDArray[np.uint8]
 FINE, NOT_A_NUMBER, TOO_FEW, TOO_MANY, NOT_WHOLE = range(5)
 """Why parsing stopped."""
 SKIPPED, POLARITY, LINE = -1, 3, 4
+"""Indices into the table of results, after t, x and y. A SKIPPED cell is not stored."""
 HUGE = 2**63 - 1
 """Stands for any number that overflows."""
 _LF, _CR, _TAB, _SPACE, _QUOTE, _HASH, _PERCENT, _SLASH = b'\n\r\t "#%/'
@@ -26,7 +27,7 @@ def parse_rows(
     """Fill `table` with t × 10^digits, x, y, p and the line's number from 0, one column a row.
 
     `text` must end with a line feed, and `table` have room for a row per 8 bytes of it. `roles`
-    gives each cell's place in `table`, or SKIPPED. Blank and comment lines are passed over.
+    gives each cell's index in `table`, or SKIPPED. Blank lines and comments are skipped.
     Returns the rows filled, the lines passed, why it stopped and at which cell.
     """
     if not len(text) or text[-1] != _LF or table.shape[1] <= len(text) // 8:
@@ -45,7 +46,7 @@ def _rows(
             table[LINE, rows] = lines
             at, rows, lines = end, rows + 1, lines + 1
             continue
-        cell, filled, gap = 0, 0, -1
+        cell, filled, gap = 0, 0, -1  # `gap` is the first empty cell that needs a value.
         while True:
             quoted = False
             if text[at] < _ZERO or text[at] > _ZERO + 9:

@@ -1,4 +1,4 @@
-"""Reading the top of a text table: its title, comments, header and separator."""
+"""Reads the top of a text table: its title, comments, column names and separator."""
 
 import re
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ _SIZE = re.compile(
 
 
 @dataclass(frozen=True)
-class Head:
+class TextHeader:
     lines: int
     """How many lines lie above the data."""
     separator: str
@@ -28,7 +28,7 @@ class Head:
 
 
 def cells_of(line: str, separator: str) -> list[str]:
-    """Return a row's cells, less any comment."""
+    """Return a row's cells, without any comment at its end."""
     bare = _COMMENT.split(line)[0]
     return split(line if bare.count('"') % 2 else bare, separator)
 
@@ -38,12 +38,12 @@ def is_comment(line: str) -> bool:
 
 
 def header_text(line: str) -> str:
-    """Return a line less any lead-in such as "# columns:", with each unit joined to its name."""
+    """Remove any lead-in such as "# columns:", and join each unit to its column's name."""
     line = re.sub(r"(?<! ) +(?=[(\[])", "", _LEAD_IN.sub("", line.strip(" ")))
     return re.sub(r"[(\[][^()\[\],;]*[)\]]", lambda unit: unit[0].replace(" ", "_"), line)
 
 
-def read_head(lines: Iterator[str]) -> Head:
+def read_text_header(lines: Iterator[str]) -> TextHeader:
     """Find the first row of data, and what the lines above say about it."""
     size, above = None, []
     for line in lines:
@@ -63,16 +63,17 @@ def read_head(lines: Iterator[str]) -> Head:
         separator, cells = ",", []
     below, names = _find_names(above, separator, len(cells))
     if names:
-        return Head(below, separator, len(names), names, size)
+        return TextHeader(below, separator, len(names), names, size)
     if not cells:
         raise InputError("it has no rows of numbers. Expected one event a line: t x y p.")
     # A first row that is cut short must not set the width.
     widths = [len(cells), *(len(cells_of(line, separator)) for line in islice(lines, 20))]
-    return Head(len(above), separator, max(filter(None, widths), key=widths.count), None, size)
+    width = max(filter(None, widths), key=widths.count)
+    return TextHeader(len(above), separator, width, None, size)
 
 
 def _find_names(above: list[str], separator: str, count: int) -> tuple[int, list[str] | None]:
-    """Return the last header among the lines, which may be a comment, and the line after it."""
+    """Return the number of the line after the last header, and its names. It may be a comment."""
     for number in reversed(range(len(above))):
         remark, line = is_comment(above[number]), header_text(above[number])
         options = [split(line, mark) for mark in (separator, *SEPARATORS)]

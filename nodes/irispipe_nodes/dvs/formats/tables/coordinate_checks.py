@@ -11,8 +11,8 @@ Size = tuple[int, int]
 _SAVE_PIXELS = "Save x and y in pixels, counted from the top left."
 
 
-def fault_in(x: NDArray[Any], y: NDArray[Any], size: Size | None) -> str | None:
-    """Say why these rounded coordinates are not pixels, if they aren't."""
+def why_not_pixels(x: NDArray[Any], y: NDArray[Any], size: Size | None) -> str | None:
+    """Return the reason why these rounded coordinates are not pixels, or None."""
     if len(x) < 50:
         return None
     far, negative = np.mean(np.maximum(x, y) >= LARGEST_SIDE), np.mean(np.minimum(x, y) < 0)
@@ -26,7 +26,7 @@ def fault_in(x: NDArray[Any], y: NDArray[Any], size: Size | None) -> str | None:
     if size and x.max() < size[0] and y.max() < size[1]:
         return None
     both = np.clip(np.concatenate([x, y]), 0, LARGEST_SIDE).astype(np.int64) % LARGEST_SIDE
-    # A few values nearly always settle it, and the whole takes a millisecond.
+    # Every 64th value nearly always shows that there is no common factor, and is quicker.
     if np.gcd.reduce(both[::64]) == 1 or (factor := np.gcd.reduce(both)) < 8:
         return None
     if min(len(np.unique(x)), len(np.unique(y))) < 8:
@@ -37,10 +37,10 @@ def fault_in(x: NDArray[Any], y: NDArray[Any], size: Size | None) -> str | None:
     )
 
 
-def sensor_on_its_side(right: float, bottom: float, size: Size | None) -> Size | None:
-    """Return the sensor that these largest x and y would suit if they changed places.
+def swapped_sensor(right: float, bottom: float, size: Size | None) -> Size | None:
+    """Return the sensor that the largest x and y would fit only if they were swapped.
 
-    They may count from 1. A known sensor, unlike a stated `size`, must be nearly filled.
+    Coordinates may count from 1. Without a stated `size`, they must nearly fill a known sensor.
     """
     from irispipe_nodes.dvs.recording import SENSORS  # That module imports every reader.
 
