@@ -1,6 +1,6 @@
 """The command line. These names are for commands that other packages add.
 
-They load on first use, so that `program` is in charge of Ctrl-C before click is imported.
+They load on first use, so that `program` can handle Ctrl-C before click is imported.
 """
 
 from typing import TYPE_CHECKING

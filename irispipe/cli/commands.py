@@ -4,13 +4,7 @@ from pathlib import Path
 
 import click
 
-from irispipe.cli.running import (
-    RunOptions,
-    processes_option,
-    run_graph,
-    run_options,
-    set_option,
-)
+from irispipe.cli.running import RunOptions, processes_option, run_graph, run_options, set_option
 from irispipe.errors import InputError
 
 file_argument = click.argument("file", type=click.Path(path_type=Path))
@@ -108,3 +102,21 @@ def keys(hosts: tuple[str, ...], out: Path) -> None:
     for host in dict.fromkeys(hosts):
         public = create_keys(out, host)
         click.echo(f"{public} goes to every host, and {secret_file(public)} to {host} alone.")
+
+
+@click.command()
+@click.argument(
+    "folders", metavar="DIR...", nargs=-1, required=True, type=click.Path(path_type=Path)
+)
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="The page.  [default: DIR/report.html, or comparison.html for several runs]",
+)
+@click.option("--overwrite", is_flag=True, help="Replace an earlier report of that name.")
+def report(folders: tuple[Path, ...], out: Path | None, overwrite: bool) -> None:
+    """Write a page about a run, or one that compares several."""
+    from irispipe.report.build import write_report
+
+    click.echo(write_report(*folders, out=out, overwrite=overwrite))

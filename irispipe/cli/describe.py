@@ -13,7 +13,7 @@ from irispipe.planning.wiring import describe_port
 
 
 def draw(plan: Plan) -> Iterator[Tree]:
-    """Yield a tree for each source. A node that is met again is only named."""
+    """Yield a tree for each source. A node that appears again gets no second subtree."""
     seen: set[str] = set()
 
     def label(name: str) -> str:
@@ -24,18 +24,18 @@ def draw(plan: Plan) -> Iterator[Tree]:
             else f"{name}  [{node.type_name}, in {node.place}]"
         )
 
-    def grow(tree: Tree, name: str) -> Tree:
+    def add_receivers(tree: Tree, name: str) -> Tree:
         if name not in seen:
             seen.add(name)
             for edge in plan.edges:
                 if edge.sender == name:
                     branch = tree.add(f"{_describe_edge(edge)} ► {label(edge.receiver)}")
-                    grow(branch, edge.receiver)
+                    add_receivers(branch, edge.receiver)
         return tree
 
     for name in plan.nodes:
         if not plan.edges_into(name):
-            yield grow(Tree(label(name)), name)
+            yield add_receivers(Tree(label(name)), name)
 
 
 def _describe_edge(edge: EdgePlan) -> str:

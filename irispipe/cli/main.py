@@ -8,13 +8,12 @@ from typing import Any
 
 import click
 
-from irispipe.cli import commands
-from irispipe.cli.report import report
+from irispipe.cli.commands import check, keys, nodes, report, run
 from irispipe.cli.sweep import sweep
 from irispipe.errors import InputError
 
 
-class Commands(click.Group):
+class CommandGroup(click.Group):
     """Adds the commands that packages register under `irispipe.commands`."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -49,8 +48,8 @@ class Commands(click.Group):
 
 
 @click.group(
-    cls=Commands,
-    commands=[commands.run, commands.check, commands.nodes, commands.keys, report, sweep],
+    cls=CommandGroup,
+    commands=[run, check, nodes, keys, report, sweep],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="irispipe")

@@ -1,4 +1,4 @@
-"""The `irispipe` program. It imports nothing until it can answer Ctrl-C."""
+"""The `irispipe` program. It imports nothing until it can handle Ctrl-C quietly."""
 
 
 def main() -> None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from irispipe.errors import InputError
+from irispipe.errors import InputError, suggest
 from irispipe.files import SUMMARY
 
 if TYPE_CHECKING:
@@ -83,9 +83,10 @@ def run_options(command: Callable[..., None]) -> Callable[..., None]:
 @contextmanager
 def interruptible() -> Iterator[None]:
     """Treat SIGTERM and a closed terminal as Ctrl-C."""
-    # SIGINT is set too, because a shell starts background commands with it ignored.
+    # A shell starts background commands with SIGINT ignored, so that is set too. An ignored
+    # SIGHUP means nohup, and stays ignored.
     signals = [signal.SIGINT, signal.SIGTERM]
-    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:  # Not nohup.
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:
         signals.append(signal.SIGHUP)
     before = [signal.signal(number, signal.default_int_handler) for number in signals]
     try:
@@ -95,8 +96,23 @@ def interruptible() -> Iterator[None]:
             signal.signal(number, handler)
 
 
+def _add_recorder(graph: "Graph", output: str) -> None:
+    """Record `output` ("node" or "node.port") to a file of that name, in its sender's process."""
+    nodes = graph.deployment.nodes
+    sender = output.partition(".")[0]
+    if sender not in nodes:
+        raise InputError(
+            f"--record {output}: no node is named {sender!r}. {suggest(sender, nodes)}"
+        )
+    keys = {key: value for key, value in nodes[sender].items() if key in ("host", "process")}
+    name = f"record-{output.replace('.', '-')}"[:64]
+    if "restart" in nodes[sender]:  # A source that restarts must be alone in its process.
+        keys["process"] = name
+    graph.add(name, "mcap.record", input=output, path=f"{output}.mcap", **keys)
+    graph.deployment.overridden.add((name, "input"))
+
+
 def _prepare(graph: "Graph", options: RunOptions) -> "Job":
-    from irispipe.cli.record_option import add_recorder
     from irispipe.graph import apply_changes
 
     apply_changes(graph, options.changes)
@@ -104,7 +120,7 @@ def _prepare(graph: "Graph", options: RunOptions) -> "Job":
         raise InputError("--view needs the real clock. For a run in virtual time, use --report.")
     chosen = {key: value for key, value in vars(options).items() if key not in ("changes", "view")}
     for output in dict.fromkeys(chosen.pop("record")):
-        add_recorder(graph, output)
+        _add_recorder(graph, output)
     return graph.prepare(**chosen, in_caller=False)
 
 
@@ -114,7 +130,7 @@ def check_run(graph: "Graph", options: RunOptions) -> None:
 
 
 def run_graph(graph: "Graph", options: RunOptions) -> "Result":
-    """Run with a live table and a closing one. Unless all is well, exit with the status."""
+    """Run a graph, showing its progress and its summary. Exit if it fails or is interrupted."""
     from irispipe.cli.display import print_summary, watching
     from irispipe.launch.entry import launch_and_wait
     from irispipe.result import Result
@@ -129,13 +145,14 @@ def run_graph(graph: "Graph", options: RunOptions) -> "Result":
             raise
         summary = launch_and_wait(job)
     error = summary["error"]
-    if not (error and error["bad_input"]):
+    bad_input = error and error["bad_input"]
+    if not bad_input:
         print_summary(summary, job.out)
     if options.report and job.begun and (job.out / SUMMARY).exists():
         from irispipe.report.build import write_report
 
         click.echo(f"The report is {write_report(job.out).as_uri()}", err=True)
-    if error and error["bad_input"]:
+    if bad_input:
         raise InputError(error["message"])
     if summary["status"] != "ok":
         sys.exit(1 if error else 130)

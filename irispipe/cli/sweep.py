@@ -54,31 +54,24 @@ from irispipe.errors import InputError
 @click.option("--scheduler", metavar="ADDRESS", help="Run the points on this Dask cluster.")
 def sweep(file: Path, **options: Any) -> None:
     """Run a deployment over a grid of settings, or search one against a bound."""
-    from irispipe.report.wording import results_in
-    from irispipe.sweep.folder import PAGE
-    from irispipe.sweep.point import Setup
+    from irispipe.sweep.point import SharedSettings
     from irispipe.sweep.run import Sweep
     from irispipe.sweep.search import Bound, Search
     from irispipe.sweep.space import read_axes
 
     _refuse_conflicts(options)
-    shared = ("changes", "processes", "duration", "clock", "keep_seeds")
-    setup = Setup(file.absolute(), **{name: options[name] for name in shared})
+    names = ("changes", "processes", "duration", "clock", "keep_seeds")
+    shared = SharedSettings(file.absolute(), **{name: options[name] for name in names})
     bounds = [Bound.read(text, upper=True) for text in options["at_most"]]
     bounds += [Bound.read(text, upper=False) for text in options["at_least"]]
     search = options["search"] and Search.read(options["search"], bounds, options["tolerance"])
     axes = read_axes(options["vary"])
-    plan = Sweep(setup, axes, options["repeats"], search, list(options["plot"]))
-    own = {name: options[name] for name in ("out", "overwrite", "jobs", "scheduler")}
+    plan = Sweep(shared, axes, options["repeats"], search, list(options["plot"]))
     with interruptible():
-        ending = plan.run(**own, say=_say)
-    _say("\n".join([*ending.verdict, results_in(ending.out)]))
-    _say(f"The report is {(ending.out / PAGE).as_uri()}")
-    sys.exit(130 if ending.interrupted else 1 if ending.failed else 0)
-
-
-def _say(line: str) -> None:
-    click.echo(line, err=True)
+        status = plan.run(
+            options["out"], options["overwrite"], options["jobs"], options["scheduler"]
+        )
+    sys.exit(status)
 
 
 def _refuse_conflicts(options: dict[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""Hands a file's buffer to the system often, so that a kill costs only the last moment."""
+"""Flushes a file often, so that a kill loses only the last moment of its data."""
 
 import threading
 from collections.abc import Callable
@@ -23,7 +23,7 @@ class Flusher:
             self._error = error
 
     def check(self) -> None:
-        """Raise what a flush has raised, as on a full disk."""
+        """Raise the error of a flush that has failed, as on a full disk."""
         if self._error:
             raise self._error
 

@@ -1,4 +1,4 @@
-"""A folder that a command writes results to, from its check to its closing."""
+"""A command's folder of results, from the first check to its closing."""
 
 import itertools
 import os
@@ -9,80 +9,26 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 from irispipe.errors import InputError
-from irispipe.files.first_release import head, written_with
-from irispipe.files.ledger import Entry, Ledger, stamp
-from irispipe.files.locks import host_of, lock_on, running, token_of
-from irispipe.files.rule import (
-    OVERWRITE,
-    Inputs,
-    check_output,
-    check_writable,
-    files_at,
-    missing_folders,
-    remove_if_empty,
-)
+from irispipe.files.first_release import first_bytes, written_with
+from irispipe.files.guarded import GuardedFolder
+from irispipe.files.ledger import Claim, Ledger, MovedAside, Unfinished, stamp
+from irispipe.files.locks import file_lock, host_of, may_share_folder, other_commands, token_of
+from irispipe.files.rule import OVERWRITE_ADVICE, check_writable, missing_folders, remove_if_empty
 
-GUEST = "+"
-OTHER_HOSTS_S = 2.0
+WAIT_FOR_HOSTS_S = 2.0
 """How long a refused host waits for the others to leave a folder that it made."""
+EntryType = TypeVar("EntryType")
 
 
-class Results:
-    """Applies the rule to the results in one folder, by its ledger."""
+class ResultFolder(GuardedFolder):
+    """The folder `out`, or else a fresh one under `runs` whose name starts with `name`.
 
-    def __init__(
-        self,
-        root: Path,
-        overwrite: bool = False,
-        inputs: Iterable[str | Path] = (),
-        writer: str = "",
-    ) -> None:
-        self.root, self.overwrite = Path(os.path.realpath(root)), overwrite
-        self.inputs = Inputs(inputs, self.root)
-        self.ledger = Ledger(self.root, writer)
-
-    def check(self, *names: str | Path, overwrite: bool = False) -> None:
-        """Raise `InputError` unless these may be written. `overwrite` adds to the folder's own."""
-        paths = [self.root / name for name in names]
-        self._catch_up()
-        check_output(paths, self.overwrite or overwrite, self.inputs, self.is_ours)
-
-    def is_ours(self, file: Path) -> bool:
-        return self.ledger.is_ours(file)
-
-    def _catch_up(self) -> None:
-        self.ledger.read()
-
-    def remove(self, *names: str | Path) -> None:
-        """Delete what irispipe wrote under these names. Inputs and others' files stay."""
-        self._catch_up()
-        for path in (self.root / name for name in names):
-            # Another host may be deleting the same files.
-            with suppress(FileNotFoundError):
-                for file in [it for it in files_at(path) if self.is_ours(it)]:
-                    if file not in self.inputs:
-                        file.unlink(missing_ok=True)
-                if not any(files_at(path)):
-                    remove_if_empty(Path(inner) for inner, _, _ in os.walk(path, topdown=False))
-
-    def publish(self, draft: Path, final: Path, stamps: dict[Path, str] | None = None) -> None:
-        """Give a finished file or folder its name, in place of an earlier result of that name."""
-        self.check(final, overwrite=True)
-        stamps = {file: stamp(file) for file in files_at(draft)} if stamps is None else stamps
-        self.ledger.add_files({final / it.relative_to(draft): stamps[it] for it in stamps})
-        if draft.is_dir() or final.is_dir():
-            self.remove(final)
-        draft.replace(final)
-
-
-class ResultFolder(Results):
-    """The folder `out`, or a fresh one under `runs`, held by one command at a time.
-
-    Check it, open it, write in it and close it. If nothing was written, no trace of it is left.
-    The hosts of one run may share it, and anything may with a command whose `host` is `GUEST`.
+    A command calls `check` and `open`, then `clear` once nothing can refuse it, and writes its
+    results. It ends with `close`, or with `withdraw` if it was refused. A `with` block opens the
+    folder, and withdraws if nothing was written.
     """
 
     def __init__(
@@ -93,134 +39,145 @@ class ResultFolder(Results):
         inputs: Iterable[str | Path] = (),
         host: str | None = None,
     ) -> None:
-        self._fresh, self._host = out is None, host or ""
+        self._host = host or ""
         self.token = f"{self._host}@{secrets.token_hex(6)}"
-        """Starts the name of all that this command and its nodes put in the ledger's folder."""
-        stem = f"{name}-{datetime.now():%Y%m%d-%H%M%S}"
-        self._names = (Path("runs", f"{stem}-{n}" if n > 1 else stem) for n in itertools.count(1))
-        super().__init__(out or self._free_name(), overwrite, inputs, f"{self.token}.own")
+        self._fresh_name = None if out else f"{name}-{datetime.now():%Y%m%d-%H%M%S}"
+        super().__init__(out or self._unused_path(), overwrite, inputs, f"{self.token}.own")
         check_writable(out or self.root)
         self._refuse_if_busy()
 
+    def _unused_path(self) -> Path:
+        suffixes = (f"-{n}" if n > 1 else "" for n in itertools.count(1))
+        paths = (Path("runs", f"{self._fresh_name}{suffix}") for suffix in suffixes)
+        return next(path for path in paths if not os.path.lexists(path))
+
     def _refuse_if_busy(self) -> None:
-        hosts = {host_of(token) for token in running(self.root, self.token)} - {GUEST}
-        if hosts and self._host != GUEST and (not self._host or hosts & {"", self._host}):
+        others = other_commands(self.root, self.token)
+        if not all(may_share_folder(self._host, host_of(token)) for token in others):
             raise InputError(f"another command is writing to {self.root}. Choose another folder.")
 
-    def _free_name(self) -> Path:
-        return next(path for path in self._names if not os.path.lexists(path))
+    def refuse_earlier_run(self) -> None:
+        raise InputError(
+            f"{self.root} holds an earlier run. Choose another folder, or {OVERWRITE_ADVICE}."
+        )
 
     @property
     def scratch(self) -> Path:
         """A folder for drafts, which is deleted on closing."""
         return self.ledger.folder / f"{self.token}.drafts"
 
-    def refuse_earlier_run(self) -> None:
-        raise InputError(
-            f"{self.root} holds an earlier run. Choose another folder, or {OVERWRITE}."
-        )
-
     def open(self) -> Self:
-        self._made = missing_folders(self.root)
+        """Make the folder, and lock it."""
+        self._new_folders = missing_folders(self.root)
         try:
             self._make_root()
             self.scratch.mkdir(parents=True)
-            self._lock = lock_on(self.ledger.folder / f"{self.token}.lock")
+            self._lock = file_lock(self.ledger.folder / f"{self.token}.lock")
             self._lock.acquire()
         except OSError as error:
-            remove_if_empty([self.scratch, self.ledger.folder, *self._made])
+            remove_if_empty([self.scratch, self.ledger.folder, *self._new_folders])
             raise InputError(f"can't use {self.root} for results: {error.strerror}") from None
         try:
-            self._refuse_if_busy()
+            self._refuse_if_busy()  # Of two commands that lock and then look, one sees the other.
         except InputError:
             self.withdraw()
             raise
         return self
 
     def _make_root(self) -> None:
-        while True:
-            try:
-                return self.root.mkdir(parents=True, exist_ok=not self._fresh)
-            except FileExistsError:
-                if not self._fresh:
-                    raise
-                self.root = self._free_name().resolve()
-                self.ledger, self._made = Ledger(self.root, self.ledger.log.stem), [self.root]
+        try:
+            self.root.mkdir(parents=True, exist_ok=not self._fresh_name)
+        except FileExistsError:
+            if not self._fresh_name:
+                raise
+            # Another command has just taken the fresh name.
+            self.root = self._unused_path().resolve()
+            self.ledger = Ledger(self.root, self.ledger.own_log.stem)
+            self._new_folders = [self.root]
+            self._make_root()
 
     def __enter__(self) -> Self:
         return self.open()
 
     def __exit__(self, *_: object) -> None:
-        self.close() if self.ledger.log.exists() else self.withdraw()
+        if self.ledger.own_log.exists():
+            self.close()
+        else:
+            self.withdraw()
 
     @contextmanager
     def writing(self, name: str) -> Iterator[Path]:
-        """Yield where to draft a file or folder, which takes its name if all goes well."""
+        """Yield where to draft a file or folder. It gets its name if the block succeeds."""
         yield (draft := self.scratch / name)
         self.publish(draft, self.root / name)
 
     def recognise(self, report: str, headings: tuple[str, ...], names: Iterable[str]) -> None:
-        """Count as irispipe's a report from before the ledger, and the `names` written with it."""
-        known = head(self.root / report).decode(errors="replace").startswith(headings)
-        if known and not any(self.ledger.folder.glob("*.jsonl")):
-            self.ledger.unlisted.update(written_with(self.root / report, [report, *names]))
+        """Count a report of release 0.1.0 as irispipe's, with the `names` written beside it.
+
+        The report is known by starting with one of the `headings`.
+        """
+        is_known = first_bytes(self.root / report).decode(errors="replace").startswith(headings)
+        if is_known and not any(self.ledger.folder.glob("*.jsonl")):
+            self.ledger.first_release_files |= written_with(self.root / report, [report, *names])
 
     def adopt(self) -> None:
-        """Enter the files of a release that kept no ledger, before what vouches for them goes."""
-        self._catch_up()
+        """Enter release 0.1.0's files in the ledger, before the summary that lists them goes."""
+        self.ledger.refresh()
         stamps = {}
-        for file in filter(self.ledger.is_ours, self.ledger.unlisted):
+        for file in filter(self.ledger.is_ours, self.ledger.first_release_files):
             with suppress(FileNotFoundError):
                 stamps[file] = stamp(file)
         self.ledger.add_files(stamps)
 
-    def entries(self, kind: str) -> list[Entry]:
-        """Return the entries of one kind that this command and its nodes have made."""
-        self._catch_up()
-        logs = (it for log, it in self.ledger.logs.items() if token_of(log) == self.token)
-        return [entry for entries in logs for entry in entries if kind in entry]
-
-    def clear(self, *records: str) -> None:
-        """Delete the earlier results that the nodes have claimed, and these others."""
+    def clear(self, *names: str) -> None:
+        """Delete the earlier results under these names, and under those that nodes have claimed."""
         self.adopt()
-        claimed = (entry["claim"] for entry in self.entries("claim"))
-        self.remove(*records, *claimed, *(entry["aside"] for entry in self.entries("aside")))
+        self.remove(*names, *(claim.final for claim in self._own_entries(Claim)))
+        self._remove_moved_aside()
 
     def close(self) -> None:
-        """Keep what was written, and tidy the ledger."""
+        """Keep what was written. Merge ended commands' logs, and delete their locks and drafts."""
         with suppress(OSError):  # A ledger that is not tidied is still right.
-            self.remove(*(entry["aside"] for entry in self.entries("aside")))
-            others = running(self.root, self.token)
-            ended = [it for it in self.ledger.folder.iterdir() if token_of(it) not in others]
+            self._remove_moved_aside()
+            running = other_commands(self.root, self.token)
             # Hosts that share the folder close at the same moment, so each tidies only its own.
-            ended = [it for it in ended if "@" in it.name and it.name.startswith(self._prefix())]
-            logs = [it for it in ended if it.suffix == ".jsonl"]
-            self._catch_up()
+            pattern = f"{self._host or '*'}@*"
+            ended = {it for it in self.ledger.folder.glob(pattern) if token_of(it) not in running}
+            logs = {path for path in ended if path.suffix == ".jsonl"}
+            self.ledger.refresh()
             self.ledger.merge(logs, self._host)
-            self._leave(it for it in ended if it not in logs)
+            self._unlock_and_delete(ended - logs)
         self._lock.release()
-
-    def _prefix(self) -> str:
-        return f"{self._host}@" if self._host else ""
 
     def withdraw(self) -> None:
         """Put everything back as it was before `open`."""
-        for entry in self.entries("writing"):
-            _delete(self.root / entry["writing"])
-        for entry in self.entries("aside"):
+        unfinished = self._own_entries(Unfinished)
+        for result in unfinished:
+            _delete(self.root / result.partial)
+        for earlier in self._own_entries(MovedAside):
             with suppress(FileNotFoundError):
-                (self.root / entry["aside"]).rename(self.root / entry["of"])
-        made = (self.root / name for entry in self.entries("made") for name in entry["made"])
-        remove_if_empty(sorted(made, reverse=True))
-        self._leave(it for it in self.ledger.folder.iterdir() if token_of(it) == self.token)
-        deadline = time.monotonic() + (OTHER_HOSTS_S if self._host and self._made else 0)
-        while self.ledger.folder.exists() and time.monotonic() < deadline:
-            time.sleep(0.02)
-        remove_if_empty(self._made)
+                (self.root / earlier.moved_to).rename(self.root / earlier.partial)
+        new_folders = (self.root / name for result in unfinished for name in result.new_folders)
+        remove_if_empty(sorted(new_folders, reverse=True))
+        self._unlock_and_delete(set(self.ledger.folder.glob(f"{self.token}.*")))
+        if self._host and self._new_folders:
+            deadline = time.monotonic() + WAIT_FOR_HOSTS_S
+            while self.ledger.folder.exists() and time.monotonic() < deadline:
+                time.sleep(0.02)
+        remove_if_empty(self._new_folders)
 
-    def _leave(self, leftovers: Iterable[Path]) -> None:
+    def _own_entries(self, kind: type[EntryType]) -> list[EntryType]:
+        """Return the entries of one type that this command and its nodes have made."""
+        self.ledger.refresh()
+        own = (entry for log, entry in self.ledger.entries if token_of(log) == self.token)
+        return [entry for entry in own if isinstance(entry, kind)]
+
+    def _remove_moved_aside(self) -> None:
+        self.remove(*(earlier.moved_to for earlier in self._own_entries(MovedAside)))
+
+    def _unlock_and_delete(self, leftovers: set[Path]) -> None:
         self._lock.release()
-        for path in list(leftovers):
+        for path in leftovers:
             _delete(path)
         remove_if_empty([self.ledger.folder])
 

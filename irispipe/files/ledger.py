@@ -1,7 +1,7 @@
-"""The list of what irispipe wrote in a folder, which outlives a kill.
+"""The list of what irispipe wrote in a folder. docs/stored-files.md gives the format.
 
 Each writer appends to a log of its own, so processes and hosts that share the folder need no lock.
-docs/stored-files.md gives the format.
+A line that can't be read, as after a crash, is skipped.
 """
 
 import hashlib
@@ -12,114 +12,151 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple, get_args
 
 from irispipe.files import LEDGER, SUMMARY, TIMELINE, TRACE, first_release
 from irispipe.files.rule import files_at
 
 FORMAT_VERSION = 1
-MOST_CHECKSUM_BYTES = 2**26
-BY_CONTENT = "record"
-"""The stamp of a run's timings, which differ every time. Equal results then have equal ledgers."""
-Entry = dict[str, Any]
+MAX_CHECKSUM_BYTES = 2**26
+RECORD_STAMP = "record"
+"""Stamps a summary, timeline or trace, whose checksum would make equal runs' ledgers differ."""
+
+
+class FileStamps(NamedTuple):
+    """Files that irispipe wrote, each with its `stamp`."""
+
+    files: dict[str, str]
+
+
+class Claim(NamedTuple):
+    """A node means to write a result, so no other node may."""
+
+    final: str
+    partial: str
+    node: str
+
+
+class Unfinished(NamedTuple):
+    """A result that is being written. For a folder, `holds` has the patterns of its files."""
+
+    partial: str
+    holds: list[str]
+    new_folders: list[str]
+
+
+class MovedAside(NamedTuple):
+    """An earlier run's unfinished result, kept under another name until every node has started."""
+
+    partial: str
+    moved_to: str
+
+
+Entry = FileStamps | Claim | Unfinished | MovedAside
+_ENTRY_TYPES = {frozenset(kind._fields): kind for kind in get_args(Entry)}
 
 
 def stamp(file: Path) -> str:
-    """Describe a file so that a change shows: by its content or, if that is long, by its date."""
+    """Return a text that changes with the file: its size, and a checksum or, if large, a date."""
     status = file.stat()
-    if status.st_size > MOST_CHECKSUM_BYTES:
+    if status.st_size > MAX_CHECKSUM_BYTES:
         return f"{status.st_size}@{status.st_mtime_ns}"
     return f"{status.st_size}#{zlib.crc32(file.read_bytes()):08x}"
 
 
+def _to_line(entry: Entry) -> str:
+    return json.dumps({"format_version": FORMAT_VERSION} | entry._asdict()) + "\n"
+
+
 class Ledger:
-    """`root` is a resolved path. `writer` names this object's own log."""
+    """The ledger of the resolved path `root`. New entries go to the log that `writer` names."""
 
     def __init__(self, root: Path, writer: str = "") -> None:
         self.root, self.folder = root, root / LEDGER
-        self.log = self.folder / f"{writer}.jsonl"
-        self.logs: dict[Path, list[Entry]] = defaultdict(list)
-        self._offsets: dict[Path, int] = defaultdict(int)
+        self.own_log = self.folder / f"{writer}.jsonl"
+        self.entries: list[tuple[Path, Entry]] = []
+        """All that `refresh` has read, in that order, each with its log."""
+        self._bytes_read: dict[Path, int] = defaultdict(int)
         self._stamps: dict[Path, set[str]] = defaultdict(set)
         self._unfinished: dict[Path, list[str]] = {}
 
     def name(self, path: Path) -> str:
-        """Return a path relative to the folder, if it lies in it."""
+        """Return a path as entries give it: relative to the folder, if it lies in the folder."""
         return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
 
-    def add(self, *entries: Entry) -> None:
-        lines = (json.dumps({"format_version": FORMAT_VERSION} | it) + "\n" for it in entries)
-        with self.log.open("a") as log:
-            log.writelines(lines)
+    def add(self, entry: Entry) -> None:
+        with self.own_log.open("a") as log:
+            log.write(_to_line(entry))
 
     def add_files(self, stamps: dict[Path, str]) -> None:
         files = {self.name(file): text for file, text in stamps.items()}
         records = files.keys() & {SUMMARY, TIMELINE, TRACE}
-        self.add({"files": files | dict.fromkeys(records, BY_CONTENT)})
+        self.add(FileStamps(files | dict.fromkeys(records, RECORD_STAMP)))
 
-    def read(self) -> list[tuple[Path, Entry]]:
-        """Take in what has been added since the last call, and return it with each one's log."""
-        news: list[tuple[Path, Entry]] = []
+    def refresh(self) -> None:
+        """Read the whole lines that any writer has added since the last call."""
         for log in self.folder.glob("*.jsonl"):
             try:
                 with log.open("rb") as file:
-                    file.seek(self._offsets[log])
+                    file.seek(self._bytes_read[log])
                     text = file.read()
-            except FileNotFoundError:  # It has just been merged into a new log.
-                return news + self.read()
-            self._offsets[log] += text.rfind(b"\n") + 1
+            except FileNotFoundError:  # The log has just been merged into a new one.
+                return self.refresh()
+            self._bytes_read[log] += text.rfind(b"\n") + 1
             for line in text.split(b"\n")[:-1]:
-                with suppress(ValueError, LookupError, TypeError):  # Then its files aren't ours.
-                    if (entry := json.loads(line))["format_version"] == FORMAT_VERSION:
-                        self._take(log, entry)
-                        news.append((log, entry))
-        return news
+                with suppress(ValueError, LookupError, TypeError, AttributeError):
+                    self._read_line(log, line)
+        return None
 
-    def _take(self, log: Path, entry: Entry) -> None:
-        self.logs[log].append(entry)
-        for name, text in entry.get("files", {}).items():
-            self._stamps[self.root / name].add(text)
-        if "writing" in entry:
-            self._unfinished[self.root / entry["writing"]] = entry["holds"]
+    def _read_line(self, log: Path, line: bytes) -> None:
+        fields = json.loads(line)
+        if fields.pop("format_version") != FORMAT_VERSION:
+            return
+        entry = _ENTRY_TYPES[frozenset(fields)](**fields)
+        if isinstance(entry, FileStamps):
+            for name, text in entry.files.items():
+                self._stamps[self.root / name].add(text)
+        elif isinstance(entry, Unfinished):
+            self._unfinished[self.root / entry.partial] = entry.holds
+        self.entries.append((log, entry))
 
     def is_ours(self, file: Path) -> bool:
         """Whether irispipe wrote a file, and nobody has changed it since."""
         if file.is_symlink() or not file.is_file():
             return False
-        if file in self._unfinished:
+        patterns = (it for folder in file.parents for it in self._unfinished.get(folder, ()))
+        if file in self._unfinished or any(fnmatchcase(file.name, it) for it in patterns):
             return True
-        for folder in file.parents:
-            if any(fnmatchcase(file.name, it) for it in self._unfinished.get(folder, ())):
-                return True
-        if BY_CONTENT in self._stamps.get(file, ()):
+        if file not in self._stamps:
+            return file in self.first_release_files
+        if RECORD_STAMP in self._stamps[file]:
             return first_release.is_record(file)
-        if file in self._stamps:
-            return stamp(file) in self._stamps[file]
-        return file in self.unlisted
+        return stamp(file) in self._stamps[file]
 
     @cached_property
-    def unlisted(self) -> set[Path]:
-        """What a release that kept no ledger wrote here."""
-        return set() if self.root / SUMMARY in self._stamps else first_release.find(self.root)
+    def first_release_files(self) -> set[Path]:
+        """What release 0.1.0 wrote here. A later run has entered those files in the ledger."""
+        return set() if self.root / SUMMARY in self._stamps else first_release.find_files(self.root)
 
-    def merge(self, logs: list[Path], host: str) -> None:
-        """Replace the logs of writers that have ended with one, of the files that still exist."""
+    def merge(self, logs: set[Path], host: str) -> None:
+        """Replace the logs of writers that have ended with one list of the files that exist."""
         stamps: dict[Path, set[str]] = defaultdict(set)
-        for entry in (entry for log in logs for entry in self.logs[log]):
-            for name, text in entry.get("files", {}).items():
-                if (file := self.root / name).is_file():
-                    stamps[file].add(text)
-            if "writing" in entry:
-                for file in filter(self.is_ours, files_at(self.root / entry["writing"])):
-                    stamps[file] = {stamp(file)}
+        for entry in (entry for log, entry in self.entries if log in logs):
+            if isinstance(entry, FileStamps):
+                for name, text in entry.files.items():
+                    stamps[self.root / name].add(text)
+            elif isinstance(entry, Unfinished):
+                for file in filter(self.is_ours, files_at(self.root / entry.partial)):
+                    stamps[file].add(stamp(file))
         # A file that was written again has several stamps, of which one at most still holds.
         files = {
             self.name(file): stamp(file) if len(known) > 1 and stamp(file) in known else min(known)
             for file, known in sorted(stamps.items())
+            if file.is_file()
         }
-        text = json.dumps({"format_version": FORMAT_VERSION, "files": files}) + "\n"
-        merged = self.folder / f"{host}@{hashlib.sha256(text.encode()).hexdigest()[:16]}.jsonl"
-        if files and not self.logs.get(merged):
-            merged.write_text(text)
-        for log in set(logs) - {merged}:
+        line = _to_line(FileStamps(files))
+        merged = self.folder / f"{host}@{hashlib.sha256(line.encode()).hexdigest()[:16]}.jsonl"
+        if files and all(log != merged for log, _ in self.entries):
+            merged.write_text(line)
+        for log in logs - {merged}:
             log.unlink(missing_ok=True)

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from irispipe.errors import InputError
 
-OVERWRITE = "use --overwrite (overwrite=True)"
+OVERWRITE_ADVICE = "use --overwrite (overwrite=True)"
 
 
 class Inputs:
-    """The files and folders that a command reads, by whatever name or link they are reached.
+    """The files that a command reads. `file in inputs` holds under any name or link.
 
-    If `results` is a folder of its own inside an input folder, it is not part of that input.
+    If the folder `results` lies inside an input folder, it is not part of that input.
     """
 
     def __init__(self, paths: Iterable[str | Path] = (), results: Path | None = None) -> None:
@@ -22,27 +22,27 @@ class Inputs:
         self._results = results
 
     def __contains__(self, file: Path) -> bool:
-        return _identity(file) in self._identities
+        return _inode(file) in self._inodes
 
     def files(self, path: Path) -> Iterator[Path]:
-        """Yield the files of one input, following links."""
+        """Yield the files of one input, in order. Links are followed, but never in a circle."""
         if not path.is_dir():
             yield path
-        seen = {_identity(self._results)} - {_identity(path)} if self._results else set()
-        for folder, folders, names in os.walk(path, followlinks=True):
-            if (identity := _identity(Path(folder))) in seen:
-                folders.clear()
+        skipped = {_inode(self._results)} - {_inode(path)} if self._results else set()
+        for folder, subfolders, names in os.walk(path, followlinks=True):
+            if (inode := _inode(Path(folder))) in skipped:
+                subfolders.clear()
                 continue
-            seen.add(identity)
-            folders.sort()
+            skipped.add(inode)
+            subfolders.sort()
             yield from (Path(folder, name) for name in sorted(names))
 
     @cached_property
-    def _identities(self) -> set[tuple[int, int] | None]:
-        return {_identity(file) for path in self.paths for file in self.files(path)} - {None}
+    def _inodes(self) -> set[tuple[int, int] | None]:
+        return {_inode(file) for path in self.paths for file in self.files(path)} - {None}
 
 
-def _identity(path: Path) -> tuple[int, int] | None:
+def _inode(path: Path) -> tuple[int, int] | None:
     with suppress(OSError):
         status = path.stat()
         return status.st_dev, status.st_ino
@@ -55,33 +55,41 @@ def check_output(
     inputs: Inputs | None = None,
     is_ours: Callable[[Path], bool] = lambda _: False,
 ) -> None:
-    """Raise `InputError` unless all of these files or folders may be written. Change nothing.
+    """Raise `InputError` unless all of these files or folders may be written.
 
-    `is_ours` says whether irispipe wrote a file. `overwrite` is advised only where it would do.
+    `is_ours` says whether irispipe wrote a file. A missing `overwrite` is checked last, so that
+    the message advises it only where it would help.
     """
-    taken = []
+    existing = []
     for path in paths:
-        if ".." in path.parts:  # It may lead through a folder that does not exist yet.
+        if ".." in path.parts:  # The path may lead through a folder that does not exist yet.
             path = Path(os.path.realpath(path.parent), path.name)
         check_writable(path.parent)
-        files = list(files_at(path))
-        for file in files:
-            if inputs and file in inputs:
-                raise InputError(
-                    f"{file} is an input, so {'it' if file == path else path} is never replaced. "
-                    "Choose another name or folder for the results."
-                )
-        for file in files:
-            if file.is_symlink() or not file.is_file() or not is_ours(file):
-                raise InputError(
-                    f"{path} exists, and {'it' if file == path else file} is not a file as "
-                    "irispipe wrote it. Move that away, or choose another name or folder."
-                )
-        for folder in {file.parent for file in files}:
-            check_writable(folder)
-        taken += [path] if os.path.lexists(path) else []
-    if taken and not overwrite:
-        raise InputError(f"{taken[0]} exists. Choose another name or folder, or {OVERWRITE}.")
+        if os.path.lexists(path):
+            _check_replaceable(path, inputs or Inputs(), is_ours)
+            existing.append(path)
+    if existing and not overwrite:
+        raise InputError(
+            f"{existing[0]} exists. Choose another name or folder, or {OVERWRITE_ADVICE}."
+        )
+
+
+def _check_replaceable(path: Path, inputs: Inputs, is_ours: Callable[[Path], bool]) -> None:
+    files = list(files_at(path))
+    for file in files:
+        if file in inputs:
+            raise InputError(
+                f"{file} is an input, so {'it' if file == path else path} is never replaced. "
+                "Choose another name or folder for the results."
+            )
+    for file in files:
+        if file.is_symlink() or not file.is_file() or not is_ours(file):
+            raise InputError(
+                f"{path} exists, and {'it' if file == path else file} is not a file as "
+                "irispipe wrote it. Move that away, or choose another name or folder."
+            )
+    for folder in {file.parent for file in files}:
+        check_writable(folder)
 
 
 def check_writable(folder: Path) -> None:
@@ -95,7 +103,7 @@ def check_writable(folder: Path) -> None:
 
 
 def missing_folders(folder: Path) -> list[Path]:
-    """Return the folders that making `folder` would make, the innermost first."""
+    """Return those of `folder` and its parents that do not exist, the innermost first."""
     return [path for path in (folder, *folder.parents) if not os.path.lexists(path)]
 
 

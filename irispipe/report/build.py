@@ -5,17 +5,17 @@ from pathlib import Path
 from typing import Any
 
 from irispipe.errors import InputError
-from irispipe.files.folder import GUEST, ResultFolder
-from irispipe.files.locks import taking_turns
+from irispipe.files.folder import ResultFolder
+from irispipe.files.locks import REPORT_WRITER, taking_turns
 from irispipe.report import compare, wording
+from irispipe.report.csv_files import CsvFolder, flatten
 from irispipe.report.diagram import draw_graph
 from irispipe.report.history import history_plots
 from irispipe.report.latency import latency_plots
 from irispipe.report.load import measure_load
-from irispipe.report.outputs import find_outputs
-from irispipe.report.page import write_page
-from irispipe.report.runs import Run, read_runs
-from irispipe.report.sheets import Sheets, flatten
+from irispipe.report.node_files import describe_files
+from irispipe.report.page import render
+from irispipe.report.runs import StoredRun, read_runs
 
 AnyPath = str | PathLike[str]
 
@@ -25,42 +25,41 @@ def write_report(
 ) -> Path:
     """Write one self-contained page about the run in `folder`, and return its path.
 
-    With other runs' folders, the page compares them all. It is `out`, or else `report.html` in
-    the one run's folder, or else `comparison.html`. The numbers behind it go to a folder beside
+    With other runs' folders, the page compares them all. The page is `out`, or else `report.html`
+    in the one run's folder, or else `comparison.html`. The numbers behind it go to a folder beside
     it. Only a run's own `report.html` is replaced without `overwrite`, and never a file that
     irispipe did not write.
     """
     runs = read_runs([Path(path) for path in (folder, *others)])
-    own = runs[0].folder / "report.html"
-    page = Path(out) if out is not None else Path("comparison.html") if others else own
+    own_page = runs[0].folder / "report.html"
+    page = Path(out) if out is not None else Path("comparison.html") if others else own_page
     if page.suffix != ".html" or page.is_dir():
         raise InputError(f"a report is a file whose name ends in .html, which {page} is not")
+    overwrite = overwrite or (not others and page.absolute() == own_page.absolute())
+    inputs = [path for run in runs for path in _result_paths(run)]
+    target = ResultFolder(page.parent, overwrite=overwrite, inputs=inputs, host=REPORT_WRITER)
     data = f"{page.stem}-data"
-    results = [run.folder / it for run in runs for it in _result_names(run)]
-    is_own = not others and page.absolute() == own.absolute()
-    beside = ResultFolder(page.parent, overwrite=overwrite or is_own, inputs=results, host=GUEST)
-    with taking_turns(beside.root):
-        beside.check(page.name, data)
-        with beside, beside.writing(page.name) as draft, beside.writing(data) as sheets:
-            _write(draft, runs, Sheets(sheets))
+    with taking_turns(target.root):
+        target.check(page.name, data)
+        with target, target.writing(page.name) as page_draft, target.writing(data) as data_draft:
+            page_draft.write_bytes(_render_page(runs, CsvFolder(data_draft)))
     return page
 
 
-def _result_names(run: Run) -> list[str]:
-    return [name for node in run.summary["nodes"].values() for name in node["files"]]
+def _result_paths(run: StoredRun) -> list[Path]:
+    return [run.folder / name for node in run.summary["nodes"].values() for name in node["files"]]
 
 
-def _write(page: Path, runs: list[Run], sheets: Sheets) -> None:
-    others = runs[1:]
-    latency, unplotted = latency_plots(runs, sheets)
-    history, flat = history_plots(runs, sheets)
-    write_page(
-        page,
+def _render_page(runs: list[StoredRun], csv_folder: CsvFolder) -> bytes:
+    several = len(runs) > 1
+    latency, unplotted = latency_plots(runs, csv_folder)
+    history, flat = history_plots(runs, csv_folder)
+    return render(
         "irispipe.report",
-        "comparison.html" if others else "report.html",
-        title=f"Comparison of {len(runs)} runs" if others else runs[0].summary["name"],
+        "comparison.html" if several else "report.html",
+        title=f"Comparison of {len(runs)} runs" if several else runs[0].summary["name"],
         runs=[_describe(run) for run in runs],
-        csv=sheets.save_summaries(runs),
+        csv=csv_folder.save_summaries(runs),
         latency=latency,
         unplotted=unplotted,
         history=history,
@@ -72,14 +71,14 @@ def _write(page: Path, runs: list[Run], sheets: Sheets) -> None:
     )
 
 
-def _describe(run: Run) -> dict[str, Any]:
-    summary = run.summary
+def _describe(run: StoredRun) -> dict[str, Any]:
+    """Return a run's summary, with what the templates need besides."""
+    summary, nodes = run.summary, run.summary["nodes"]
     load = measure_load(summary)
-    nodes = summary["nodes"]
     return summary | {
         "label": run.label,
         "load": load,
         "has_hosts": any(node["host"] for node in nodes.values()),
         "diagram": draw_graph(summary, load, [edge["max_depth"] for edge in summary["edges"]]),
-        "outputs": {name: find_outputs(run.folder, node["files"]) for name, node in nodes.items()},
+        "outputs": {name: describe_files(run.folder, it["files"]) for name, it in nodes.items()},
     }

@@ -12,7 +12,7 @@ from irispipe.report.wording import edge_names, place, shorten
 
 BOX_WIDTH, BOX_HEIGHT, MARGIN = 134, 54, 4
 PAGE_WIDTH = 1000
-Point = tuple[float, float]
+XY = tuple[float, float]
 
 
 @dataclass
@@ -24,12 +24,12 @@ class Diagram:
 
 
 def draw_graph(summary: dict[str, Any], load: Load, depths: Sequence[int]) -> Diagram:
-    """It runs from left to right, or downwards if that fits a page better."""
+    """Lay the graph out from left to right, or downwards if that fits a page better."""
     edges = summary["edges"]
-    back = [edge["when_full"] == "feedback" for edge in edges]
+    is_feedback = [edge["when_full"] == "feedback" for edge in edges]
     ends = [
-        (edge["to"], edge["from"]) if turned else (edge["from"], edge["to"])
-        for edge, turned in zip(edges, back, strict=True)
+        (edge["to"], edge["from"]) if feedback else (edge["from"], edge["to"])
+        for edge, feedback in zip(edges, is_feedback, strict=True)
     ]
     # Feedback is laid out as if it ran forwards.
     places, routes = lay_out(list(summary["nodes"]), ends)
@@ -37,8 +37,8 @@ def draw_graph(summary: dict[str, Any], load: Load, depths: Sequence[int]) -> Di
     layers, across = (max(values) for values in zip(*everywhere, strict=True))
     sideways = layers * 136 + BOX_WIDTH <= 1.25 * max(PAGE_WIDTH, across * 150 + BOX_WIDTH)
 
-    def point(at: Place, side: int = 0) -> Point:
-        """The middle of a place, or of the side of a box before (-1) or after (1) it."""
+    def point(at: Place, side: int = 0) -> XY:
+        """Return the middle of a place or, with `side`, its box's input (-1) or output (1)."""
         x, y = MARGIN + BOX_WIDTH / 2, MARGIN + BOX_HEIGHT / 2
         if sideways:
             return x + at[0] * 136 + side * BOX_WIDTH / 2, y + at[1] * 68
@@ -54,13 +54,13 @@ def draw_graph(summary: dict[str, Any], load: Load, depths: Sequence[int]) -> Di
             point(end, 1 if end == start else -1),
         ]
         arrow = _arrow(edges[index], load.rates_hz[index], depths[index])
-        curve = _curve(points[::-1] if back[index] else points, sideways)
+        curve = _curve(points[::-1] if is_feedback[index] else points, sideways)
         arrows.append(arrow | {"name": name, "curve": curve, "x": points[1][0], "y": points[1][1]})
     x, y = point((layers, across))
     return Diagram(x + BOX_WIDTH / 2 + MARGIN, y + BOX_HEIGHT / 2 + MARGIN, boxes, arrows)
 
 
-def _box(summary: dict[str, Any], load: Load, name: str, middle: Point) -> dict[str, Any]:
+def _box(summary: dict[str, Any], load: Load, name: str, middle: XY) -> dict[str, Any]:
     node, busy, blocked = summary["nodes"][name], load.busy[name], load.blocked[name]
     kind = node["type"].rpartition(":")[2] + (f" on {node['host']}" if node["host"] else "")
     return {
@@ -70,7 +70,7 @@ def _box(summary: dict[str, Any], load: Load, name: str, middle: Point) -> dict[
         "text": f"{format_share(busy)} busy" if busy is not None else "",
         "busy": busy or 0,
         "blocked": min(blocked or 0, 1 - (busy or 0)),
-        "culprit": name == summary["bottleneck"]["node"],
+        "is_bottleneck": name == summary["bottleneck"]["node"],
         "x": middle[0] - BOX_WIDTH / 2,
         "y": middle[1] - BOX_HEIGHT / 2,
     }
@@ -86,7 +86,8 @@ def _arrow(edge: dict[str, Any], rate_hz: float | None, depth: int) -> dict[str,
     return {"lines": lines, "state": state, "feedback": not capacity}
 
 
-def _curve(points: list[Point], sideways: bool) -> str:
+def _curve(points: list[XY], sideways: bool) -> str:
+    """Return an SVG path of smooth curves through the points."""
     path = f"M{points[0][0]:.0f},{points[0][1]:.0f}"
     for (x0, y0), (x1, y1) in pairwise(points):
         x, y = (x0 + x1) / 2, (y0 + y1) / 2

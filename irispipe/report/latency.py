@@ -6,24 +6,31 @@ from typing import Any
 import numpy as np
 from matplotlib.patches import Patch
 
-from irispipe.report.lines import Curve, draw_curves
-from irispipe.report.runs import Run
-from irispipe.report.sheets import Sheets
-from irispipe.report.style import COLOURS, Plot, finish, label_log_axis, plotting
+from irispipe.report.csv_files import CsvFolder
+from irispipe.report.plots import (
+    COLOURS,
+    Curve,
+    SvgPlot,
+    draw_curves,
+    label_log_axis,
+    plotting,
+    to_svg,
+)
+from irispipe.report.runs import StoredRun
 from irispipe.report.units import format_us, time_unit
 from irispipe.report.wording import route, shorten
 
 Row = dict[str, Any]
-MOST_PLOTTED = 6
-"""Only so many paths get a plot of their own, the slowest."""
+MAX_PLOTTED_PATHS = 6
+"""Only this many paths, the slowest, get a plot of their own."""
 _PARTS = {"queueing_us": COLOURS[4], "transit_us": COLOURS[2], "compute_us": COLOURS[0]}
-_SPLIT = (
+_HOPS_CAPTION = (
     "The first bar is how late the source sent a packet. Each later one starts where the one above "
     "it ends, and its compute is the receiver's."
 )
 
 
-def latency_plots(runs: list[Run], sheets: Sheets) -> tuple[list[Plot], int]:
+def latency_plots(runs: list[StoredRun], csv_folder: CsvFolder) -> tuple[list[SvgPlot], int]:
     """Return the plots, and how many paths have none of their own."""
     paths: dict[str, dict[str, Row]] = {}
     for run in runs:
@@ -32,29 +39,30 @@ def latency_plots(runs: list[Run], sheets: Sheets) -> tuple[list[Plot], int]:
                 paths.setdefault(route(path), {})[run.label] = path
     if not paths:
         return [], 0
-    percentiles_csv, hops_csv = _save(paths, sheets)
+    percentiles_csv, hops_csv = _save_numbers(paths, csv_folder)
     worst = {name: max(p["latency_us"]["p99"] for p in paths[name].values()) for name in paths}
-    shown = sorted(paths, key=lambda name: -worst[name])[:MOST_PLOTTED]
+    shown = sorted(paths, key=lambda name: -worst[name])[:MAX_PLOTTED_PATHS]
     plots = []
     if len(runs) == 1:
         only = {name: by_run[runs[0].label] for name, by_run in paths.items()}
-        plots.append(_percentiles(only, "Latency by percentile", percentiles_csv))
-        for name in shown:
-            caption = f"Means over all packets, and over those near each percentile. {_SPLIT}"
-            plots.append(_hops(_splits(only[name]), f"Hops of {name}", caption, hops_csv))
-    else:
-        for name in shown:
-            plots.append(_percentiles(paths[name], f"Latency of {name}", percentiles_csv))
-            means = {label: path["hops"] for label, path in paths[name].items()}
-            plots.append(_hops(means, f"Hops of {name}", f"Means in each run. {_SPLIT}", hops_csv))
+        plots.append(_plot_percentiles(only, "Latency by percentile", percentiles_csv))
+    for name in shown:
+        if len(runs) == 1:
+            groups = _hops_by_group(only[name])
+            caption = "Means over all packets, and over those near each percentile."
+        else:
+            plots.append(_plot_percentiles(paths[name], f"Latency of {name}", percentiles_csv))
+            groups = {label: path["hops"] for label, path in paths[name].items()}
+            caption = "Means in each run."
+        plots.append(_plot_hops(groups, f"Hops of {name}", f"{caption} {_HOPS_CAPTION}", hops_csv))
     return plots, len(paths) - len(shown)
 
 
-def _splits(path: Row) -> dict[str, list[Row]]:
+def _hops_by_group(path: Row) -> dict[str, list[Row]]:
     return {"all": path["hops"]} | {f"near {p}": it for p, it in path["hops_by_percentile"].items()}
 
 
-def _save(paths: dict[str, dict[str, Row]], sheets: Sheets) -> tuple[str, str]:
+def _save_numbers(paths: dict[str, dict[str, Row]], csv_folder: CsvFolder) -> tuple[str, str]:
     percentiles, hops = [], []
     for name, by_run in paths.items():
         for label, path in by_run.items():
@@ -63,13 +71,13 @@ def _save(paths: dict[str, dict[str, Row]], sheets: Sheets) -> tuple[str, str]:
                 key | {"percentile": percent, "latency_us": us}
                 for percent, us in path["percentiles_us"]
             ]
-            for packets, split in _splits(path).items():
-                hops += [key | {"packets": packets} | hop for hop in split]
-    return sheets.save("percentiles", percentiles), sheets.save("hops", hops)
+            for packets, group in _hops_by_group(path).items():
+                hops += [key | {"packets": packets} | hop for hop in group]
+    return csv_folder.save("percentiles", percentiles), csv_folder.save("hops", hops)
 
 
-def _percentiles(paths: Mapping[str, Row], title: str, csv: str) -> Plot:
-    """The axis counts nines, to spread out the tail. Of n packets, the slowest is at log10(n)."""
+def _plot_percentiles(paths: Mapping[str, Row], title: str, csv: str) -> SvgPlot:
+    """The x axis counts nines (99.9% is 3) to spread out the tail. It ends at log10(packets)."""
     deadlines = {name: path["deadline_us"] for name, path in paths.items() if path["deadline_us"]}
     times = [us for path in paths.values() for _, us in path["percentiles_us"]]
     times += deadlines.values()
@@ -89,10 +97,10 @@ def _percentiles(paths: Mapping[str, Row], title: str, csv: str) -> Plot:
             axes.axhline(us / scale, color=colour, linewidth=0.8)
             where = (1, us / scale), (0, 2), axes.get_yaxis_transform(), "offset points"
             axes.annotate(f"deadline {format_us(us)}", *where, color=colour, ha="right")
-        reach = max(1, *(nines[-1] for nines, _ in curves.values())) * 1.2
-        ticks = [0, 50, *(100 - 10.0 ** (2 - count) for count in range(1, int(reach) + 1))]
+        max_nines = max(1, *(nines[-1] for nines, _ in curves.values())) * 1.2
+        ticks = [0, 50, *(100 - 10.0 ** (2 - count) for count in range(1, int(max_nines) + 1))]
         axes.set_xticks(-np.log10(1 - np.array(ticks) / 100), [f"{tick:.12g}" for tick in ticks])
-        axes.set(xlim=(0, reach), xlabel="Percentile of packets", ylabel=f"Latency ({unit})")
+        axes.set(xlim=(0, max_nines), xlabel="Percentile of packets", ylabel=f"Latency ({unit})")
         medians = [path["latency_us"]["p50"] for path in paths.values()]
         if min(times) > 0 and max(times) > 20 * min(medians):
             axes.set_yscale("log")
@@ -100,11 +108,11 @@ def _percentiles(paths: Mapping[str, Row], title: str, csv: str) -> Plot:
         else:
             axes.set_ylim(0, max(times) / scale * 1.12 or 1)
         caption = "From a packet's origin to the end of the last node's work. Dots are maxima."
-        return finish(figure, title, caption, csv)
+        return to_svg(figure, title, caption, csv)
 
 
 def _name_hops(hops: list[Row]) -> dict[str, Row]:
-    """Several edges between the same two nodes are numbered."""
+    """Name each hop by its ends, with a number if several join the same two nodes."""
     names = [route(hop) if hop["from"] else hop["to"] for hop in hops]
     return {
         name if names.count(name) == 1 else f"{name} ({names[: at + 1].count(name)})": hops[at]
@@ -112,15 +120,15 @@ def _name_hops(hops: list[Row]) -> dict[str, Row]:
     }
 
 
-def _hops(splits: Mapping[str, list[Row]], title: str, caption: str, csv: str) -> Plot:
-    """One waterfall for each split, all on the same scale."""
-    named = {label: _name_hops(hops) for label, hops in splits.items()}
+def _plot_hops(groups: Mapping[str, list[Row]], title: str, caption: str, csv: str) -> SvgPlot:
+    """Draw a waterfall chart for each group of packets, all on the same scale."""
+    named = {label: _name_hops(hops) for label, hops in groups.items()}
     names = list(dict.fromkeys(name for hops in named.values() for name in hops))
-    totals = {label: sum(h[part] for h in splits[label] for part in _PARTS) for label in splits}
+    totals = {label: sum(h[part] for h in groups[label] for part in _PARTS) for label in groups}
     unit, ns = time_unit(max(totals.values()) * 1000)
     scale = ns / 1000
-    columns = min(len(splits), 4)
-    rows = -(-len(splits) // columns)
+    columns = min(len(groups), 4)
+    rows = -(-len(groups) // columns)
     with plotting(10, 0.6 + rows * (0.6 + 0.2 * len(names))) as figure:
         grid = figure.subplots(rows, columns, sharex=True, squeeze=False)
         for axes, (label, hops) in zip(grid.flat, named.items(), strict=False):
@@ -135,9 +143,9 @@ def _hops(splits: Mapping[str, list[Row]], title: str, caption: str, csv: str) -
         for axes in grid[:, 0]:
             axes.set_yticks(range(len(names)), [shorten(name) for name in names])
             axes.grid(False, axis="y")
-        for axes in grid.flat[len(splits) :]:
+        for axes in grid.flat[len(groups) :]:
             axes.remove()
         grid[0, 0].set_xlim(0, max(totals.values()) / scale * 1.03 or 1)
         keys = [Patch(color=colour, label=part[:-3]) for part, colour in _PARTS.items()]
         figure.legend(handles=keys, loc="outside lower center", ncols=len(keys))
-        return finish(figure, title, caption, csv)
+        return to_svg(figure, title, caption, csv)

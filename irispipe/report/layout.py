@@ -30,37 +30,37 @@ def lay_out(
     layers: dict[int, list[Slot]] = defaultdict(list)
     for name in nodes:
         layers[layer_of[name]].append(name)
-    earlier: dict[Slot, list[Slot]] = defaultdict(list)
+    predecessors: dict[Slot, list[Slot]] = defaultdict(list)
     routes: list[list[Slot]] = [[] for _ in edges]
-    # Edges that fan out tie, so they start in their receivers' order and don't cross.
+    # Edges from one node have equal barycentres. Taken in their receivers' order, they don't cross.
     for number, (start, end) in sorted(enumerate(edges), key=lambda it: nodes.index(it[1][1])):
         last: Slot = start
         for layer in range(layer_of[start] + 1, max(layer_of[end], layer_of[start] + 2)):
             layers[layer].append((number, layer))
-            earlier[number, layer].append(last)
+            predecessors[number, layer].append(last)
             routes[number].append(last := (number, layer))
         if end != start:
-            earlier[end].append(last)
+            predecessors[end].append(last)
 
     places: dict[Slot, Place] = {}
     for layer in sorted(layers):
-        wishes = {
-            slot: fmean([places[other][1] for other in earlier[slot]] or [0])
+        barycentres = {
+            slot: fmean([places[other][1] for other in predecessors[slot]] or [0])
             for slot in layers[layer]
         }
-        order = sorted(wishes, key=wishes.__getitem__)
-        positions = _spread([wishes[slot] for slot in order])
+        order = sorted(barycentres, key=barycentres.__getitem__)
+        positions = _spread([barycentres[slot] for slot in order])
         places |= {slot: (layer, at) for slot, at in zip(order, positions, strict=True)}
     least = min(at for _, at in places.values())
     places = {slot: (layer, at - least) for slot, (layer, at) in places.items()}
-    return {name: places[name] for name in nodes}, [[places[s] for s in way] for way in routes]
+    return {name: places[name] for name in nodes}, [[places[s] for s in route] for route in routes]
 
 
-def _spread(wishes: list[float]) -> list[float]:
-    """Move sorted positions as little as keeps them 1 apart, by pooling adjacent violators."""
+def _spread(barycentres: list[float]) -> list[float]:
+    """Move sorted positions 1 apart with the least change (pool-adjacent-violators algorithm)."""
     pools: list[list[float]] = []
-    for rank, wish in enumerate(wishes):
-        pools.append([wish - rank])
+    for rank, barycentre in enumerate(barycentres):
+        pools.append([barycentre - rank])
         while len(pools) > 1 and fmean(pools[-2]) > fmean(pools[-1]):
             pools[-2:] = [pools[-2] + pools[-1]]
     levels = [fmean(pool) for pool in pools for _ in pool]

@@ -7,13 +7,13 @@ from typing import Any
 @dataclass
 class Load:
     rates_hz: list[float | None]
-    """Packets delivered a second, by edge."""
+    """The packets that each edge delivered per second."""
     busy: dict[str, float | None]
     blocked: dict[str, float | None]
 
 
 def measure_load(summary: dict[str, Any], before: dict[str, Any] | None = None) -> Load:
-    """All figures are None if no time has passed."""
+    """Return the load since the summary `before`, or since the start. With no time, it is None."""
     seconds = summary["wall_s"] - (before["wall_s"] if before else 0)
 
     def rate(part: str, item: int | str, key: str) -> float | None:
@@ -21,7 +21,7 @@ def measure_load(summary: dict[str, Any], before: dict[str, Any] | None = None) 
         return gain / seconds if seconds > 0 else None
 
     def shares(key: str) -> dict[str, float | None]:
-        # A step is counted when it ends, so a short stretch can be credited with more than itself.
+        # A step is counted when it ends, so a short interval can seem over 100% busy.
         rates = {name: rate("nodes", name, key) for name in summary["nodes"]}
         return {name: share and min(share, 1.0) for name, share in rates.items()}
 

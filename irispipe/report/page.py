@@ -2,7 +2,6 @@
 
 import base64
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -12,7 +11,7 @@ from irispipe.report import units
 
 @cache
 def templates(package: str) -> jinja2.Environment:
-    """The templates in `package/templates`, and the shared ones."""
+    """Load the templates in `package/templates`, and the shared ones of this package."""
     loaders = [jinja2.PackageLoader(name) for name in (package, "irispipe.report")]
     environment = jinja2.Environment(
         loader=jinja2.ChoiceLoader(loaders),
@@ -34,10 +33,6 @@ def templates(package: str) -> jinja2.Environment:
 def render(package: str, template: str, /, **context: Any) -> bytes:
     page = templates(package).get_template(template).render(context)
     return page.encode(errors="backslashreplace")  # A file's name need not be valid Unicode.
-
-
-def write_page(path: Path, package: str, template: str, /, **context: Any) -> None:
-    path.write_bytes(render(package, template, **context))
 
 
 def data_uri(content: bytes, media_type: str) -> str:

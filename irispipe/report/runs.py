@@ -12,7 +12,7 @@ from irispipe.measure import summary, timeline
 
 
 @dataclass
-class Run:
+class StoredRun:
     folder: Path
     label: str
     summary: dict[str, Any]
@@ -20,8 +20,8 @@ class Run:
     """None if only the summary was kept."""
 
 
-def read_runs(folders: Sequence[Path]) -> list[Run]:
-    """Each is labelled with as much of the end of its path as tells them all apart."""
+def read_runs(folders: Sequence[Path]) -> list[StoredRun]:
+    """Read each run, and label it with the shortest end of its path that tells all runs apart."""
     paths = [folder.resolve() for folder in folders]
     if twice := [path for path in paths if paths.count(path) > 1]:
         raise InputError(f"{twice[0]} is named twice. Name each run once.")
@@ -34,14 +34,14 @@ def read_runs(folders: Sequence[Path]) -> list[Run]:
     ]
 
 
-def _read_run(folder: Path, label: str) -> Run:
+def _read_run(folder: Path, label: str) -> StoredRun:
     if (folder / "sweep.json").is_file():
         raise InputError(f"{folder} is a sweep, which writes its own {folder / 'report.html'}.")
     if not (folder / SUMMARY).is_file():
         inner = sorted(str(file.parent) for file in folder.glob(f"*/{SUMMARY}"))
         hint = f"such as {inner[-1]}" if inner else "which a run prints as it ends"
         raise InputError(f"there is no {folder / SUMMARY}. Name the folder of a run, {hint}.")
-    run = Run(folder, label, _read_json(folder / SUMMARY, summary.FORMAT_VERSION), None)
+    run = StoredRun(folder, label, _read_json(folder / SUMMARY, summary.FORMAT_VERSION), None)
     if (folder / TIMELINE).exists():
         run.timeline = _read_json(folder / TIMELINE, timeline.FORMAT_VERSION)
     return run

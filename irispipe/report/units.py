@@ -1,4 +1,4 @@
-"""Figures as people read them. A missing one is a dash."""
+"""Formats figures for people to read. A missing figure is shown as a dash."""
 
 import json
 from typing import Any
@@ -14,7 +14,7 @@ def format_us(us: float | None) -> str:
 
 
 def time_unit(longest_ns: float) -> tuple[str, int]:
-    """Return the unit in which times up to this read best, and its length."""
+    """Return the best unit for times up to `longest_ns`: its name, and its length in ns."""
     power = sum(longest_ns >= 1000**step for step in range(1, 4))
     return ("ns", "µs", "ms", "s")[power], 1000**power
 
@@ -24,7 +24,7 @@ def format_count(count: int, noun: str) -> str:
 
 
 def format_number(value: float | None) -> str:
-    """Three significant digits, or all that stand before the point."""
+    """Give three significant digits, or all the digits of a larger whole number."""
     if value is None:
         return "-"
     return f"{value:.3g}" if abs(value) < 999 else f"{value:,.0f}"
@@ -46,7 +46,7 @@ def format_share(share: float | None) -> str:
 
 
 def format_value(value: Any) -> str:
-    """A setting, a result or any other plain value."""
+    """Format a setting, a result or any other plain value."""
     if value is None:
         return "-"
     if isinstance(value, str):

@@ -14,7 +14,7 @@ def route(row: Row) -> str:
 
 
 def edge_names(summary: Row) -> list[str]:
-    """Ports are named only where two edges join the same nodes."""
+    """Name each edge by its nodes, and by its ports too if two edges join the same nodes."""
     uses = Counter(map(route, summary["edges"]))
     return [
         route(edge)
@@ -46,7 +46,7 @@ def path_notes(path: Row) -> str:
 
 
 def ages(path: Row, *figures: str) -> list[str]:
-    """These figures of the age of a path's newest event, and then of its oldest, if it has any."""
+    """Format these figures of a path's age, for the newest event and then the oldest, if known."""
     known = path.get("age_us")  # The first release did not measure it.
     if not known or known["newest"]["max"] is None:
         return []
@@ -82,29 +82,29 @@ def warnings(summary: Row) -> list[str]:
     for path in summary["paths"]:
         if misses := path["deadline_misses"]:
             lines.append(
-                f"{route(path)}: {_part(misses, path['packets'])} missed the deadline of "
+                f"{route(path)}: {_packets_of(misses, path['packets'])} missed the deadline of "
                 f"{format_us(path['deadline_us'])}."
             )
         if (misses := path.get("age_deadline_misses")) and misses["oldest"]:
             lines.append(
-                f"{route(path)}: {_part(misses['oldest'], path['packets'])} had an event older "
-                f"than the deadline of {format_us(path['age_deadline_us'])}, and in "
+                f"{route(path)}: {_packets_of(misses['oldest'], path['packets'])} had an event "
+                f"older than the deadline of {format_us(path['age_deadline_us'])}, and in "
                 f"{misses['newest']:,} even the newest was."
             )
     return lines
 
 
 def losses(summary: Row) -> list[str]:
-    """One line for each way of losing packets, which names the worst edges."""
+    """Return a line for dropped packets and one for lost ones, each naming the worst edges."""
     lines = []
     for fate in ("dropped", "lost"):
         edges = zip(edge_names(summary), summary["edges"], strict=True)
         hit = sorted((pair for pair in edges if pair[1][fate]), key=lambda pair: -pair[1][fate])
-        parts = [f"{_part(edge[fate], edge['sent'])} on {name}" for name, edge in hit[:3]]
+        parts = [f"{_packets_of(edge[fate], edge['sent'])} on {name}" for name, edge in hit[:3]]
         parts += [f"more on {len(hit) - 3} other edges"] if len(hit) > 3 else []
         lines += [f"{fate.capitalize()}: {'; '.join(parts)}."] if parts else []
     return lines
 
 
-def _part(count: int, whole: int) -> str:
+def _packets_of(count: int, whole: int) -> str:
     return f"{count:,} of {whole:,} packets ({format_share(count / max(whole, count))})"

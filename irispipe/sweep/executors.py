@@ -14,7 +14,7 @@ from irispipe import system
 from irispipe.environment import require_extra, usable_cores
 from irispipe.errors import InputError
 from irispipe.launch.signals import holding_back_stop_signals
-from irispipe.sweep.point import Outcome, Setup, run_point
+from irispipe.sweep.point import Outcome, SharedSettings, run_point
 from irispipe.sweep.space import Point
 
 Outcomes = Generator[tuple[Point, Outcome], None, None]
@@ -25,41 +25,41 @@ CONNECT_TIMEOUT_S = 10
 
 @contextmanager
 def open_runner(
-    setup: Setup, root: Path, jobs: int | None, scheduler: str | None
+    shared: SharedSettings, root: Path, jobs: int | None, scheduler: str | None
 ) -> Iterator[Runner]:
-    """`root` holds the points' folders. Leaving stops whatever still runs."""
+    """Yield a runner that puts the points' folders in `root`. Leaving stops what still runs."""
     with ExitStack() as stack:
         if scheduler is not None:
             executor = stack.enter_context(_dask_executor(scheduler))
-            yield lambda points: _run_on_cluster(executor, setup, root, points)
-        elif setup.clock == "real":
-            yield lambda points: ((p, run_point(setup, p, root / p.name)) for p in points)
+            yield lambda points: _run_on_cluster(executor, shared, root, points)
+        elif shared.clock == "real":
+            yield lambda points: ((p, run_point(shared, p, root / p.name)) for p in points)
         else:
-            pool = Pool(setup, root, jobs or usable_cores())
+            pool = PointPool(shared, root, jobs or usable_cores())
             stack.callback(pool.stop)
             yield pool.run
 
 
-def _follow_parent() -> None:
-    """Leave Ctrl-C to the parent. It is caught, since a node's programs would inherit SIG_IGN."""
+def _set_up_pool_process() -> None:
+    """Leave Ctrl-C to the parent. Catch it, since programs that nodes start inherit SIG_IGN."""
     signal.signal(signal.SIGINT, lambda *_: None)
     if sys.platform != "win32":
         signal.pthread_sigmask(signal.SIG_SETMASK, [])
     system.die_with_parent()
 
 
-class Pool:
-    """A process pool that outlives a point which kills its process."""
+class PointPool:
+    """A process pool that goes on after a point has killed its process."""
 
-    def __init__(self, setup: Setup, root: Path, jobs: int) -> None:
-        self._setup, self._root, self._jobs = setup, root, jobs
-        self._others = set(multiprocessing.active_children())
+    def __init__(self, shared: SharedSettings, root: Path, jobs: int) -> None:
+        self._shared, self._root, self._jobs = shared, root, jobs
+        self._earlier_children = set(multiprocessing.active_children())
         self._executor: futures.Executor | None = None
 
     def run(self, points: list[Point]) -> Outcomes:
         waiting = iter(points)
         while suspects := (yield from self._run_until_broken(waiting, self._jobs)):
-            # One death fails all that is in the pool, so each is tried again alone.
+            # One dead process fails every running point, so each is tried again alone.
             for point in suspects:
                 if len(suspects) == 1 or (yield from self._run_until_broken(iter([point]), 1)):
                     yield point, Outcome("its process died, by a crash or for lack of memory")
@@ -67,7 +67,7 @@ class Pool:
     def _run_until_broken(
         self, waiting: Iterator[Point], jobs: int
     ) -> Generator[tuple[Point, Outcome], None, list[Point]]:
-        """Return the points that were running when a process died, if one did."""
+        """Yield outcomes until a process dies. Then return the points that were running."""
         running: dict[futures.Future[Outcome], Point] = {}
         suspects: list[Point] = []
         while True:
@@ -88,18 +88,20 @@ class Pool:
     def _submit(self, point: Point) -> futures.Future[Outcome]:
         with holding_back_stop_signals():  # SIGHUP would kill multiprocessing's resource tracker.
             self._executor = self._executor or futures.ProcessPoolExecutor(
-                self._jobs, multiprocessing.get_context("spawn"), _follow_parent
+                self._jobs, multiprocessing.get_context("spawn"), _set_up_pool_process
             )
         try:
             with holding_back_stop_signals():
-                return self._executor.submit(run_point, self._setup, point, self._root / point.name)
+                return self._executor.submit(
+                    run_point, self._shared, point, self._root / point.name
+                )
         except BrokenProcessPool:
             self.stop()
             return self._submit(point)
 
     def stop(self) -> None:
         if self._executor:
-            for worker in set(multiprocessing.active_children()) - self._others:
+            for worker in set(multiprocessing.active_children()) - self._earlier_children:
                 worker.kill()
             self._executor.shutdown()
             self._executor = None
@@ -122,9 +124,9 @@ def _dask_executor(address: str) -> Iterator[futures.Executor]:
 
 
 def _run_on_cluster(
-    executor: futures.Executor, setup: Setup, root: Path, points: list[Point]
+    executor: futures.Executor, shared: SharedSettings, root: Path, points: list[Point]
 ) -> Outcomes:
-    running = {executor.submit(run_point, setup, p, root / p.name): p for p in points}
+    running = {executor.submit(run_point, shared, p, root / p.name): p for p in points}
     for future in futures.as_completed(running):
         try:
             outcome = future.result()

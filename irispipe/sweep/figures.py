@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from irispipe.measure.loss import edge_loss
-from irispipe.report.sheets import flatten
+from irispipe.report.csv_files import flatten
 from irispipe.report.units import format_us, format_value
 from irispipe.settings import parse_duration
 
@@ -27,7 +27,7 @@ def format_figure(figure: str, value: Any) -> str:
 
 
 def runtime_figures(summary: dict[str, Any]) -> Figures:
-    """The whole run's figures come first. Each is that of the worst path or edge, or a total."""
+    """Return the figures of the whole run (totals, or the worst path's), then its parts'."""
     edges, paths, wall_s = summary["edges"], summary["paths"], summary["wall_s"]
     figures: Figures = {"wall_s": wall_s}
     for name in _LATENCIES:
@@ -60,12 +60,12 @@ def runtime_figures(summary: dict[str, Any]) -> Figures:
 
 
 def node_results(summary: dict[str, Any], varied: list[str]) -> Figures:
-    """Name each `node.result`. One that shares its name with a varied setting gains `.result`."""
+    """Name each result NODE.RESULT, with `.result` added if a varied setting has that name."""
     results = flatten({name: node["results"] for name, node in summary["nodes"].items()})
     return {
         f"{key}.result" if key in varied else key: value
         for key, value in results.items()
-        if not isinstance(value, list | dict)  # Those are left to the run's own summary.
+        if not isinstance(value, list | dict)  # Lists and tables stay in the run's summary.
     }
 
 

@@ -15,34 +15,32 @@ from irispipe.node import PLACEMENT_KEYS
 from irispipe.planning.deployment import Deployment
 from irispipe.planning.wiring import wire
 from irispipe.settings import noting_inputs
-from irispipe.sweep.point import Setup, build
+from irispipe.sweep.point import SharedSettings, build_graph
 from irispipe.sweep.space import Point
 
-OLD_DIGEST_BYTES = 2**20
 
-
-def find_inputs(setup: Setup, axes: dict[str, list[str]]) -> dict[str, Path]:
+def find_inputs(shared: SharedSettings, axes: dict[str, list[str]]) -> dict[str, Path]:
     """Return the files and folders that any point reads, by their paths from the deployment."""
     first = {key: values[0] for key, values in axes.items() if values}
-    cells = [first, *(first | {key: text} for key in axes for text in axes[key][1:])]
+    combinations = [first, *(first | {key: text} for key in axes for text in axes[key][1:])]
     paths: list[Path] = []
-    homes: set[Path] = set()
-    for cell in cells:
+    code_folders: set[Path] = set()
+    for combination in combinations:
         with suppress(InputError):  # A bad value fails only its own points.
-            deployment = build(setup, Point(tuple(cell.items()), 0))[0].deployment
+            deployment = build_graph(shared, Point(tuple(combination.items()), 0))[0].deployment
             paths += _named_paths(deployment)
             for node in wire(deployment).nodes.values():
-                if file := _own_code(node.node_type.__module__):
-                    homes.add(file.parent)
+                if file := _users_source_file(node.node_type.__module__):
+                    code_folders.add(file.parent)
                 with suppress(InputError), noting_inputs(paths):
                     node.node_type.configure(node.settings, deployment.base)
-    code = filter(None, map(_own_code, list(sys.modules)))
-    paths += [file for file in code if homes.intersection(file.parents)]
-    base = setup.file.parent
+    code = filter(None, map(_users_source_file, list(sys.modules)))
+    paths += [file for file in code if code_folders.intersection(file.parents)]
+    base = shared.file.parent
     return {str(it.relative_to(base) if it.is_relative_to(base) else it): it for it in paths}
 
 
-def _own_code(module: str) -> Path | None:
+def _users_source_file(module: str) -> Path | None:
     """Return a module's file, unless it is part of irispipe, Python or an installed library."""
     file = getattr(sys.modules.get(module), "__dict__", {}).get("__file__")
     if not file or module.partition(".")[0] in ("irispipe", "irispipe_nodes", "__main__"):
@@ -53,12 +51,12 @@ def _own_code(module: str) -> Path | None:
 
 
 def _named_paths(deployment: Deployment) -> Iterator[Path]:
-    """Yield what settings name, since a user's node need not declare its inputs as such."""
+    """Yield the paths that settings name, since a user's node need not declare its inputs."""
     for keys in deployment.nodes.values():
         for text in _texts([value for key, value in keys.items() if key not in PLACEMENT_KEYS]):
             with suppress(OSError, ValueError, RuntimeError):  # Then the text is no path.
                 path = deployment.base / Path(text).expanduser()
-                # Such text as "" and "/" names a folder only by accident.
+                # A text such as "" or "/" names a folder only by accident.
                 if path.exists() and not deployment.base.resolve().is_relative_to(path.resolve()):
                     yield path
 
@@ -83,22 +81,3 @@ def digest(path: Path, inputs: Inputs) -> str:
         with suppress(PermissionError):  # Then no point has read it either.
             total.update(bytes(file.relative_to(path)) + f"\0{stamp(file)}\0".encode())
     return total.hexdigest()[:16]
-
-
-def changed_since_first_release(
-    path: Path, known: str | None, since_s: float, inputs: Inputs
-) -> bool:
-    """Release 0.1.0 digested only the start of a file, and no folder. Dates must tell the rest."""
-    if known and path.is_file():
-        with path.open("rb") as file:
-            start, size = hashlib.sha256(file.read(OLD_DIGEST_BYTES)), path.stat().st_size
-        if known != f"{size}:{start.hexdigest()[:16]}":
-            return True
-        if size <= OLD_DIGEST_BYTES:
-            return False
-    elif path.is_file():
-        return False  # It is the input of a value that has not run yet.
-    files = files_of(path, inputs)
-    return any(
-        it.stat().st_mtime > since_s for it in {*files, *(it.parent for it in files if it != path)}
-    )

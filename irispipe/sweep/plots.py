@@ -7,23 +7,23 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from irispipe.report.style import label_log_axis, line_style
+from irispipe.report.plots import label_log_axis, line_style
 from irispipe.report.units import time_unit
 from irispipe.sweep.figures import unit_ns
 from irispipe.sweep.folder import SweepFolder
 from irispipe.sweep.search import Bound
-from irispipe.sweep.space import Cell, positions
-from irispipe.sweep.spread import Spread, Spreads
+from irispipe.sweep.space import Combination, read_scale
+from irispipe.sweep.tables import Spread, Spreads
 
 LOG_RATIO = 30
-"""An axis is logarithmic if its values span more than this."""
+"""An axis is logarithmic if its greatest value is over this many times its least."""
 MAX_LEGEND = 28
 LEGEND_CHARACTERS = 72
 _MARKERS = "os^x+vD"
-"""Hollow, so that lines which coincide all show."""
+"""They are drawn hollow, so that lines which coincide all show."""
 
 
-def _is_wide(values: list[float]) -> bool:
+def _needs_log_axis(values: list[float]) -> bool:
     return min(values) > 0 and max(values) > LOG_RATIO * min(values)
 
 
@@ -31,19 +31,21 @@ def _wrap(text: str, width: int) -> str:
     return textwrap.fill(text.encode(errors="backslashreplace").decode(), width, max_lines=3)
 
 
-class Painter:
+class SweepPlotter:
     def __init__(self, folder: SweepFolder, spreads: Spreads, bounds: list[Bound]) -> None:
         self._spreads, self._bounds = spreads, bounds
         self._key = next(iter(folder.axes), "")
         self._values = folder.values(self._key) if self._key else [""]
-        self._series = list(dict.fromkeys(point.cell[1:] for point, _ in folder.rows()))
-        self._scale = positions(self._values)
-        self._labels = [_wrap(", ".join(text for _, text in cell), 60) for cell in self._series]
+        self._series = list(dict.fromkeys(point.combination[1:] for point, _ in folder.rows()))
+        self._scale = read_scale(self._values)
+        self._labels = [
+            _wrap(", ".join(text for _, text in combination), 60) for combination in self._series
+        ]
         widest = max(map(len, self._labels), default=0)
         self._legend_columns = max(LEGEND_CHARACTERS // (widest + 6), 1)
 
     def legend_height(self) -> float:
-        """In inches."""
+        """Return the legend's height in inches, which is zero if there is no legend."""
         rows = math.ceil(len(self._series) / self._legend_columns)
         return 0.2 + 0.17 * rows if 1 < len(self._series) <= MAX_LEGEND else 0
 
@@ -66,37 +68,39 @@ class Painter:
             )
 
     def _draw_one(self, axes: Axes, name: str) -> None:
-        cells = self._spreads[name]
+        combinations = self._spreads[name]
         limits = [bound.limit for bound in self._bounds if bound.figure == name]
-        extremes = [value for spread in cells.values() for value in (spread.min, spread.max)]
+        extremes = [value for spread in combinations.values() for value in (spread.min, spread.max)]
         label, factor = name, 1.0
         if stored_ns := unit_ns(name):
             unit, shown_ns = time_unit(max(map(abs, extremes)) * stored_ns or stored_ns)
             label, factor = f"{name.rpartition('_')[0]} ({unit})", stored_ns / shown_ns
-        self._draw_lines(axes, cells, factor)
+        self._draw_lines(axes, combinations, factor)
         for limit in limits:
             axes.axhline(limit * factor, color="#444444", linestyle=":")
         axes.set_ylabel(_wrap(label, 36))
-        if _is_wide(extremes + limits):
+        if _needs_log_axis(extremes + limits):
             axes.set_yscale("log")
             label_log_axis(axes.yaxis)
         elif min(extremes + limits) >= 0:
             top = max(extremes + limits) * factor or 1
             axes.set_ylim(-0.03 * top, 1.06 * top)
 
-    def _draw_lines(self, axes: Axes, cells: dict[Cell, Spread], factor: float) -> None:
+    def _draw_lines(
+        self, axes: Axes, combinations: dict[Combination, Spread], factor: float
+    ) -> None:
         places, label = [float(n) for n in range(len(self._values))], self._key
         if self._scale:
-            places, timed = self._scale
-            if timed:
+            places = self._scale.positions
+            if self._scale.is_time:
                 unit, ns = time_unit(max(places))
                 places, label = [place / ns for place in places], f"{label} ({unit})"
         for index, series in enumerate(self._series):
-            # Named values get no line between them, and their marks stand apart.
+            # Values that are names get no line between them, and each series is shifted a little.
             shift = 0 if self._scale else 0.5 * ((index + 0.5) / len(self._series) - 0.5)
             x, low, middle, high = [], [], [], []
             for place, text in zip(places, self._values, strict=True):
-                if spread := cells.get(((self._key, text), *series) if self._key else ()):
+                if spread := combinations.get(((self._key, text), *series) if self._key else ()):
                     x.append(place + shift)
                     middle.append(spread.median * factor)
                     low.append((spread.median - spread.min) * factor)
@@ -113,6 +117,6 @@ class Painter:
             labels = [_wrap(text, width) for text in self._values]
             axes.set_xticks(places, labels, rotation=90 if len(places) > 4 else 0)
             axes.set_xlim(-0.5, len(places) - 0.5)
-        elif _is_wide(places):
+        elif _needs_log_axis(places):
             axes.set_xscale("log")
             label_log_axis(axes.xaxis)

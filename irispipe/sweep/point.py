@@ -20,7 +20,7 @@ from irispipe.node import settings_model
 from irispipe.planning.wiring import wire
 from irispipe.result import RunFailed
 from irispipe.sweep.figures import Figures, node_results, runtime_figures
-from irispipe.sweep.space import PROCESSES, Point
+from irispipe.sweep.space import PROCESSES, Combination, Point
 
 SEED_STEP = 1_000_000
 """Added to each seed per repeat. It is large, so that no repeat takes the seed of another node."""
@@ -29,7 +29,7 @@ _ONE_PER_PROCESS = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Setup:
+class SharedSettings:
     """What all points of a sweep share."""
 
     file: Path
@@ -57,19 +57,19 @@ class Outcome:
         return self.runtime | self.results
 
 
-def build(setup: Setup, point: Point) -> tuple[Graph, dict[str, Any]]:
+def build_graph(shared: SharedSettings, point: Point) -> tuple[Graph, dict[str, Any]]:
     """Return a point's graph and the options of its run."""
-    graph, values = Graph.load(setup.file), dict(point.cell)
-    processes = values.pop(PROCESSES, setup.processes)
-    apply_changes(graph, (*setup.changes, *(f"{key}={text}" for key, text in values.items())))
-    if point.repeat and not setup.keep_seeds:
+    graph, values = Graph.load(shared.file), dict(point.combination)
+    processes = values.pop(PROCESSES, shared.processes)
+    apply_changes(graph, (*shared.changes, *(f"{key}={text}" for key, text in values.items())))
+    if point.repeat and not shared.keep_seeds:
         _reseed(graph, point.repeat * SEED_STEP)
-    options = {"processes": processes, "duration": setup.duration, "clock": setup.clock}
+    options = {"processes": processes, "duration": shared.duration, "clock": shared.clock}
     return graph, options | {"in_caller": False}
 
 
 def _reseed(graph: Graph, step: int) -> None:
-    """Move every seed on by the same step, which keeps equal seeds equal and others apart."""
+    """Add `step` to every seed, which keeps equal seeds equal and different ones different."""
     for name, node in wire(graph.deployment).nodes.items():
         if node.service and node.service.distribution != "constant":
             graph.set(f"{name}.service.seed", node.service.seed + step)
@@ -80,17 +80,18 @@ def _reseed(graph: Graph, step: int) -> None:
                 graph.set(f"{name}.seed", seed + step)
 
 
-def check_point(setup: Setup, point: Point) -> None:
-    graph, options = build(setup, point)
+def check_point(shared: SharedSettings, combination: Combination) -> None:
+    """Raise `InputError` if a point would be refused before it starts."""
+    graph, options = build_graph(shared, Point(combination, 0))
     with tempfile.TemporaryDirectory() as folder:
         graph.prepare(out=folder, **options).folder.withdraw()
 
 
-def run_point(setup: Setup, point: Point, folder: Path) -> Outcome:
-    """Whatever goes wrong becomes the outcome. A failed run gives no figures."""
-    with _ONE_PER_PROCESS, _machine_to_itself() if setup.clock == "real" else nullcontext():
+def run_point(shared: SharedSettings, point: Point, folder: Path) -> Outcome:
+    """Run a point in `folder`. Any error is returned as the outcome, which then has no figures."""
+    with _ONE_PER_PROCESS, _wall_clock_lock() if shared.clock == "real" else nullcontext():
         try:
-            graph, options = build(setup, point)
+            graph, options = build_graph(shared, point)
             summary = graph.run(out=folder, overwrite=True, **options).summary
         except (InputError, RunFailed) as error:
             return Outcome(str(error))
@@ -100,7 +101,7 @@ def run_point(setup: Setup, point: Point, folder: Path) -> Outcome:
     return Outcome(
         None,
         runtime_figures(summary),
-        node_results(summary, [key for key, _ in point.cell]),
+        node_results(summary, [key for key, _ in point.combination]),
         [f"{name}: {text}" for name, node in summary["nodes"].items() for text in node["warnings"]],
         summary["bottleneck"]["node"] or summary["bottleneck"]["kind"],
         any(path["under_saturation"] for path in summary["paths"]),
@@ -110,8 +111,8 @@ def run_point(setup: Setup, point: Point, folder: Path) -> Outcome:
 
 
 @contextmanager
-def _machine_to_itself() -> Iterator[None]:
-    """Keep wall-clock points apart, across all of this user's sweeps and Dask workers."""
+def _wall_clock_lock() -> Iterator[None]:
+    """Run one wall-clock point at a time on this machine, over all of this user's sweeps."""
     folder = platformdirs.user_cache_path("irispipe", ensure_exists=True)
     lock = filelock.FileLock(folder / f"wall-clock-{socket.gethostname()}.lock")
     try:

@@ -1,7 +1,7 @@
 """Finds by bisection how far one setting can go before a bound breaks."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -9,10 +9,10 @@ from irispipe.errors import InputError, suggest
 from irispipe.report.units import time_unit
 from irispipe.sweep.figures import format_figure, unit_ns
 from irispipe.sweep.point import Outcome
-from irispipe.sweep.space import Cell, Point, as_duration, as_number, positions
+from irispipe.sweep.space import Combination, Point, as_duration, as_number, read_scale
 
 MAX_STEPS = 24
-"""Ends a search whose limit is zero, which no relative tolerance would."""
+"""Ends a search that closes in on zero, where no relative tolerance is ever met."""
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,8 @@ class Bound:
             )
         return cls(figure, limit, upper, f"{figure} {'≤' if upper else '≥'} {text}")
 
-    def breach(self, outcome: Outcome) -> str | None:
-        """Say how a run breaks the bound, if it does. One with no figure can't be said to hold."""
+    def violation(self, outcome: Outcome) -> str | None:
+        """Say how a run breaks the bound, if it does. A run that gave no number breaks it."""
         if outcome.error:
             return "the run failed"
         figures = outcome.figures
@@ -48,10 +48,10 @@ class Bound:
 
 
 @dataclass
-class Answer:
-    """Where a search stands. It is over when `probes` is empty."""
+class SearchState:
+    """Where a search stands. It is over when `next_values` is empty."""
 
-    probes: list[str]
+    next_values: list[str]
     holds: str | None = None
     breaks: str | None = None
     sentence: str = "the search has not finished."
@@ -63,15 +63,15 @@ class Search:
     ends: list[str]
     bounds: list[Bound]
     tolerance: float
-    whole: bool = False
+    integer: bool = False
     """Whether the setting takes only whole numbers."""
 
     @classmethod
     def read(cls, option: str, bounds: list[Bound], tolerance: float) -> "Search":
         key, _, text = (part.strip() for part in option.partition("="))
         ends = [end.strip() for end in text.split("..")]
-        scale = positions(ends)
-        if len(ends) != 2 or not scale or scale[0][0] >= scale[0][1]:
+        scale = read_scale(ends)
+        if len(ends) != 2 or not scale or scale.positions[0] >= scale.positions[1]:
             raise InputError(
                 f"--search takes NODE.KEY=LOW..HIGH, as in 100..1e6 or 1ms..2s, not {option!r}"
             )
@@ -79,55 +79,55 @@ class Search:
             raise InputError("--search needs a bound, such as --at-most latency_p99_us=5ms")
         return cls(key, ends, bounds, tolerance)
 
-    def points(self, cell: Cell, value: str, repeats: int) -> list[Point]:
-        return [Point(((self.key, value), *cell), repeat) for repeat in range(repeats)]
+    def at(self, value: str, varied: Combination) -> Combination:
+        """Return the varied values, with the searched setting at `value` before them."""
+        return ((self.key, value), *varied)
 
-    def follow(self, cell: Cell, repeats: int, done: Mapping[Point, Outcome]) -> Answer:
-        """Retrace the search through the points that are done, so that it keeps no state."""
+    def state(
+        self, varied: Combination, repeats: int, done: Mapping[Point, Outcome]
+    ) -> SearchState:
+        """Replay the bisection over the points that are done, so that a search can resume."""
+
+        def points(value: str) -> list[Point]:
+            return [Point(self.at(value, varied), repeat) for repeat in range(repeats)]
 
         def is_known(value: str) -> bool:
-            return all(point in done for point in self.points(cell, value, repeats))
+            return all(point in done for point in points(value))
 
-        def breach(value: str) -> str | None:
-            outcomes = (done[point] for point in self.points(cell, value, repeats))
-            found = (bound.breach(outcome) for outcome in outcomes for bound in self.bounds)
-            return next(filter(None, list(found)), None)
+        def violation(value: str) -> str | None:
+            found = [bound.violation(done[it]) for it in points(value) for bound in self.bounds]
+            return next(filter(None, found), None)
 
-        return self._bisect(is_known, breach)
-
-    def _bisect(
-        self, is_known: Callable[[str], bool], breach: Callable[[str], str | None]
-    ) -> Answer:
         low, high = self.ends
         if not (is_known(low) and is_known(high)):
-            return Answer([low, high])
-        if breach(low) and breach(high):
-            causes = f"at {low} {breach(low)}, and at {high} {breach(high)}"
-            return Answer([], sentence=f"neither end of {self.key} holds: {causes}.")
-        if not breach(low) and not breach(high):
+            return SearchState([low, high])
+        if violation(low) and violation(high):
+            causes = f"at {low} {violation(low)}, and at {high} {violation(high)}"
+            return SearchState([], sentence=f"neither end of {self.key} holds: {causes}.")
+        if not violation(low) and not violation(high):
             sentence = f"both ends of {self.key} hold, {low} and {high}. Widen the range."
-            return Answer([], sentence=sentence)
-        word, holds, breaks = ("highest", low, high) if breach(high) else ("lowest", high, low)
+            return SearchState([], sentence=sentence)
+        word, holds, breaks = ("highest", low, high) if violation(high) else ("lowest", high, low)
         for _ in range(MAX_STEPS):
-            if (middle := self._between(holds, breaks)) is None:
+            if (middle := self._midpoint(holds, breaks)) is None:
                 break
             if not is_known(middle):
-                return Answer([middle])
-            holds, breaks = (holds, middle) if breach(middle) else (middle, breaks)
-        sentence = f"the {word} {self.key} that holds is {holds}; at {breaks} {breach(breaks)}."
-        return Answer([], holds, breaks, sentence)
+                return SearchState([middle])
+            holds, breaks = (holds, middle) if violation(middle) else (middle, breaks)
+        sentence = f"the {word} {self.key} that holds is {holds}; at {breaks} {violation(breaks)}."
+        return SearchState([], holds, breaks, sentence)
 
-    def _between(self, one: str, other: str) -> str | None:
-        """Return a short value near the middle, or None if the two are close enough."""
-        scale = positions([one, other])
+    def _midpoint(self, one: str, other: str) -> str | None:
+        """Return a value with few digits near the middle, or None if the two are close enough."""
+        scale = read_scale([one, other])
         assert scale
-        (low, high), timed = sorted(scale[0]), scale[1]
+        low, high = sorted(scale.positions)
         if high - low <= self.tolerance * min(abs(low), abs(high)):
             return None
         middle = math.sqrt(low * high) if low > 0 else (low + high) / 2
         digits = 1 - math.floor(math.log10(min(middle - low, high - middle)))
-        value = round(Decimal(middle), min(digits, 0) if timed or self.whole else digits)
+        value = round(Decimal(middle), min(digits, 0) if scale.is_time or self.integer else digits)
         if not low < value < high:
             return None
-        unit, ns = time_unit(float(value)) if timed else ("", 1)
+        unit, ns = time_unit(float(value)) if scale.is_time else ("", 1)
         return f"{(value / ns).normalize():f}{unit}"

@@ -7,6 +7,7 @@ import math
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from irispipe.errors import InputError
 from irispipe.settings import parse_duration
@@ -16,31 +17,33 @@ PROCESSES = "processes"
 MAX_POINTS = 10_000
 _TOKEN = re.compile(r""""(?:\\.|[^"\\])*"|(?<!\w)'[^']*'|.""", re.DOTALL)
 
-Cell = tuple[tuple[str, str], ...]
+Combination = tuple[tuple[str, str], ...]
 """A value for each varied key."""
 
 
 @dataclass(frozen=True)
 class Point:
-    """One run."""
+    """One run of a sweep."""
 
-    cell: Cell
+    combination: Combination
     repeat: int
 
     @property
     def name(self) -> str:
-        """Its folder: readable, and distinct even where file names ignore case."""
-        words = "_".join(re.sub(r"[^A-Za-z0-9.]+", "-", text).strip("-.") for _, text in self.cell)
-        digest = hashlib.sha256(json.dumps(sorted(self.cell)).encode()).hexdigest()[:8]
+        """The name of its folder, which is readable, and unique even where case is ignored."""
+        words = "_".join(
+            re.sub(r"[^A-Za-z0-9.]+", "-", text).strip("-.") for _, text in self.combination
+        )
+        digest = hashlib.sha256(json.dumps(sorted(self.combination)).encode()).hexdigest()[:8]
         return f"{words[:60]}-{digest}-{self.repeat}".lstrip("-")
 
 
-def describe_cell(cell: Cell) -> str:
-    return ", ".join(f"{key}={text}" for key, text in cell)
+def describe_combination(combination: Combination) -> str:
+    return ", ".join(f"{key}={text}" for key, text in combination)
 
 
 def read_axes(options: tuple[str, ...]) -> dict[str, list[str]]:
-    """Read each `--vary`."""
+    """Return the values of each key that a `--vary` names."""
     axes: dict[str, list[str]] = {}
     for option in options:
         key, _, text = (part.strip() for part in option.partition("="))
@@ -73,7 +76,7 @@ def _split(text: str) -> list[str]:
     return [value.strip() for value in values]
 
 
-def grid(axes: dict[str, list[str]], repeats: int) -> list[Cell]:
+def grid(axes: dict[str, list[str]], repeats: int) -> list[Combination]:
     if (count := math.prod(map(len, axes.values())) * repeats) > MAX_POINTS:
         raise InputError(f"that makes {count:,} points, and a sweep takes {MAX_POINTS:,} at most")
     return [tuple(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
@@ -93,10 +96,16 @@ def as_duration(text: str) -> int | None:
     return None
 
 
-def positions(values: list[str]) -> tuple[list[float], bool] | None:
-    """Return where values lie on a scale, and whether it is in ns. None if they are names."""
+class Scale(NamedTuple):
+    positions: list[float]
+    is_time: bool
+    """Whether the positions are durations, in ns."""
+
+
+def read_scale(values: list[str]) -> Scale | None:
+    """Read values that are all numbers or all durations. Return None for any others."""
     for read in (as_number, as_duration):
-        places = [place for text in values if (place := read(text)) is not None]
-        if len(places) == len(values):
-            return list(map(float, places)), read is as_duration
+        positions = [float(number) for text in values if (number := read(text)) is not None]
+        if len(positions) == len(values):
+            return Scale(positions, read is as_duration)
     return None

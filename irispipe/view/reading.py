@@ -1,4 +1,4 @@
-"""One look at a live run, with its rates since the look before."""
+"""The figures of a live run at one moment, with its rates since the previous reading."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,16 +11,16 @@ from irispipe.report.load import Load, measure_load
 class Reading:
     summary: dict[str, Any]
     load: Load
-    """Since the reading before."""
+    """Since the previous reading."""
     depths: list[int]
     latencies_us: list[float | None]
-    """Each path's mean, since the reading before."""
+    """Each path's mean latency since the previous reading."""
     share_done: float | None
 
 
-def take_reading(live: Live, last: Reading | None) -> Reading:
+def take_reading(live: Live, previous: Reading | None) -> Reading:
     summary = live.summary()
-    before = last.summary if last else None
+    before = previous.summary if previous else None
     depths = [max(edge["depth"], 0) for edge in summary["edges"]]
     latencies = [
         _mean_between(before["paths"][index] if before else None, path)

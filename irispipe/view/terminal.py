@@ -17,7 +17,8 @@ from irispipe.view.reading import Reading, take_reading
 PERIOD_S = 1.0
 CORE_SHARE = 0.004
 """A table that would take more of a core than this is redrawn less often."""
-Ranked = list[tuple[tuple[float, ...], list[str]]]
+RankedRows = list[tuple[tuple[float, ...], list[str]]]
+"""The cells of each row, after a key that is higher the more the row needs attention."""
 
 
 class Terminal:
@@ -46,12 +47,12 @@ class Terminal:
             start_s = time.thread_time()
             reading = take_reading(live, reading)
             cost_s = time.thread_time() - start_s
-            # On a thread, so that a terminal that has stopped reading holds up nothing else.
+            # Draw on a thread, so that a terminal that has stopped reading holds up nothing else.
             cost_s += await trio.to_thread.run_sync(self._draw, reading, abandon_on_cancel=True)
             await trio.sleep(max(PERIOD_S, cost_s / CORE_SHARE))
 
     def _draw(self, reading: Reading) -> float:
-        """Return the processor time that it took."""
+        """Redraw the table and the bar, and return the processor time that this took."""
         start_s = time.thread_time()
         edges, share = reading.summary["edges"], reading.share_done
         text = f"{sum(edge['delivered'] for edge in edges):,} packets"
@@ -65,12 +66,12 @@ class Terminal:
 
 
 def table_lines(reading: Reading, height: int) -> list[str]:
-    """Edges, with their receivers' load, and paths. If too many, the most troubled of each.
+    """Return a line for each edge and path. If they don't fit, keep those in most trouble.
 
-    Plain text, since rich's own tables take several times longer to lay out.
+    The lines are plain text, since rich's own tables take several times longer to lay out.
     """
     summary, load = reading.summary, reading.load
-    edges: Ranked = []
+    edges: RankedRows = []
     for index, name in enumerate(edge_names(summary)):
         edge, depth = summary["edges"][index], reading.depths[index]
         busy, blocked = load.busy[edge["to"]], load.blocked[edge["from"]]
@@ -78,7 +79,7 @@ def table_lines(reading: Reading, height: int) -> list[str]:
         cells = [name, format_number(load.rates_hz[index]), queue, f"{edge['dropped']:,}"]
         cells += [format_share(blocked), format_share(busy)]
         edges.append(((edge["dropped"], round(busy or 0, 1), depth), cells))
-    paths: Ranked = []
+    paths: RankedRows = []
     for path, now_us in zip(summary["paths"], reading.latencies_us, strict=True):
         times = [now_us, *(path["latency_us"][key] for key in ("p50", "p99", "max"))]
         missed = "-" if path["deadline_us"] is None else f"{path['deadline_misses']:,}"
@@ -95,7 +96,7 @@ def table_lines(reading: Reading, height: int) -> list[str]:
     ]
 
 
-def _worst(rows: Ranked, room: int) -> list[list[str]]:
+def _worst(rows: RankedRows, room: int) -> list[list[str]]:
     if len(rows) <= room:
         return [cells for _, cells in rows]
     kept = sorted(range(len(rows)), key=lambda index: rows[index][0], reverse=True)[: room - 1]

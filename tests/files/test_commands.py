@@ -21,9 +21,9 @@ SWEEP = "sweep graph.toml --clock virtual --out out --vary rows.path=a.csv"
 @pytest.fixture(autouse=True)
 def _quick_sweeps(monkeypatch):
     def in_turn(pool, points):
-        return ((it, run_point(pool._setup, it, pool._root / it.name)) for it in points)
+        return ((it, run_point(pool._shared, it, pool._root / it.name)) for it in points)
 
-    monkeypatch.setattr("irispipe.sweep.executors.Pool.run", in_turn)
+    monkeypatch.setattr("irispipe.sweep.executors.PointPool.run", in_turn)
     monkeypatch.setattr("irispipe.sweep.page.MAX_PLOTS", 0)
 
 
@@ -90,7 +90,7 @@ def test_a_resumed_sweep_keeps_no_stale_plot():
 
 @pytest.mark.parametrize(("option", "counts"), [("", ["1", "2", "3"]), ("--overwrite", ["3"])])
 def test_a_sweep_of_the_first_release_resumes_or_is_overwritten(option, counts, monkeypatch):
-    monkeypatch.setattr("irispipe.sweep.folder.version", lambda _: "0.1.0")
+    monkeypatch.setattr("irispipe.sweep.manifest.version", lambda _: "0.1.0")
     shutil.copytree(FIXTURES, ".", dirs_exist_ok=True, copy_function=shutil.copyfile)
     sweep = "sweep swept.toml --clock virtual --out sweep --vary source.count=3"
     irispipe(f"{sweep} {option}")
@@ -102,7 +102,7 @@ def test_a_sweep_of_the_first_release_resumes_or_is_overwritten(option, counts, 
 
 
 def test_a_sweep_whose_loss_left_out_modelled_hardware_is_not_resumed(monkeypatch):
-    monkeypatch.setattr("irispipe.sweep.folder.version", lambda _: "0.1.0")
+    monkeypatch.setattr("irispipe.sweep.manifest.version", lambda _: "0.1.0")
     shutil.copytree(FIXTURES, ".", dirs_exist_ok=True, copy_function=shutil.copyfile)
     point = next(Path("sweep/points").glob("*/point.json"))
     point.write_text(point.read_text().replace('"results": {', '"results": {"bus.dropped": 9,'))

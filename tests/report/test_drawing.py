@@ -8,9 +8,8 @@ from hypothesis import strategies as st
 from irispipe import Graph
 from irispipe.report.diagram import BOX_HEIGHT, BOX_WIDTH, PAGE_WIDTH, draw_graph
 from irispipe.report.layout import lay_out
-from irispipe.report.lines import draw_curves
 from irispipe.report.load import measure_load
-from irispipe.report.style import plotting
+from irispipe.report.plots import draw_curves, plotting
 from irispipe.report.wording import shorten
 from tests.kit import kit
 
@@ -44,7 +43,7 @@ def test_a_chain_of_thirty_fits_the_page_and_marks_its_bottleneck():
     assert diagram.width <= PAGE_WIDTH
     for a, b in combinations(diagram.boxes, 2):
         assert abs(a["x"] - b["x"]) > BOX_WIDTH or abs(a["y"] - b["y"]) > BOX_HEIGHT
-    assert [box["name"] for box in diagram.boxes if box["culprit"]] == ["n17"]
+    assert [box["name"] for box in diagram.boxes if box["is_bottleneck"]] == ["n17"]
 
 
 def test_feedback_points_back_at_its_receiver():
@@ -56,7 +55,7 @@ def test_feedback_points_back_at_its_receiver():
 
 def test_of_many_curves_the_highest_are_named():
     curves = {f"_{n}": (np.arange(2.0), np.full(2, float(n))) for n in range(30)}
-    with plotting() as figure:
+    with plotting(8, 3) as figure:
         axes = figure.subplots()
         draw_curves(axes, curves)
     labels = [text.get_text() for text in axes.get_legend().get_texts()]

@@ -9,6 +9,6 @@ def no_pool(monkeypatch):
     run = executors.run_point
 
     def in_turn(pool, points):
-        return ((point, run(pool._setup, point, pool._root / point.name)) for point in points)
+        return ((point, run(pool._shared, point, pool._root / point.name)) for point in points)
 
-    monkeypatch.setattr(executors.Pool, "run", in_turn)
+    monkeypatch.setattr(executors.PointPool, "run", in_turn)

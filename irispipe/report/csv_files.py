@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from irispipe.report import wording
-from irispipe.report.runs import Run
+from irispipe.report.runs import StoredRun
 from irispipe.tables import write_csv
 
 
-class Sheets:
+class CsvFolder:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._folder.mkdir()
@@ -22,7 +22,7 @@ class Sheets:
         write_csv(self._folder / f"{name}.csv", [columns, *rows])
         return f"{self._folder.name}/{name}.csv"
 
-    def save_summaries(self, runs: list[Run]) -> dict[str, str]:
+    def save_summaries(self, runs: list[StoredRun]) -> dict[str, str]:
         """Write the figures behind the graph and the tables, and return each file's path."""
         tables: dict[str, list[dict[str, Any]]] = {}
         for run in runs:

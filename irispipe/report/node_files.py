@@ -10,28 +10,28 @@ from PIL import Image
 from irispipe.report.page import data_uri
 from irispipe.report.units import format_bytes, format_count
 
-MOST_PICTURES = 4
+MAX_PICTURES = 4
 LONGEST_SIDE = 640
-_PICTURES = {".png", ".jpg", ".jpeg"}
+_PICTURE_SUFFIXES = {".png", ".jpg", ".jpeg"}
 
 
 @dataclass
-class Outputs:
+class NodeFiles:
     files: dict[str, str] = field(default_factory=dict)
-    """A few words on each."""
+    """By name: the size, or what is wrong with the file."""
     pictures: dict[str, str] = field(default_factory=dict)
 
 
-def encode_picture(image: Image.Image, effort: int = 6) -> str:
+def encode_picture(image: Image.Image, compress_level: int = 6) -> str:
     image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
     file = io.BytesIO()
-    image.save(file, "png", compress_level=effort)
+    image.save(file, "png", compress_level=compress_level)
     return data_uri(file.getvalue(), "image/png")
 
 
-def find_outputs(folder: Path, names: list[str]) -> Outputs:
-    """Pictures are taken evenly from each folder, ending with its last."""
-    outputs = Outputs()
+def describe_files(folder: Path, names: list[str]) -> NodeFiles:
+    """Describe a node's results. A folder's pictures are sampled evenly, ending with its last."""
+    outputs = NodeFiles()
     for name in names:
         path = folder / name
         if not path.exists():
@@ -42,8 +42,8 @@ def find_outputs(folder: Path, names: list[str]) -> Outputs:
         outputs.files[name] = (
             f"{format_count(len(files), 'file')}, {size}" if path.is_dir() else size
         )
-        pictures = [file for file in files if file.suffix.lower() in _PICTURES]
-        picks = np.ceil(np.arange(1, MOST_PICTURES + 1) * len(pictures) / MOST_PICTURES)
+        pictures = [file for file in files if file.suffix.lower() in _PICTURE_SUFFIXES]
+        picks = np.ceil(np.arange(1, MAX_PICTURES + 1) * len(pictures) / MAX_PICTURES)
         for file in (pictures[int(pick) - 1] for pick in np.unique(picks) if pick):
             label = file.relative_to(path.parent).as_posix()
             try:
