@@ -16,7 +16,7 @@ from irispipe.view.terminal import Terminal
 
 
 def open_console(stderr: bool = True) -> Console:
-    """Users' names are never read as markup, and a table sent to a file is never squeezed."""
+    """Return a console that reads no markup in users' names, and keeps tables wide in a file."""
     console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = 160
@@ -38,11 +38,11 @@ def watching(job: Job, view: bool) -> Iterator[None]:
     with ExitStack() as stack:
         if view:
             from irispipe.view.page import LivePage
-            from irispipe.view.server import Server
+            from irispipe.view.server import serving
 
             page = LivePage(job.plan.deployment.name)
-            server = stack.enter_context(Server(page.pages()))
-            console.print(f"The live page is at {server.url}", soft_wrap=True)
+            url = stack.enter_context(serving(page.pages()))
+            console.print(f"The live page is at {url}", soft_wrap=True)
             job.previews = True
             job.watchers.append(page.watch)
         if console.is_terminal and not console.is_dumb_terminal:

@@ -1,87 +1,75 @@
-"""Serves a few read-only pages on loopback, from a thread and a trio loop of its own.
+"""Serves a few read-only pages on loopback.
 
-Hypercorn shields its writes from cancellation. On the launcher's loop, a browser that had stopped
-reading would therefore keep a run from ending.
+Each request gets a thread that nothing waits for. So a browser that has stopped reading holds up
+neither other browsers nor the end of the run.
 """
 
-import logging
 import re
-import socket
 import threading
-from collections.abc import Callable, Mapping
-from contextlib import suppress
-from typing import Any, Self
-
-import trio
-from hypercorn.config import Config, Sockets
-from hypercorn.trio.run import worker_serve
-from hypercorn.utils import wrap_app
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
+from typing import Any
 
 Pages = Mapping[str, tuple[str, Callable[[], bytes]]]
-"""By path: the media type, and what makes the content."""
-# Any port, since a tunnel may change it. Another name means a site that has rebound its own to us.
-_OWN_HOST = re.compile(rb"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
-_HEADERS = [
-    (b"cache-control", b"no-store"),
-    (b"x-content-type-options", b"nosniff"),
-    (b"x-frame-options", b"DENY"),
-    (b"cross-origin-resource-policy", b"same-origin"),
-]
+"""By path: the media type, and a function that makes the content."""
+# Any other name would be a web site that points its own name at this machine (DNS rebinding).
+# Any port will do, since a tunnel may change it.
+_OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+    "Cross-Origin-Resource-Policy": "same-origin",
+}
 
 
-class Server:
-    def __init__(self, pages: Pages) -> None:
+@contextmanager
+def serving(pages: Pages) -> Iterator[str]:
+    """Serve `pages` on a free port until the block ends, and yield the address."""
+    # http.server's own server would look this machine's name up in the DNS.
+    with ThreadingTCPServer(("127.0.0.1", 0), lambda *it: _PageRequest(pages, *it)) as server:
+        server.daemon_threads = True
+        threading.Thread(
+            target=server.serve_forever, args=[0.1], name="irispipe view", daemon=True
+        ).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_address[1]}/"
+        finally:
+            server.shutdown()
+
+
+class _PageRequest(BaseHTTPRequestHandler):
+    timeout = 60  # Seconds, after which a stalled browser's thread ends.
+
+    def __init__(self, pages: Pages, *connection: Any) -> None:
         self._pages = pages
-        self._thread = threading.Thread(
-            target=trio.run, args=[self._serve], name="irispipe view", daemon=True
-        )
-        self._started, self._stop = threading.Event(), trio.Event()
+        with suppress(ConnectionError):  # A browser may leave at any moment.
+            super().__init__(*connection)  # This handles the request.
 
-    def __enter__(self) -> Self:
-        self._socket = socket.create_server(("127.0.0.1", 0))
-        self.url = f"http://127.0.0.1:{self._socket.getsockname()[1]}/"
-        self._thread.start()
-        self._started.wait()
-        return self
+    def _answer(self) -> None:
+        status, media_type, body = self._find_page()
+        self.send_response(status)
+        content = {"Content-Type": f"{media_type}; charset=utf-8", "Content-Length": str(len(body))}
+        for name, value in (content | _HEADERS).items():
+            self.send_header(name, value)
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(body)
 
-    def __exit__(self, *_: object) -> None:
-        with suppress(trio.RunFinishedError):
-            self._token.run_sync_soon(self._stop.set)
-        self._thread.join(0.5)
+    do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_OPTIONS = _answer
 
-    async def _serve(self) -> None:
-        self._token = trio.lowlevel.current_trio_token()
-        self._started.set()
-        config = Config()
-        config.graceful_timeout = 0
-        config.errorlog = logging.getLogger("irispipe.view")
-        await worker_serve(
-            wrap_app(self._answer, config.wsgi_max_body_size, "asgi"),
-            config,
-            sockets=Sockets([], [self._socket], []),
-            shutdown_trigger=self._stop.wait,
-        )
-
-    async def _answer(self, scope: Any, receive: Any, send: Any) -> None:
-        if scope["type"] == "lifespan":
-            for stage in ("startup", "shutdown"):
-                await receive()
-                await send({"type": f"lifespan.{stage}.complete"})
-        elif scope["type"] == "websocket":
-            await send({"type": "websocket.close"})
-        else:
-            status, media_type, body = self._respond(scope)
-            headers = [(b"content-type", f"{media_type}; charset=utf-8".encode()), *_HEADERS]
-            headers.append((b"content-length", b"%d" % len(body)))
-            await send({"type": "http.response.start", "status": status, "headers": headers})
-            await send({"type": "http.response.body", "body": body})
-
-    def _respond(self, scope: Any) -> tuple[int, str, bytes]:
-        if not _OWN_HOST.fullmatch(dict(scope["headers"]).get(b"host", b"")):
+    def _find_page(self) -> tuple[int, str, bytes]:
+        path = self.path.partition("?")[0]
+        if not _OWN_HOST.fullmatch(self.headers.get("Host", "")):
             return 403, "text/plain", b"Open this page as 127.0.0.1 or localhost."
-        if scope["method"] not in ("GET", "HEAD"):
+        if self.command not in ("GET", "HEAD"):
             return 405, "text/plain", b"This page can only be read."
-        if scope["path"] not in self._pages:
+        if path not in self._pages:
             return 404, "text/plain", b"There is no such page."
-        media_type, make = self._pages[scope["path"]]
+        media_type, make = self._pages[path]
         return 200, media_type, make()
+
+    def log_message(self, *_: object) -> None:
+        """Keep the terminal for the run's own table."""

@@ -11,13 +11,17 @@ import pytest
 from click.testing import CliRunner
 
 from irispipe.cli.main import main
-from irispipe.view.server import Server
+from irispipe.view.server import serving
 from tests.kit import Command, wait_until, write_deployment
 from tests.report.browser import AWKWARD, TAG, open_browser, table_rows
 
 
-def ask(server, path="/", method="GET", **headers):
-    with closing(http.client.HTTPConnection(urlsplit(server.url).netloc, timeout=30)) as connection:
+def connect(url):
+    return socket.create_connection(("127.0.0.1", urlsplit(url).port), timeout=30)
+
+
+def ask(url, path="/", method="GET", **headers):
+    with closing(http.client.HTTPConnection(urlsplit(url).netloc, timeout=30)) as connection:
         connection.request(method, path, headers=headers)
         response = connection.getresponse()
         return response.status, response.read()
@@ -57,29 +61,51 @@ def test_the_page_follows_a_run_to_its_end(chromium):
     assert "Traceback" not in run.stderr
 
 
-def test_only_reads_addressed_to_loopback_are_answered():
-    with Server({"/": ("text/plain", lambda: b"figures")}) as server:
-        assert ask(server) == ask(server, Host="localhost:9000") == (200, b"figures")
-        for host in ("example.org", "localhost.example.org", "127.0.0.1.example.org:80"):
-            status, body = ask(server, Host=host)
+def test_only_reads_addressed_to_loopback_are_answered(capfd):
+    with serving({"/": ("text/plain", lambda: b"figures")}) as url:
+        assert ask(url) == ask(url, "/?again", Host="localhost:9000") == (200, b"figures")
+        for host in ("example.org", "localhost.example.org", "127.0.0.1.example.org:80", ""):
+            status, body = ask(url, Host=host)
             assert (status, b"figures" in body) == (403, False)
-        assert ask(server, method="POST")[0] == 405
-        assert ask(server, "/../summary.json")[0] == 404
+        assert [ask(url, method=it)[0] for it in ("POST", "PUT", "DELETE")] == [405] * 3
+        assert ask(url, "/../summary.json")[0] == 404
     with pytest.raises(ConnectionRefusedError):
-        ask(server)
+        ask(url)
+    assert capfd.readouterr() == ("", "")
 
 
-def test_a_browser_that_stops_reading_holds_up_neither_others_nor_the_end():
+def test_other_sites_may_not_frame_embed_or_cache_a_page():
+    with serving({"/": ("text/html", lambda: b"figures")}) as url, connect(url) as browser:
+        browser.sendall(b"HEAD / HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        with browser.makefile() as response:
+            headers, _, body = response.read().lower().partition("\n\n")
+    assert body == ""
+    assert set(headers.splitlines()) >= {
+        "content-type: text/html; charset=utf-8",
+        "content-length: 7",
+        "cache-control: no-store",
+        "x-content-type-options: nosniff",
+        "x-frame-options: deny",
+        "cross-origin-resource-policy: same-origin",
+    }
+
+
+def test_a_browser_that_stalls_holds_up_neither_others_nor_the_end(capfd):
     pages = {"/": ("text/plain", lambda: b"small"), "/big": ("text/plain", lambda: bytes(2**25))}
     before = set(threading.enumerate())
-    with socket.socket() as stalled:
-        with Server(pages) as server:
-            stalled.connect(("127.0.0.1", urlsplit(server.url).port))
-            stalled.sendall(b"GET /big HTTP/1.1\r\nHost: localhost\r\n\r\n")
-            assert stalled.recv(12) == b"HTTP/1.1 200"
-            assert ask(server) == (200, b"small")
-        stalled.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    with serving(pages) as url:
+        silent, stalled = connect(url), connect(url)
+        stalled.sendall(b"GET /big HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        assert stalled.recv(12).endswith(b" 200")
+        assert ask(url) == (200, b"small")
+    still_waiting = [it for it in set(threading.enumerate()) - before if "request" in it.name]
+    assert len(still_waiting) >= 2
+    assert all(thread.daemon for thread in still_waiting)
+    for browser in (silent, stalled):
+        browser.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        browser.close()
     wait_until(lambda: set(threading.enumerate()) <= before)
+    assert capfd.readouterr().err == ""
 
 
 def test_virtual_time_has_no_live_page():
