@@ -1,6 +1,5 @@
 """Finds the commands, and turns their errors into exit statuses."""
 
-import gc
 import io
 import sys
 from importlib.metadata import entry_points
@@ -55,6 +54,5 @@ class CommandGroup(click.Group):
 @click.version_option(package_name="irispipe")
 def main() -> None:
     """Run event-vision pipelines, and account for every packet."""
-    gc.set_threshold(20_000)  # At Python's 700, collections take a tenth of the start-up.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # Not every terminal has arrows.
