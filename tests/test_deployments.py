@@ -1,6 +1,7 @@
 """The examples that belong to no one sensor. The others are run beside their nodes' tests."""
 
 import json
+import re
 import socket
 from pathlib import Path
 
@@ -17,7 +18,8 @@ DEPLOYMENTS = Path(__file__).parents[1] / "deployments"
 def test_the_demo_leaves_pictures_and_latency_tables():
     result = CliRunner().invoke(main, ["demo", "--out", "out"])
     assert result.exit_code == 0, result.output
-    assert result.stderr.count("p99") == 4
+    for table in ("Edge", "Path"):
+        assert len(re.findall(rf"^{table} .* p99 ", result.stderr, re.MULTILINE)) == 2
     assert list(Path("out/ivm/intensity").glob("*.png"))
     summary = json.loads(Path("out/iris/summary.json").read_text())
     assert summary["nodes"]["scorer"]["results"]["accuracy"] > 0.7
@@ -33,7 +35,9 @@ def test_the_closed_loop_sends_the_newest_estimates_and_logs_them_all():
         receiver.bind(("127.0.0.1", 0))
         receiver.settimeout(30)
         graph = Graph.load(DEPLOYMENTS / "closed-loop.toml").set("camera.duration", "1s")
-        result = graph.set("actuator.port", receiver.getsockname()[1]).run()
+        graph.set("actuator.port", receiver.getsockname()[1]).check()
+        # On the real clock, a busy machine could slow the camera down to the controller's pace.
+        result = graph.run(clock="virtual")
         count = result.summary["nodes"]["actuator"]["results"]["datagrams"]
         sent = [json.loads(receiver.recv(65536)) for _ in range(count)]
     rows = [row.split(",") for row in (result.out / "log.csv").read_text().splitlines()[1:]]

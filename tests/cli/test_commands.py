@@ -1,6 +1,8 @@
 import json
 import os
 import pty
+import re
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -105,19 +107,19 @@ def test_ctrl_c_during_the_first_imports_ends_quietly():
 
 
 def test_a_terminal_gets_a_progress_bar():
-    file = write_deployment(
-        LOAD | {"source": {"type": "load.source", "count": 100, "rate_hz": 100}}
-    )
+    source = {"type": "load.source", "count": 12_000, "rate_hz": 100}
     reader, terminal = pty.openpty()
-    command = [sys.executable, "-m", "irispipe", "run", file]
-    with subprocess.Popen(command, stderr=terminal, env=os.environ | {"TERM": "xterm"}):
+    command = [sys.executable, "-m", "irispipe", "run", write_deployment(LOAD | {"source": source})]
+    with subprocess.Popen(command, stderr=terminal, env=os.environ | {"TERM": "xterm"}) as run:
+        os.close(terminal)  # Reading now fails if the run ends too soon.
         shown = b""
+        while not re.search(rb"\d%.* packets", shown):
+            shown += os.read(reader, 4096)
+        run.send_signal(signal.SIGINT)
         while b"Results are in" not in shown:
             shown += os.read(reader, 4096)
     os.close(reader)
-    os.close(terminal)
-    assert b"%" in shown
-    assert b" packets" in shown
+    assert run.returncode == 130
 
 
 @pytest.mark.parametrize(

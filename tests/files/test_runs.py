@@ -141,7 +141,7 @@ def test_a_file_added_to_a_result_or_changed_is_the_users(name):
 def test_equal_results_have_equal_ledgers():
     deploy()
     irispipe(RUN)
-    irispipe("run graph.toml --out other")
+    irispipe("run graph.toml --clock virtual --out other")
     irispipe("run graph.toml --out other --overwrite")
     first, second = (
         [it.name for it in Path(out, ".irispipe").iterdir()] for out in ("out", "other")
@@ -336,3 +336,28 @@ def test_the_shutter_keeps_the_pictures_of_a_run_that_was_cut_off():
     with np.load("out/taken.partial.npz") as taken:
         frames = caught.value.result.summary["nodes"]["shutter"]["results"]["frames"]
         assert 0 < frames <= len(taken["images"]) < 998
+
+
+@pytest.mark.parametrize(
+    "line", ["{", "[]", "7", '{"format_version": 1, "files": []}', '{"format_version": 1, "x": 1}']
+)
+def test_a_damaged_line_in_the_ledger_is_skipped(line):
+    deploy()
+    irispipe(RUN)
+    (log,) = Path("out/.irispipe").iterdir()
+    log.write_text(f"{line}\n{log.read_text()}")
+    irispipe(f"{RUN} --overwrite")
+    (log,) = Path("out/.irispipe").iterdir()
+    log.write_text(f"{line}\n")
+    Path("out/summary.json").unlink()  # It lists the results too, as in the first release.
+    always_refused(RUN, NOT_OURS)
+
+
+def test_two_commands_that_chose_the_same_fresh_name_get_two_folders():
+    second = ResultFolder(None)
+    second.root.mkdir(parents=True)
+    taken = second.root
+    with second, second.writing("notes.txt") as draft:
+        draft.write_text("ours")
+    assert list(taken.iterdir()) == []
+    assert Path(f"{taken}-2/notes.txt").read_text() == "ours"

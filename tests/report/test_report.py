@@ -13,6 +13,7 @@ from irispipe import Graph, InputError, RunFailed, write_report
 from irispipe.cli.main import main
 from tests.kit import kit, logged, wait_until
 from tests.report.browser import AWKWARD, FORMULA, SCRIPT, TAG, open_browser, table_rows
+from tests.report.undrawn import skip_drawing
 from tests.runtime.network import Network
 
 DOCS = (Path(__file__).parents[2] / "docs/reports.md").read_text("utf-8")
@@ -78,7 +79,8 @@ def test_the_numbers_behind_the_plots_agree_with_the_summary():
     assert all(records(page.parent / link) for link in links)
 
 
-def test_rates_leave_out_the_time_of_closing_and_no_node_is_over_100_percent_busy():
+def test_rates_leave_out_the_time_of_closing_and_no_node_is_over_100_percent_busy(monkeypatch):
+    skip_drawing(monkeypatch)
     graph = Graph().add("source", "load.source", count=3)
     graph.add("slow", "load.delay", input="source", service="1s").run(out="run", clock="virtual")
     file = Path("run/timeline.json")
@@ -198,7 +200,8 @@ def test_a_bad_folder_exits_with_2(arguments, message):
     assert message in result.stderr
 
 
-def test_the_example_in_the_docs_runs():
+def test_the_example_in_the_docs_runs(monkeypatch):
+    skip_drawing(monkeypatch)
     (code,) = re.findall(r"```python\n(.*?)```", DOCS, re.S)
     exec(compile(code, "example.py", "exec"), {})
     assert "missed the deadline" in text_of(*Path("runs").glob("*/report.html"))
