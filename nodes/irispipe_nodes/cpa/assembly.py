@@ -19,7 +19,7 @@ _NEIGHBOURS = {(1, 0): "east", (-1, 0): "west", (0, 1): "south", (0, -1): "north
 _MOVES = Origin("(moves)", "")
 
 
-class Step(NamedTuple):
+class ChipStep(NamedTuple):
     """An instruction on named registers. A source that is not a name is a constant."""
 
     op: str
@@ -43,7 +43,7 @@ class Step(NamedTuple):
         return f"{self.target} = {self.op} {', '.join(words)}"
 
 
-def assemble(program: Program) -> list[Step]:
+def assemble(program: Program) -> list[ChipStep]:
     """Return the program's steps in the order written, without those that change no register."""
     steps, declared, results = _unallocated(program)
     masks = {f"#{index}" for index in program.masks()}
@@ -71,7 +71,7 @@ def assemble(program: Program) -> list[Step]:
         if assigned.get(value) != name:
             last_read[value] = inf
             busy[name].append((end, inf))
-            steps.append(Step("move", name, (value,), is_plane, None, _MOVES))
+            steps.append(ChipStep("move", name, (value,), is_plane, None, _MOVES))
 
     borrowers: set[str] = set()
     temporaries: defaultdict[str, list[str]] = defaultdict(list)
@@ -99,13 +99,13 @@ def assemble(program: Program) -> list[Step]:
 
 def _unallocated(
     program: Program,
-) -> tuple[list[Step], dict[bool, list[str]], dict[str, tuple[str | float, bool]]]:
+) -> tuple[list[ChipStep], dict[bool, list[str]], dict[str, tuple[str | float, bool]]]:
     """Return the program before register allocation, in three parts.
 
     They are the steps, each with a target of its own; the declared registers, keyed by whether they
     are planes; and for each written register, its final value and whether that is a plane.
     """
-    steps: list[Step] = []
+    steps: list[ChipStep] = []
     values: dict[int, str | float] = {}
     for index in program.needed(program.writes.values()):
         op, args, is_plane, detail = program.instructions[index]
@@ -115,7 +115,7 @@ def _unallocated(
         else:
             values[index] = f"#{index}"
             origin = program.origins.get(index, Origin("", ""))
-            steps.append(Step(op, f"#{index}", sources, is_plane, detail, origin))
+            steps.append(ChipStep(op, f"#{index}", sources, is_plane, detail, origin))
     results = {
         program.name(register): (values[index], program.instructions[index].is_plane)
         for register, index in program.writes.items()
@@ -125,7 +125,7 @@ def _unallocated(
     # Registers are written all at once, so one that gives its old value to another saves it first.
     for name, (value, is_plane) in results.items():
         if value in results:
-            steps.insert(0, Step("move", f"#{name}", (value,), is_plane, None, _MOVES))
+            steps.insert(0, ChipStep("move", f"#{name}", (value,), is_plane, None, _MOVES))
             results[name] = f"#{name}", is_plane
     return steps, declared, results
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from irispipe_nodes.cpa import noise
-from irispipe_nodes.cpa.assembly import Step, assemble
+from irispipe_nodes.cpa.assembly import ChipStep, assemble
 from irispipe_nodes.cpa.instructions import ARITHMETIC, LANES, Program
 from irispipe_nodes.cpa.verifier import verify
 
@@ -39,7 +39,7 @@ class Interpreter:
         }
 
     @cached_property
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[ChipStep]:
         return assemble(self.program)
 
     @cached_property
@@ -68,7 +68,7 @@ class Interpreter:
     def __setitem__(self, name: str, value: ArrayLike) -> None:
         self[name][...] = value
 
-    def step(self) -> Step:
+    def step(self) -> ChipStep:
         """Do the next step, and return it. After the last, the next run begins."""
         if not self.steps:
             raise ValueError("the program has no steps, since it changes no declared register")
@@ -86,7 +86,7 @@ class Interpreter:
         for _ in range(self.counter, len(self.steps)):
             self.step()
 
-    def _execute(self, step: Step, args: list[Any]) -> Any:
+    def _execute(self, step: ChipStep, args: list[Any]) -> Any:
         match step.op, step.detail:
             case "move", _:
                 return args[0]

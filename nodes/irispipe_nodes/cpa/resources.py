@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from math import frexp
 
-from irispipe_nodes.cpa.assembly import Step, assemble
+from irispipe_nodes.cpa.assembly import ChipStep, assemble
 from irispipe_nodes.cpa.chips import Chip
 from irispipe_nodes.cpa.instructions import Program
 from irispipe_nodes.cpa.verifier import verify
@@ -91,11 +91,11 @@ def assess(
     return ResourceReport(chip, parts, declared, temporaries, masks, cycles, rate, tuple(reasons))
 
 
-def _where(step: Step) -> str:
+def _where(step: ChipStep) -> str:
     return f"in {step.origin.part} ({step.origin.line})"
 
 
-def _lower(step: Step, chip: Chip) -> list[Step]:
+def _lower(step: ChipStep, chip: Chip) -> list[ChipStep]:
     """A chip that lacks a product or quotient still scales by ±2ⁿ, by doubling or halving."""
     if step.op not in ("mul", "div") or step.op not in chip.lacks:
         return [step]
@@ -109,7 +109,7 @@ def _lower(step: Step, chip: Chip) -> list[Step]:
     return [step._replace(op=op, sources=(value,)) for op in ops or ["move"]]
 
 
-def _missing(steps: list[Step], chip: Chip) -> Iterator[str]:
+def _missing(steps: list[ChipStep], chip: Chip) -> Iterator[str]:
     for op in chip.lacks:
         if uses := [step for step in steps if step.op == op]:
             parts = Counter(step.origin.part for step in uses)
@@ -118,7 +118,7 @@ def _missing(steps: list[Step], chip: Chip) -> Iterator[str]:
             yield f"It needs {op}, which the chip lacks: {counts}. The first is at {first}."
 
 
-def _out_of_range(steps: list[Step], chip: Chip) -> Iterator[str]:
+def _out_of_range(steps: list[ChipStep], chip: Chip) -> Iterator[str]:
     """Only constants can be checked here. `Chip.simulate` shows what saturates on real data."""
     if chip.limit and chip.errors_in == "instructions":
         uses = {n: step for step in steps for n in step.sources if isinstance(n, float)}
