@@ -4,17 +4,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from irispipe import freeze
-from irispipe_nodes.aer.flags import at
-from irispipe_nodes.aer.requests import Indices
+from irispipe_nodes.aer.state import Indices, Times
 from irispipe_nodes.dvs.events import Events
+from irispipe_nodes.jit.indexing import at
 from irispipe_nodes.jit.kernels import kernel
 
-Times = NDArray[np.int64]
 Coordinates = NDArray[np.uint16]
 
 
 def to_addresses(events: Events, t_ns: Times) -> tuple[Times, Indices, Indices]:
-    """Leave out any events that lie outside the sensor."""
+    """Return the times, addresses and polarities of the events that lie inside the sensor."""
     t_ns, address, tag = _encode(t_ns, events.x, events.y, events.p, events.width, events.height)
     return freeze(t_ns), freeze(address), freeze(tag)
 

@@ -1,4 +1,4 @@
-"""A bus that carries one address at a time, at a finite rate."""
+"""The default bus: it carries one address at a time, in order of arrival, and loses none."""
 
 from fractions import Fraction
 from typing import Any
@@ -21,20 +21,22 @@ _STATE = np.dtype(
 )
 
 
-def service_time_ns(rate_hz: float) -> Fraction:
+def period_ns(rate_hz: float) -> Fraction:
     return (10**9 / Fraction(str(rate_hz))).limit_denominator(2**60)
 
 
 class Bus:
-    """First come, first served, with a queue that has no limit: the case of `Link` in which an
-    event's fate is known as it arrives, so that nothing is held or copied.
+    """First come, first served, with a queue that has no limit.
+
+    In this special case of `Link`, an event's time of delivery is known as soon as it arrives, so
+    no event is held or copied.
 
     The service time is a fraction and the clock is integer, so no error builds up at any rate or
     any distance from time zero.
     """
 
     def __init__(self, rate_hz: float) -> None:
-        self.service_ns = service_time_ns(rate_hz)
+        self.service_ns = period_ns(rate_hz)
         whole_ns, parts = divmod(self.service_ns.numerator, self.service_ns.denominator)
         self._service = (whole_ns, parts, self.service_ns.denominator)
         self._state = np.zeros(1, _STATE)
@@ -42,7 +44,7 @@ class Bus:
         self.events = 0
 
     def carry(self, t: NDArray[np.int64], tick_ns: int = 1) -> NDArray[np.int64]:
-        """Return when each event has crossed the bus, rounded down. Times count `tick_ns`."""
+        """Return when each event has crossed, rounded down, in units of `tick_ns` like `t`."""
         if len(t) and not self.events:
             self._first_ns = int(t[0]) * tick_ns
             self._state["free_ns"] = self._state["newest_ns"] = self._first_ns

@@ -1,50 +1,47 @@
-"""What a bus has lost of each frame, so that no verdict on part of a frame passes as whole."""
-
-from typing import Any
+"""Counts each frame's lost addresses, so that no verdict on part of a frame passes as complete."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from irispipe import freeze
-from irispipe_nodes.aer.grants import LOST
-from irispipe_nodes.aer.requests import Indices, Requests
+from irispipe_nodes.aer.requests import Requests, waiting_tags
+from irispipe_nodes.aer.state import LOST, Departures, Indices
 from irispipe_nodes.jit.kernels import kernel
 
 
-class Losses:
+class FrameLosses:
     """A count for each frame that has lost addresses, and may still have some on the bus."""
 
     def __init__(self) -> None:
         self._table = np.empty((0, 2), np.uint32)
         """Rows of a frame and its count, by rising frame."""
         self._kept = 0
+        """How many rows remained when finished frames were last forgotten."""
 
-    def count(self, departures: NDArray[Any]) -> Indices:
+    def count(self, departures: Departures) -> Indices:
         """Return, for each departure that was delivered, its frame's losses before it."""
         lost, self._table = _count(departures, self._table)
         return freeze(lost)
 
-    def forget(self, requests: Requests, waiting: int) -> None:
-        """Drop the frames that are over, once there are enough to pay for a look at the queue."""
+    def forget_finished_frames(self, requests: Requests, waiting: int) -> None:
+        """This reads the whole queue, so it is done only once the table has grown enough."""
         if len(self._table) > 2 * self._kept + 64 + len(requests.slots) // 256:
             frames = self._table[:, 0]
-            self._table = self._table[
-                np.isin(frames, [frames[-1], *np.unique(requests.tags(waiting))])
-            ]
+            unfinished = [frames[-1], *np.unique(waiting_tags(requests, waiting))]
+            self._table = self._table[np.isin(frames, unfinished)]
             self._kept = len(self._table)
 
 
 @kernel
-def _count(departures: NDArray[Any], table: Indices) -> tuple[Indices, Indices]:
+def _count(departures: Departures, table: Indices) -> tuple[Indices, Indices]:
     lost, sent, row = np.empty(len(departures), np.uint32), 0, len(table)
     for departure in departures:
-        frame = departure["tag"]
+        frame = departure.tag
         while row > 0 and table[row - 1, 0] >= frame:
             row -= 1
         while row < len(table) and table[row, 0] < frame:
             row += 1
         known = row < len(table) and table[row, 0] == frame
-        if departure["stamp"] != LOST:
+        if departure.delivery != LOST:
             lost[sent] = table[row, 1] if known else 0
             sent += 1
         elif known:

@@ -2,34 +2,28 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
-from irispipe import Emit, freeze
-from irispipe_nodes.aer.addresses import Times
+from irispipe import Emit
+from irispipe_nodes.aer.state import Times
 from irispipe_nodes.dvs.events import Events
 from irispipe_nodes.iris.firings import Firings
 from irispipe_nodes.jit.kernels import kernel
 
 LARGEST_PACKET = 2**20
 AGE_ERROR_NS = 1_000_000
-"""Ages are interpolated within a packet, so a packet whose delays differ much spans only this."""
+"""Latency figures interpolate the events' ages within a packet. To bound the error of that, a
+packet whose events had very different delays spans no more than this."""
 
 
 def in_packets(
     events: Firings | Events, left_ns: Times, arrived_ns: Times, shift_ns: int = 0
 ) -> Iterator[Emit]:
-    """The two times are on the bus's clock, which is `shift_ns` ahead of the stream's."""
+    """`left_ns` and `arrived_ns` are on the bus's clock, `shift_ns` ahead of the stream's."""
     start = 0
     while start < len(left_ns):
         stop, oldest_ns, newest_ns = _next_packet(left_ns, arrived_ns, start)
         part = events if stop - start == len(left_ns) else events[start:stop]
         yield Emit(part, covers_ns=(oldest_ns - shift_ns, newest_ns - shift_ns))
         start = stop
-
-
-def compile_kernels() -> None:
-    times = freeze(np.zeros(1, np.int64))
-    _next_packet(times, times, 0)
 
 
 @kernel

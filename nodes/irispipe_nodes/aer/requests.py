@@ -1,118 +1,118 @@
-"""The events that wait for a bus.
+"""The queue of events that wait for the bus.
 
-Each has a slot in a pool. Those of one key form a list, from `ends[key, 0]` to `ends[key, 1]`, and
-`flags` is the set of keys that have any. The key is the address, or 0 if the policy ignores
-addresses. With n events waiting, `spare[n:]` names the free slots. The one freed last is taken
-first, so it is still in the cache, and no more are touched than ever waited.
+Each event has a slot in a pool, and the events of one key form a linked list, oldest first. The key
+is the address, or 0 if the policy ignores addresses.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from irispipe_nodes.aer.flags import Words, add, at, leaf, next_from, no_flags, remove_if
+from irispipe_nodes.aer.bitset import Bitset, add, contains, empty_bitset, remove
+from irispipe_nodes.aer.inversions import (
+    Tickets,
+    count_waiting_before,
+    hand_in,
+    new_tickets,
+    renumber,
+)
+from irispipe_nodes.aer.state import Indices, Rules, State
+from irispipe_nodes.jit.indexing import at
 from irispipe_nodes.jit.kernels import lean_kernel
-from irispipe_nodes.jit.prefetch import prefetch
 
-SLOT = np.dtype(
+_SLOT = np.dtype(
     [("next", "u4"), ("ticket", "u4"), ("arrival", "i8"), ("address", "u4"), ("tag", "u4")],
     align=True,
 )
-Indices = NDArray[np.uint32]
-AHEAD = 32
-"""Events by which prefetching leads."""
-CROWD = 50_000
-"""With more events waiting than this, their slots no longer fit in a core's cache."""
+_LIST = np.dtype([("first", "u4"), ("last", "u4")], align=True)
 
 
-class Requests:
-    """The arrays of one queue. `fronts` is room for `fetch_lists` to work in."""
-
-    def __init__(self, keys: int) -> None:
-        self.ends = np.zeros((keys, 2), np.uint32)
-        self.flags = no_flags(keys)
-        self.slots = np.empty(0, SLOT)
-        self.spare = np.empty(0, np.uint32)
-        self.fronts = np.empty(64, np.uint32)
-
-    def grow(self, capacity: int, used: int) -> None:
-        """Enlarge the pool, of which only the first `used` slots have ever been taken."""
-        slots, spare = np.empty(capacity, SLOT), np.arange(capacity, dtype=np.uint32)
-        slots.view(np.uint8)[: used * SLOT.itemsize] = self.slots[:used].view(np.uint8)
-        spare[:used] = self.spare[:used]
-        self.slots, self.spare = slots, spare
-
-    def tags(self, waiting: int) -> Indices:
-        """Return the tags of the events that wait."""
-        return np.delete(self.slots["tag"], self.spare[waiting:])
+class Requests(NamedTuple):
+    slots: NDArray[Any]
+    free_slots: Indices
+    """A stack: with n events waiting, the entries from n on name the free slots."""
+    lists: NDArray[Any]
+    """The first and last slot of each key's list."""
+    keys: Bitset
+    """The keys whose lists are not empty."""
+    pixel_waits: NDArray[np.bool_]
+    """With a queue of one event per pixel: whether each pixel has an event waiting."""
+    tickets: Tickets
 
 
-@lean_kernel
-def fetch(array: Any, row: Any) -> None:
-    prefetch(array.ctypes.data + array.strides[0] * np.int64(row))
+def no_requests(rules: Rules) -> Requests:
+    keys = rules.pixels if rules.reorders else 1
+    return Requests(
+        slots=np.empty(0, _SLOT),
+        free_slots=np.empty(0, np.uint32),
+        lists=np.zeros(keys, _LIST),
+        keys=empty_bitset(keys),
+        pixel_waits=np.zeros(rules.pixels, np.bool_),
+        tickets=new_tickets(64),
+    )
 
 
-@lean_kernel
-def fetch_last(slots: NDArray[Any], ends: Indices, flags: Words, key: Any) -> None:
-    """Start loading the last slot of a key's list, if it has one."""
-    fetch(slots, ends[at(key), 1] * (leaf(flags, key) >> (key & 63) & 1))
+def with_room(requests: Requests, state: State, more: int) -> Requests:
+    """Return the same queue, with slots and tickets for `more` further events."""
+    waiting, used = int(state["waiting"]), int(state["slots_used"])
+    if waiting + more > len(requests.slots):
+        capacity = max(2 << (waiting + more).bit_length(), 256)
+        slots, free_slots = np.empty(capacity, _SLOT), np.arange(capacity, dtype=np.uint32)
+        slots[:used], free_slots[:used] = requests.slots[:used], requests.free_slots[:used]
+        requests = requests._replace(slots=slots, free_slots=free_slots)
+    if state["next_ticket"] + more >= requests.tickets.capacity:
+        renumber(requests.tickets, requests.slots[:used])
+        state["row_ticket"] = count_waiting_before(requests.tickets, int(state["row_ticket"]))
+        state["next_ticket"] = min(state["next_ticket"], waiting)
+        requests = requests._replace(tickets=new_tickets(2 * len(requests.slots)))
+    return requests
 
 
-@lean_kernel
-def fetch_lists(
-    slots: NDArray[Any], ends: Indices, flags: Words, key: int, depth: int, fronts: Indices
-) -> int:
-    """Start loading up to `depth` slots of each of the lists after `key`. Return about how many.
-
-    The lists are walked side by side, so that their cache misses overlap.
-    """
-    for lane in range(len(fronts)):
-        key = next_from(flags, key + 1)
-        fronts[lane] = ends[at(key), 0]
-        fetch_slot(slots, fronts[lane])
-    count = len(fronts)
-    for _ in range(depth - 1):
-        before = count
-        for lane, slot in enumerate(fronts):
-            fronts[lane] = following = slots[slot]["next"]
-            fetch_slot(slots, following)
-            count += following != slot
-        if count == before:
-            break
-    return count
+def waiting_tags(requests: Requests, waiting: int) -> Indices:
+    return np.delete(requests.slots["tag"], requests.free_slots[waiting:])
 
 
 @lean_kernel
-def fetch_slot(slots: NDArray[Any], slot: Any) -> None:
-    """Start loading both ends of a slot, which may lie in two cache lines."""
-    start: Any = slots.ctypes.data + slots.itemsize * np.int64(slot)
-    prefetch(start)
-    prefetch(start + slots.itemsize - 1)
-
-
-@lean_kernel
-def push(slots: NDArray[Any], ends: Indices, flags: Words, key: Any, slot: Any) -> None:
-    """Put a slot last in its key's list, where it is its own `next`."""
-    if add(flags, key):
-        slots[ends[at(key), 1]]["next"] = slot
+def push(
+    rules: Rules, state: State, requests: Requests, arrival: int, address: int, tag: int
+) -> None:
+    """Put an event last in its key's list."""
+    slot, key = requests.free_slots[at(state.waiting)], address if rules.reorders else 0
+    request, ends = requests.slots[slot], requests.lists[at(key)]
+    request.arrival, request.address, request.tag = arrival, address, tag
+    request.ticket = state.next_ticket
+    if contains(requests.keys, key):
+        requests.slots[ends.last].next = slot
     else:
-        ends[at(key), 0] = slot
-    ends[at(key), 1] = slot
-    slots[at(slot)]["next"] = slot
+        add(requests.keys, key)
+        ends.first = slot
+    ends.last = slot
+    if rules.one_per_pixel:
+        requests.pixel_waits[at(address)] = True
+    state.next_ticket += rules.reorders
+    state.waiting += 1
+    state.slots_used = max(state.slots_used, state.waiting)
 
 
 @lean_kernel
-def pop(
-    slots: NDArray[Any], spare: Indices, ends: Indices, flags: Words, key: int, remaining: int
-) -> Any:
-    """Free the first slot of a key's list, and return it. It can be read until the next `push`."""
-    spare[at(remaining)] = slot = ends[at(key), 0]
-    is_last = slot == ends[at(key), 1]
-    # A branch lets the next search begin while `ends` loads, but in a crowd it can't be predicted.
-    if remaining < CROWD and is_last:
-        remove_if(flags, key, True)
+def oldest(requests: Requests, key: int) -> Any:
+    """Return the first event of a key's list."""
+    return requests.slots[requests.lists[at(key)].first]
+
+
+@lean_kernel
+def pop(rules: Rules, state: State, requests: Requests, key: int) -> Any:
+    """Take the first event out of a key's list. It can be read until the next `push`."""
+    request, ends = oldest(requests, key), requests.lists[at(key)]
+    state.waiting -= 1
+    requests.free_slots[at(state.waiting)] = ends.first
+    if ends.first == ends.last:
+        remove(requests.keys, key)
     else:
-        remove_if(flags, key, is_last)
-        ends[at(key), 0] = slots[slot]["next"]
-    return slot
+        ends.first = request.next
+    if rules.one_per_pixel:
+        requests.pixel_waits[request.address] = False
+    if rules.reorders:
+        hand_in(requests.tickets, np.int64(request.ticket))
+    return request

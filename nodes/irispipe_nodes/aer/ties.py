@@ -11,17 +11,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from irispipe import freeze
-from irispipe_nodes.aer.addresses import Times
-from irispipe_nodes.aer.flags import at
+from irispipe_nodes.aer.state import Times
 from irispipe_nodes.dvs.events import Events
 from irispipe_nodes.dvs.restarts import STALE_US
 from irispipe_nodes.dvs.tick import learn_tick, no_evidence
+from irispipe_nodes.jit.indexing import at
 from irispipe_nodes.jit.kernels import kernel
 
 _FIRST, _LAST = -(2**61), 2**61
 
 
 class Arrivals(NamedTuple):
+    """DVS events, and the times at which they reach the bus."""
+
     events: Events
     t_ns: Times
 
@@ -34,24 +36,24 @@ class TieSpreader:
         self._evidence = no_evidence()
         self._unordered = self._late = self._tied = 0
         self._held: list[Events] = []
-        self._places: list[Times] = []
-        """The sort key of each held event: see `_place`."""
-        self._first_place, self._in_order = _LAST, True
+        self._keys: list[Times] = []
+        """The sort key of each held event: see `_sort_keys`."""
+        self._lowest_key, self._in_order = _LAST, True
         self._newest_us = self._open_us = _FIRST
-        """The ticks before `_open_us` are complete."""
+        """No further event can join a tick before `_open_us`."""
 
     def offer(self, events: Events) -> Arrivals | None:
         """Take the next events, and return those whose tick no later event can join."""
         if not len(events):
             return None
-        places, lowest, self._newest_us, unordered, late = _place(
+        keys, lowest, self._newest_us, unordered, late = _sort_keys(
             events.t, self._newest_us, self._open_us
         )
         self._unordered += unordered
         self._late += late
         self._held.append(events)
-        self._places.append(places)
-        self._first_place = min(self._first_place, lowest)
+        self._keys.append(keys)
+        self._lowest_key = min(self._lowest_key, lowest)
         self._in_order &= not unordered
         return self.advance(1000 * (self._newest_us - STALE_US))
 
@@ -67,28 +69,28 @@ class TieSpreader:
         """Forget the clock. Call it after `drain`."""
         self._newest_us = self._open_us = _FIRST
 
-    def _release(self, before_place: int) -> Arrivals | None:
-        if not self._held or self._first_place >= before_place:
+    def _release(self, before_key: int) -> Arrivals | None:
+        if not self._held or self._lowest_key >= before_key:
             return None
-        events, places = self._held[0], self._places[0]
+        events, keys = self._held[0], self._keys[0]
         if len(self._held) > 1:
-            parts = [(it.t, it.x, it.y, it.p) for it in self._held]
+            # This skips the checks of `Events.merge`, which would be paid for every packet.
+            parts = [(part.t, part.x, part.y, part.p) for part in self._held]
             columns = map(np.concatenate, zip(*parts, strict=True))
             events = events.with_columns(*map(freeze, columns))
-            places = np.concatenate(self._places)
+            keys = np.concatenate(self._keys)
         if not self._in_order:
-            order = places.argsort(kind="stable")
-            events, places, self._in_order = events[order], places[order], True
-        count = int(places.searchsorted(before_place))
-        self._held, self._places, self._first_place = [], [], _LAST
-        if count < len(places):
-            self._held, self._places = [events[count:]], [places[count:]]
-            self._first_place = places.item(count)
-        t_ns, self._tick_us, tied = _spread(
-            places[:count], self._tick_us, self._learns, self._evidence
-        )
+            order = keys.argsort(kind="stable")
+            events, keys, self._in_order = events[order], keys[order], True
+        count = int(keys.searchsorted(before_key))
+        self._held, self._keys, self._lowest_key = [], [], _LAST
+        if count < len(keys):
+            self._held, self._keys = [events[count:]], [keys[count:]]
+            self._lowest_key = keys.item(count)
+            events, keys = events[:count], keys[:count]
+        t_ns, self._tick_us, tied = _spread(keys, self._tick_us, self._learns, self._evidence)
         self._tied += tied
-        return Arrivals(events[:count], freeze(t_ns))
+        return Arrivals(events, freeze(t_ns))
 
     def report(self) -> dict[str, int]:
         counts = {"tied": self._tied, "unordered": self._unordered, "late": self._late}
@@ -96,33 +98,33 @@ class TieSpreader:
 
 
 @kernel
-def _place(t: Times, newest: int, open_us: int) -> tuple[Times, int, int, int, int]:
+def _sort_keys(t: Times, newest: int, open_us: int) -> tuple[Times, int, int, int, int]:
     """Return the sort keys, the lowest, the newest time, and how many are unordered and late.
 
     A key is twice the timestamp. An event that is too late to be put in order gets the odd key just
     before the ticks that are still open, and comes at the start of those.
     """
-    places, lowest = np.empty(len(t), np.int64), _LAST
+    keys, lowest = np.empty(len(t), np.int64), _LAST
     unordered = late = 0
     for event in range(len(t)):
         unordered += t[event] < newest
         newest = max(newest, t[event])
-        places[event] = place = max(2 * t[event], 2 * open_us - 1)
-        late += place & 1
-        lowest = min(lowest, place)
-    return places, lowest, newest, unordered, late
+        keys[event] = key = max(2 * t[event], 2 * open_us - 1)
+        late += key & 1
+        lowest = min(lowest, key)
+    return keys, lowest, newest, unordered, late
 
 
 @kernel
 def _spread(
-    places: Times, tick_us: int, learns: bool, evidence: NDArray[Any]
+    keys: Times, tick_us: int, learns: bool, evidence: NDArray[Any]
 ) -> tuple[Times, int, int]:
     """Return the arrival times, the tick by the end, and how many events shared a tick."""
-    t_ns, start, tied = np.empty(len(places), np.int64), 0, 0
-    while start < len(places):
-        t, stop, spacing_ns = (places[start] + 1) >> 1, start + 1, 0.0
-        if places[start] & 1 == 0:
-            while stop < len(places) and places[at(stop)] == places[at(start)]:
+    t_ns, start, tied = np.empty(len(keys), np.int64), 0, 0
+    while start < len(keys):
+        t, stop, spacing_ns = (keys[start] + 1) >> 1, start + 1, 0.0
+        if keys[start] & 1 == 0:
+            while stop < len(keys) and keys[at(stop)] == keys[at(start)]:
                 stop += 1
             if learns:
                 tick_us = learn_tick(evidence, t, stop - start)

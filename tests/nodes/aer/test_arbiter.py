@@ -3,7 +3,7 @@ import pytest
 
 from irispipe import Graph, InputError, Packet
 from irispipe_nodes.aer.arbiter import Arbiter
-from irispipe_nodes.aer.link import POLICIES
+from irispipe_nodes.aer.policies import POLICIES
 from irispipe_nodes.dvs.events import Events
 from irispipe_nodes.iris.firings import Firings
 

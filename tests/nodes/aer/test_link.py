@@ -5,8 +5,8 @@ import pytest
 
 from irispipe import InputError, freeze
 from irispipe_nodes.aer.bus import Bus
-from irispipe_nodes.aer.link import POLICIES, Design, Link, Receiver
-from irispipe_nodes.aer.requests import CROWD
+from irispipe_nodes.aer.link import Design, Link, Receiver
+from irispipe_nodes.aer.policies import POLICIES
 from tests.nodes.aer.reference import simulate
 
 EPOCH_NS = 1_800_000_000 * 10**9
@@ -31,6 +31,15 @@ def carry(link, events, pieces=1, seed=0):
         parts.append(link.drain(len(t_ns) // pieces + 1))
     columns = zip(*(part[:4] for part in parts), strict=True)
     return [np.concatenate(column) for column in columns if column[0] is not None]
+
+
+def count_inversions(values):
+    """Count the pairs that are out of order, by halves as in a merge sort."""
+    if len(values) < 200:
+        return np.triu(values[:, None] > values).sum()
+    early, late = np.array_split(values, 2)
+    across = np.searchsorted(np.sort(late), early).sum()
+    return across + count_inversions(early) + count_inversions(late)
 
 
 def figures(load, count=400_000, size=(16, 16), **design):
@@ -76,15 +85,11 @@ def test_a_burst_on_a_large_sensor_leaves_in_address_order(policy, count):
     zeros, link = freeze(np.zeros(len(address), np.int64)), Link(Design(policy=policy), 1280, 720)
     _, sent, _ = carry(link, (zeros, address, freeze(zeros.astype(np.uint32))), pieces=20)
     assert np.array_equal(sent, np.sort(address))
-    pairs = len(address) * (len(address) - 1) / 2
-    if count == 50:
-        assert link.report()["inversions"] == np.triu(address[:, None] > address).sum()
-    else:
-        assert link.report()["inversions"] == pytest.approx(pairs / 2, rel=0.01)
+    assert link.report()["inversions"] == count_inversions(address)
 
 
-def test_long_lists_in_a_crowd_leave_by_address_and_then_by_age():
-    _, address, _ = traffic(2 * CROWD, 1, 5000)
+def test_a_long_backlog_leaves_by_address_and_then_by_age():
+    _, address, _ = traffic(100_000, 1, 5000)
     zeros, numbers = np.zeros(len(address), np.int64), np.arange(len(address), dtype=np.uint32)
     link = Link(Design(policy="priority"), 100, 50)
     _, _, sent = carry(link, (freeze(zeros), address, freeze(numbers)), pieces=20)

@@ -3,7 +3,8 @@ import pytest
 
 from irispipe import Graph, InputError, Packet
 from irispipe_nodes.aer.arbiter import Arbiter
-from irispipe_nodes.aer.link import POLICIES, Design, Link
+from irispipe_nodes.aer.link import Design, Link
+from irispipe_nodes.aer.policies import POLICIES
 from irispipe_nodes.aer.ties import TieSpreader
 from irispipe_nodes.dvs.events import Events
 from irispipe_nodes.dvs.tick import find_tick_us
