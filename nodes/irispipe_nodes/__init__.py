@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from irispipe import export_lazily
 
 if TYPE_CHECKING:
+    from irispipe_nodes.datasets.loading import load_dataset as load_dataset
     from irispipe_nodes.dvs.calibration import Calibration as Calibration
     from irispipe_nodes.dvs.count_windows import CountWindows as CountWindows
     from irispipe_nodes.dvs.events import Bin as Bin
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
     from irispipe_nodes.iris.firings import Labels as Labels
     from irispipe_nodes.iris.noise import Noise as Noise
     from irispipe_nodes.iris.sensor import Sensor as Sensor
-    from irispipe_nodes.iris.sources import load_dataset as load_dataset
     from irispipe_nodes.iris.timer import Timings as Timings
     from irispipe_nodes.iris.verdicts import Verdicts as Verdicts
     from irispipe_nodes.ivm.paper import Axis as Axis
@@ -59,7 +59,7 @@ export_lazily(
         "irispipe_nodes.iris.firings": ["Exposures", "Firings", "Labels"],
         "irispipe_nodes.iris.noise": ["Noise"],
         "irispipe_nodes.iris.sensor": ["Sensor"],
-        "irispipe_nodes.iris.sources": ["load_dataset"],
+        "irispipe_nodes.datasets.loading": ["load_dataset"],
         "irispipe_nodes.iris.timer": ["Timings"],
         "irispipe_nodes.iris.verdicts": ["Verdicts"],
         "irispipe_nodes.ivm.paper": ["Axis"],

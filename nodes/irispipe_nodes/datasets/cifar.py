@@ -18,13 +18,19 @@ NAMES = (
 FOLDERS = ("cifar-10-batches-bin", "cifar-10-batches-py")
 RECORD_BYTES = 3073
 """A label, then the red, green and blue planes."""
-_AGAIN = "If it is damaged, `irispipe data cifar10` fetches the data set."
+_FETCH_AGAIN = "If it is damaged, `irispipe data cifar10` fetches the data set."
 
 
 def find_batches(folder: Path, split: str) -> list[Path]:
-    """Return a split's batches, of the binary version if the folder has both."""
+    """Return a split's batches, from CIFAR-10's own folder or the one that it was unpacked into.
+
+    If a folder has both versions, the binary one is taken.
+    """
     stem = {"train": "data_batch_[0-9]", "test": "test_batch"}[split]
-    return sorted(folder.glob(f"{stem}.bin")) or sorted(folder.glob(stem))
+    for place in (folder, *(folder / name for name in FOLDERS)):
+        if batches := sorted(place.glob(f"{stem}.bin")) or sorted(place.glob(stem)):
+            return batches
+    return []
 
 
 def read_cifar(batches: Sequence[Path], interleaved: bool = False) -> Dataset:
@@ -34,7 +40,7 @@ def read_cifar(batches: Sequence[Path], interleaved: bool = False) -> Dataset:
         if len(wrong := np.flatnonzero((labels < 0) | (labels >= len(NAMES)))):
             raise InputError(
                 f"record {wrong[0]} of {batch.name} has label {labels[wrong[0]]}, "
-                f"but CIFAR-10's run from 0 to 9. {_AGAIN}"
+                f"but CIFAR-10's run from 0 to 9. {_FETCH_AGAIN}"
             )
     pixels, labels = (np.concatenate(column) for column in zip(*parts, strict=True))
     images = pixels.reshape((-1, 32, 32, 3) if interleaved else (-1, 3, 32, 32))
@@ -46,7 +52,7 @@ def _read_binary(batch: Path) -> tuple[NDArray[Any], NDArray[Any]]:
     if size == 0 or size % RECORD_BYTES:
         raise InputError(
             f"{batch.name} has {size} bytes, but a CIFAR-10 batch is made of "
-            f"{RECORD_BYTES}-byte records. {_AGAIN}"
+            f"{RECORD_BYTES}-byte records. {_FETCH_AGAIN}"
         )
     records = np.fromfile(batch, np.uint8).reshape(-1, RECORD_BYTES)
     return records[:, 1:], records[:, 0]
@@ -62,12 +68,14 @@ def _read_python(batch: Path) -> tuple[NDArray[Any], NDArray[Any]]:
                 raise ValueError(f"its data is {pixels.dtype} of shape {pixels.shape}")
         except Exception as error:  # The pickle module's manual sets no limit to the types.
             cause = f"it has no {error}" if isinstance(error, KeyError) else error
-            raise InputError(f"{batch.name} is not a CIFAR-10 batch ({cause}). {_AGAIN}") from None
+            raise InputError(
+                f"{batch.name} is not a CIFAR-10 batch ({cause}). {_FETCH_AGAIN}"
+            ) from None
     return pixels, labels
 
 
-class _Note:
-    """Stands in for a numpy object. It only notes its arguments, so a pickle can run nothing."""
+class _Placeholder:
+    """Stands in for a numpy object. It only stores its arguments, so a pickle runs no code."""
 
     def __init__(self, *arguments: Any) -> None:
         self.arguments, self.state = arguments, None
@@ -82,13 +90,13 @@ class _ArrayUnpickler(pickle.Unpickler):
         if (module.partition(".")[0] == "numpy" and name in parts) or (
             (module, name) == ("_codecs", "encode")
         ):
-            return type(name, (_Note,), {})
+            return type(name, (_Placeholder,), {})
         raise pickle.UnpicklingError(f"it asks for {module}.{name}, and only arrays are admitted")
 
 
 def _bytes(value: Any) -> Any:
     """Protocol 2 writes Python 3's bytes as a call that encodes text."""
-    return value.arguments[0].encode("latin-1") if isinstance(value, _Note) else value
+    return value.arguments[0].encode("latin-1") if isinstance(value, _Placeholder) else value
 
 
 def _text(value: Any) -> str:
@@ -96,6 +104,7 @@ def _text(value: Any) -> str:
 
 
 def _array(value: Any) -> NDArray[Any]:
+    """Build an array of integers from a list, or from the placeholder of a pickled array."""
     if isinstance(value, list):
         return np.fromiter(value, np.int64)
     if value.state is None:

@@ -53,7 +53,7 @@ class Dataset:
         return self.images.shape[2], self.images.shape[1]
 
     def fingerprints(self) -> list[str]:
-        """Return digests of the first images, by which a test on training data is noticed."""
+        """Return hashes of the first images, so that a test on the training data is noticed."""
         return [hashlib.sha256(image.tobytes()).hexdigest()[:12] for image in self.images[:32]]
 
     def named(self, names: Sequence[str]) -> Self:
@@ -129,6 +129,7 @@ def _to_levels(images: NDArray[Any]) -> tuple[NDArray[Any], int]:
 
 
 def _blocks(images: NDArray[Any]) -> list[slice]:
+    """Cut the images into runs that are small enough to copy as floats."""
     step = max(1, 2**18 // images[0].size)
     return [slice(start, start + step) for start in range(0, len(images), step)]
 
@@ -141,6 +142,7 @@ def _scale(images: NDArray[Any], factor: float, dtype: type[np.generic]) -> NDAr
 
 
 def number_labels(labels: NDArray[Any], count: int) -> tuple[NDArray[np.int64], list[Category]]:
+    """Return each image's class number and the classes, from numbers, names or one-hot rows."""
     if labels.shape in ((count, 1), (1, count)):
         labels = labels.ravel()
     elif labels.ndim == 2 and np.isin(labels, (0, 1)).all() and (labels.sum(axis=1) == 1).all():
@@ -155,9 +157,7 @@ def number_labels(labels: NDArray[Any], count: int) -> tuple[NDArray[np.int64], 
         labels = np.char.strip(text.astype(str))
         if not np.char.isdecimal(labels).all():
             names, numbers = np.unique(labels, return_inverse=True)
-            return freeze(numbers), [
-                Category(number, [str(name)]) for number, name in enumerate(names)
-            ]
+            return freeze(numbers), [Category(n, [str(name)]) for n, name in enumerate(names)]
     values = labels.astype(np.float64)
     if len(wrong := np.flatnonzero(~(np.abs(values) < 2**53) | (values != np.rint(values)))):
         raise InputError(

@@ -1,4 +1,4 @@
-"""Fetches CIFAR-10's binary version, and checks it before it takes its place."""
+"""Fetches CIFAR-10's binary version, and checks it before moving it into place."""
 
 import hashlib
 import http.client
@@ -21,7 +21,7 @@ _TIMEOUT_S = 30
 
 
 def fetch_cifar(parent: Path, url: str, sha256: str, progress: Callable[[int], None]) -> Path:
-    """Return the data set's folder in `parent`. One that is there is checked, not replaced."""
+    """Return the data set's folder in `parent`. An existing one is checked, not replaced."""
     folder = parent / cifar.FOLDERS[0]
     if folder.exists():
         try:

@@ -22,12 +22,12 @@ _SUFFIXES = {
 
 
 def subfolders(folder: Path) -> list[Path]:
-    """Leave out what operating systems and notebooks add, such as `__MACOSX`."""
+    """List the subfolders, except those that systems and notebooks add, such as `__MACOSX`."""
     return sorted(f for f in folder.iterdir() if f.is_dir() and not f.name.startswith((".", "__")))
 
 
 def read_folders(folder: Path, split: str, size: tuple[int, int] | None) -> Dataset:
-    """Read the classes in turn, an image from each, so that the first few are of every class."""
+    """Read one image of each class in turn, so that the first few images cover every class."""
     classes = subfolders(_split_folder(folder, split))
     files = [_image_files(each) for each in classes]
     listed = [
@@ -55,7 +55,10 @@ def read_folders(folder: Path, split: str, size: tuple[int, int] | None) -> Data
 
 
 def _split_folder(folder: Path, split: str) -> Path:
-    """A split has folders in it, which tells it from a class that is called "train" or "valid"."""
+    """Return the split's folder, or `folder` if it has no splits.
+
+    A split has folders in it, which tells it apart from a class that is called "train" or "valid".
+    """
     inside = {each.name.lower(): each for each in subfolders(folder) if subfolders(each)}
     if not inside.keys() & {*_SPLITS["train"], *_SPLITS["test"]}:
         return folder

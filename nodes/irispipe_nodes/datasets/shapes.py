@@ -1,5 +1,7 @@
 """A small generated data set, for demonstrations and tests that need no download."""
 
+from functools import cache
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,6 +9,7 @@ NAMES = ("disk", "ring", "cross", "triangle")
 SIDE = 32
 
 
+@cache  # A node reads its data when it is checked, and again when it starts.
 def draw_shapes(count: int, seed: int) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
     """Return noisy images of bright shapes in varied poses, and their indices into `NAMES`."""
     random = np.random.default_rng(seed)

@@ -1,4 +1,4 @@
-"""Trains cells with checkpoints, the default method: "has not fired yet" is evidence too."""
+"""Trains the default method, cells, for which a pixel that has not fired yet is evidence too."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from irispipe import InputError
 from irispipe_nodes.grove.checkpoints import Checkpoints
 from irispipe_nodes.grove.learning import Learned, Schedule, scarcity
-from irispipe_nodes.grove.method import Arrays, Examples, Task
+from irispipe_nodes.grove.method import Examples, Task
 from irispipe_nodes.grove.patterns import Lattice, find_leads, list_rows, receive
 from irispipe_nodes.iris.sensor import Sensor
 from irispipe_nodes.jit.kernels import kernel
@@ -39,13 +39,15 @@ _LAYOUTS = (
     (3, 2, (13,)),
     (3, 1, (13,)),
 )
-"""Shapes, regions a side, and checkpoints in sixteenths of the sensor; the largest first."""
+"""Largest first: the number of shapes, the regions a side, and the checkpoints in sixteenths."""
 _TIME_JITTER = 0.2
 """Training moves the checkpoints by up to this share, as a darker or brighter background would."""
 
 
 class Cells(Learned):
     """Sums a row of scores for every cell of four pixels, at a few points in the exposure."""
+
+    classifier_type = Checkpoints
 
     table_kb: float = pydantic.Field(1000, gt=0)
     """The most that the tables may take, in thousands of bytes."""
@@ -64,15 +66,12 @@ class Cells(Learned):
         scores, units = self.learn(features, examples, _SCHEDULE, seed)
         usual = 2 * max(1, scarcity(examples)) ** (4 / 3)
         margin = usual if self.margin is None else self.margin
-        # The less of the frame is still to come, the smaller a lead can stand.
+        # The less of the frame is still to come, the smaller the lead that decides.
         margins = np.ceil(margin * (1 - times / times[-1]) ** 0.75 * units).astype(np.int64)
         return Checkpoints(task, lattice, scores, np.column_stack([times, margins]))
 
-    @staticmethod
-    def load(task: Task, arrays: Arrays) -> Checkpoints:
-        return Checkpoints.load(task, arrays)
-
     def _lay_out(self, task: Task) -> tuple[Lattice, NDArray[np.int64]]:
+        """Return the lattice and the checkpoints of the largest layout that fits in `table_kb`."""
         for shapes, regions, sixteenths in _LAYOUTS:
             lattice = Lattice(task, _SHAPES[:shapes], regions)
             times = np.unique((np.array(sixteenths) * task.pixels + 15) // 16)
@@ -88,15 +87,16 @@ class Cells(Learned):
 
 
 class _CellFeatures:
-    """A table for each checkpoint."""
+    """The `Features` of cells, with one table for each checkpoint."""
 
     def __init__(self, lattice: Lattice, times: NDArray[np.int64], random: np.random.Generator):
-        self._lattice, self._times, self._bands = lattice, times, lattice.posed_bands(random)
+        self._lattice, self._times = lattice, times
+        self._bands = lattice.posed_bands(random)
         self.tables, self.rows = len(times), lattice.rows
 
-    def summarise(self, sensor: Sensor, images: NDArray[Any], varied: NDArray[Any]) -> NDArray[Any]:
+    def summarise(self, sensor: Sensor, images: NDArray[Any], jitter: NDArray[Any]) -> NDArray[Any]:
         lattice, frames = self._lattice, sensor.order(images)
-        times = np.rint(np.outer(1 + _TIME_JITTER * varied, self._times)).astype(np.int64)
+        times = np.rint(np.outer(1 + _TIME_JITTER * jitter, self._times)).astype(np.int64)
         leads = np.empty((*times.shape, lattice.height * lattice.width), np.int16)
         _record_leads(frames, times, lattice.sensor, leads)
         return leads

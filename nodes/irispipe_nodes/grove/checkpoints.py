@@ -1,7 +1,7 @@
 """A trained model of cells, which judges a frame at a few checkpoints until it is sure enough."""
 
 from bisect import bisect_right
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,16 +16,40 @@ _CYCLES_PER_CELL = 50
 """To sort four leads (22), name their leaf (22) and list its row (6)."""
 
 
+class _Tables(NamedTuple):
+    """The constant arrays of a model. `Lattice` describes the first three."""
+
+    sensor: NDArray[np.int64]
+    geometry: NDArray[np.int64]
+    bands: NDArray[np.uint16]
+    scores: NDArray[np.int8]
+    """Flat, and padded for `sum_rows`."""
+    exits: NDArray[np.int64]
+
+
+class _Memory(NamedTuple):
+    """The arrays that are written during a frame. The first four have an entry for each block."""
+
+    counts: NDArray[np.uint32]
+    rank_sums: NDArray[np.int64]
+    leads: NDArray[np.int16]
+    leaves: NDArray[np.uint8]
+    rows: NDArray[np.uint16]
+    totals: NDArray[np.int32]
+    """Each class's score."""
+
+
 class Checkpoints:
-    """A class's score at a checkpoint is half its last, plus an entry for each cell."""
+    """A class's score at a checkpoint is half its previous score, plus an entry for each cell."""
 
     def __init__(self, task: Task, lattice: Lattice, scores: NDArray[Any], exits: NDArray[Any]):
-        self.task, self.lattice, self.bands = task, lattice, lattice.bands()
-        self.table = np.concatenate([scores.ravel(), np.zeros(LANES - 1, np.int8)])
-        self.scores = self.table[: scores.size].reshape(scores.shape)
+        self.task, self.lattice = task, lattice
+        table = np.concatenate([scores.ravel(), np.zeros(LANES - 1, np.int8)])
+        self.scores = table[: scores.size].reshape(scores.shape)
         """Checkpoints × rows × classes."""
         self.exits = np.ascontiguousarray(exits)
         """By checkpoint: the addresses before it, and the lead over the runner-up that decides."""
+        self.tables = _Tables(lattice.sensor, lattice.geometry, lattice.bands(), table, self.exits)
         self._times, blocks = self.exits[:, 0].tolist(), lattice.height * lattice.width
         self._per_frame, self._per_address = 2 * blocks, 7 if blocks == task.pixels else 14
         per_cell = _CYCLES_PER_CELL + 2 * task.classes
@@ -57,10 +81,9 @@ class Checkpoints:
 
     @property
     def costs(self) -> Costs:
-        tally = self.tally()
         return Costs(
-            sum(array.nbytes for array in tally.constants),
-            sum(array.nbytes for array in tally.variables),
+            sum(array.nbytes for array in self.tables),
+            sum(array.nbytes for array in self.tally().memory),
             self.cycles(self._times[-1]),
         )
 
@@ -73,27 +96,21 @@ class Checkpoints:
 
 
 class CellTally:
-    """What has fired so far, and room to judge it."""
+    """The working memory of a `Checkpoints` model for one frame."""
 
     def __init__(self, model: Checkpoints) -> None:
-        lattice = model.lattice
+        lattice, classes = model.lattice, model.task.classes
         blocks = lattice.height * lattice.width
         self._received = 0
-        self.constants = lattice.sensor, lattice.geometry, model.bands, model.table, model.exits
-        self.variables = (
-            np.zeros(blocks, np.uint32),
-            np.zeros(blocks, np.int64),
-            np.zeros(blocks, np.int16),
-            np.zeros(blocks, np.uint8),
-            np.zeros(lattice.cells, np.uint16),
-            np.zeros(whole_lanes(model.task.classes), np.int32),
+        self.memory = _Memory(
+            counts=np.zeros(blocks, np.uint32),
+            rank_sums=np.zeros(blocks, np.int64),
+            leads=np.zeros(blocks, np.int16),
+            leaves=np.zeros(blocks, np.uint8),
+            rows=np.zeros(lattice.cells, np.uint16),
+            totals=np.zeros(whole_lanes(classes), np.int32),
         )
-        self._arguments: tuple[Any, ...] = (
-            lattice.height,
-            model.task.classes,
-            *self.constants,
-            *self.variables,
-        )
+        self._arguments = lattice.height, classes, model.tables, self.memory
 
     def reset(self) -> None:
         self._received = 0
@@ -110,19 +127,12 @@ def _classify(
     received: int,
     height: int,
     classes: int,
-    sensor: NDArray[np.int64],
-    geometry: NDArray[np.int64],
-    bands: NDArray[np.uint16],
-    table: NDArray[np.int8],
-    exits: NDArray[np.int64],
-    counts: NDArray[np.uint32],
-    rank_sums: NDArray[np.int64],
-    leads: NDArray[np.int16],
-    leaves: NDArray[np.uint8],
-    rows: NDArray[np.uint16],
-    totals: NDArray[np.int32],
+    tables: _Tables,
+    memory: _Memory,
 ) -> tuple[int, int]:
-    """Read on from a frame's first `received` addresses. A tie goes to the lowest class."""
+    """Read the addresses that follow a frame's first `received`. A tie goes to the lowest class."""
+    sensor, geometry, bands, table, exits = tables
+    counts, rank_sums, leads, leaves, rows, totals = memory
     if received == 0:
         counts[:] = 0
         rank_sums[:] = 0

@@ -80,11 +80,11 @@ def train(
     """Train a model on DATA. Of a source with a training part, it reads that."""
     from irispipe_nodes.datasets.dataset import list_names
     from irispipe_nodes.grove.model import Model, is_model_file
-    from irispipe_nodes.iris.sources import load_dataset, split_names
+    from irispipe_nodes.iris.sources import load_selection, split_names
 
     check_output([out], overwrite, Inputs([data]), is_model_file)
     given = {name: value for name, value in options.items() if value is not None}
-    model = Model.train(load_dataset(data, "train", size).select(split_names(classes)), **given)
+    model = Model.train(load_selection(data, "train", split_names(classes), size), **given)
     model.save(out)
     header, costs = model.header, model.costs
     click.echo(
@@ -131,11 +131,11 @@ def evaluate(
 
 
 def _shared_classes(model_path: Path, source: str, size: tuple[int, int] | None) -> list[str]:
-    """Name the data's classes that the model knows, and say which of either are left out."""
+    """Return the classes that the data and the model share, and tell the user of the others."""
     from irispipe_nodes.datasets.dataset import list_names
+    from irispipe_nodes.datasets.loading import load_dataset
     from irispipe_nodes.grove.model import Model
     from irispipe_nodes.grove.scorer import match_classes
-    from irispipe_nodes.iris.sources import load_dataset
 
     model, data = Model.load(model_path), load_dataset(source, size=size)
     model.header.check_sensor(*data.size)

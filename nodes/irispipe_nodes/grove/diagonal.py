@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from irispipe import InputError
 from irispipe_nodes.grove.ferns import Ferns, find_leaf
 from irispipe_nodes.grove.learning import POSES, Learned, Schedule, block_side, most_shift
-from irispipe_nodes.grove.method import Arrays, Examples, Task
+from irispipe_nodes.grove.method import Examples, Task
 from irispipe_nodes.iris.sensor import Sensor
 from irispipe_nodes.jit.kernels import kernel
 
@@ -22,6 +22,8 @@ class Diagonal(Learned):
 
     On a large sensor the squares are those of a sparse lattice of pixels.
     """
+
+    classifier_type = Ferns
 
     tests: Literal[2, 4, 8] = 8
 
@@ -40,13 +42,9 @@ class Diagonal(Learned):
         pairs = squares.addresses[squares.pairs[0]]
         return Ferns(task, pairs, scores.reshape(len(pairs), 2**self.tests, task.classes))
 
-    @staticmethod
-    def load(task: Task, arrays: Arrays) -> Ferns:
-        return Ferns.load(task, arrays)
-
 
 class _Squares:
-    """The ferns' leaves as rows of one table."""
+    """The `Features` of the diagonal Grove: the leaves of all ferns are the rows of one table."""
 
     def __init__(self, task: Task, tests: int, random: np.random.Generator) -> None:
         step, (tall, wide) = block_side(task), _TILES[tests]
@@ -57,6 +55,7 @@ class _Squares:
         up, left = most_shift(height), most_shift(width)
         places = np.arange(lattice.size, dtype=np.uint16).reshape(height, width)
         padded = np.pad(places, ((up, up), (left, left)), "reflect")
+        # A pose shifts the ferns over the lattice. Pose 0 centres them.
         corners = random.integers(0, [2 * up + 1, 2 * left + 1], (POSES, 2))
         corners[0] = up, left
         corners += height % tall // 2, width % wide // 2
@@ -68,7 +67,7 @@ class _Squares:
         """By pose, the Fern Input Tables as indices into `addresses`."""
         self.tables, self.rows = 1, down * across * 2**tests
 
-    def summarise(self, sensor: Sensor, images: NDArray[Any], varied: NDArray[Any]) -> NDArray[Any]:
+    def summarise(self, sensor: Sensor, images: NDArray[Any], jitter: NDArray[Any]) -> NDArray[Any]:
         # The order of two pixels doesn't depend on the others, so only the lattice is exposed.
         return sensor.ranks(images.reshape(len(images), 1, -1).take(self.addresses, axis=2))
 

@@ -24,7 +24,7 @@ class GroveClassifier:
 
     method: str = DEFAULT_METHOD
     shape: tuple[int, ...] | None = None
-    """Of one image, if images come as flat rows. Square gray ones need none."""
+    """The shape of one image, if images come as flat rows and are not square and gray."""
     seed: int = 0
     table_kb: float | None = None
     margin: float | None = None
@@ -114,7 +114,7 @@ class GroveClassifier:
         images = self._images(X, (model.header.height, model.header.width))
         gray, white = to_gray(images)
         if len(gray) > 1 and Sensor(white).dark:
-            # Deep images are scaled to the brightest. Each is shown alone, so none dims another.
+            # Levels of over 10 bits are scaled to the brightest, so each image is exposed alone.
             labels, read = np.hstack([self._classify(image[None]) for image in images])
             return labels, read
         return model.classify(Dataset(gray, white, np.zeros(len(gray), np.int64), []))

@@ -33,7 +33,7 @@ class Ferns:
         """The Grove Table (Table 4), by address."""
         shared = len(np.unique(pairs)) < pairs.size
         self.links = np.zeros(entries.max() + 1 if shared else 0, self.table.dtype)
-        """A forest's pixel may be in many tests: by entry, the same pixel's next entry."""
+        """In a forest a pixel may be in many tests. This links each entry to its pixel's next."""
         for address, entry in zip(pairs.flat, entries.flat, strict=True):
             if shared:
                 self.links[entry] = self.table[address]
@@ -132,7 +132,7 @@ def _classify(
         entry = np.int64(table[address])
         while entry:
             fern = np.uint32((entry >> _FERN_SHIFT) - 1)
-            # Masks stand in for the paper's test of Done, a branch that no processor could predict.
+            # Masks replace the paper's test of Done, which would be an unpredictable branch.
             before = done[fern]
             fresh = (1 << (entry >> 1 & MAX_TESTS - 1)) & ~before
             result[fern] |= fresh * (entry & 1)

@@ -15,11 +15,13 @@ from irispipe_nodes.jit.kernels import kernel
 from irispipe_nodes.jit.lanes import LANES, nudge_rows, sum_rows, whole_lanes
 
 POSES = 64
-"""Placings of the model over the image. Pose 0 is the true one; training sees the others."""
+"""For data augmentation, training uses this many shifted or zoomed placings of the model over the
+image. Pose 0 is the one that the voter uses."""
 _NOISY_WHITE = 2**20 - 1
 _EXPOSED_PIXELS = 2**29
 """About how many pixels training ranks. Past that, an exposure serves for several samples."""
 _ROUND, _BATCH = 2048, 64
+"""Images are exposed a round at a time, and their rows are looked up a batch at a time."""
 
 
 class Features(Protocol):
@@ -28,10 +30,13 @@ class Features(Protocol):
     tables: int
     """A table's scores start from half of those of the table before."""
     rows: int
-    """In each table."""
+    """The number of rows in each table."""
 
-    def summarise(self, sensor: Sensor, images: NDArray[Any], varied: NDArray[Any]) -> NDArray[Any]:
-        """Expose images, and return what `find_rows` needs of each. `varied` is from −1 to 1."""
+    def summarise(self, sensor: Sensor, images: NDArray[Any], jitter: NDArray[Any]) -> NDArray[Any]:
+        """Expose images, and return what `find_rows` needs of each.
+
+        `jitter` has a random number from −1 to 1 for each image, for the method's own augmentation.
+        """
 
     def find_rows(
         self, table: int, summaries: NDArray[Any], picks: NDArray[Any], poses: NDArray[Any]
@@ -46,7 +51,7 @@ class Schedule(NamedTuple):
     step: float
     """By how much the first samples move their own scores, in nats per unit of error."""
     noises: tuple[tuple[float, float], ...]
-    """Equal shares of the exposures get this gain noise, and dark noise as a share of white."""
+    """Pairs of gain noise and dark noise, as a share of white. The exposures take them in turn."""
 
 
 class Learned(Method):
@@ -55,7 +60,7 @@ class Learned(Method):
     epochs: int | None = pydantic.Field(None, gt=0, le=10_000)
     """Passes over the images. By default, more for a smaller data set."""
     flip: bool | None = None
-    """Whether a mirrored image has the same class. By default a short pilot finds out."""
+    """Whether a mirrored image has the same class. By default a short trial run finds out."""
 
     def learn(
         self, features: Features, examples: Examples, schedule: Schedule, seed: int
@@ -118,7 +123,7 @@ class _Learner:
         rounds = np.array_split(np.concatenate(epochs)[:exposures], -(-exposures // _ROUND))
         # One round is learnt while the next is exposed.
         with ThreadPoolExecutor(1) as thread:
-            running = thread.submit(float)
+            running = thread.submit(float)  # The first round has nothing to wait for.
             for done, shown in enumerate(rounds):
                 mirrored = flip & (random.random(len(shown)) < 0.5)
                 summaries = self._summarise(shown, mirrored, augment=True)
@@ -126,14 +131,14 @@ class _Learner:
                 if len(picks) > len(shown):
                     random.shuffle(picks)
                 poses = random.integers(1, POSES, len(picks))
-                paces = 1 - (done + np.arange(len(picks)) / len(picks)) / len(rounds)
+                decay = 1 - (done + np.arange(len(picks)) / len(picks)) / len(rounds)
                 truth = self.examples.truth[shown[picks]]
                 running.result()
-                running = thread.submit(self._teach, summaries, picks, poses, truth, paces)
+                running = thread.submit(self._train_round, summaries, picks, poses, truth, decay)
             running.result()
 
     def is_symmetric(self, samples: int) -> bool:
-        """Learn without flips. Say if held-out images then do as well mirrored as they are."""
+        """Train without mirroring, and tell whether held-out images do as well when mirrored."""
         order = self.random.permutation(len(self.examples.truth))
         held, kept = np.split(order, [min(_ROUND, len(order) // 5)])
         if len(held) < 20:
@@ -146,19 +151,19 @@ class _Learner:
 
     def _loss(self, held: NDArray[np.int64], mirror: bool) -> float:
         summaries = self._summarise(held, np.full(len(held), mirror), augment=False)
-        picks, truth, paces = np.arange(len(held)), self.examples.truth[held], np.zeros(len(held))
-        return self._teach(summaries, picks, np.zeros_like(held), truth, paces) / len(held)
+        picks, truth, decay = np.arange(len(held)), self.examples.truth[held], np.zeros(len(held))
+        return self._train_round(summaries, picks, np.zeros_like(held), truth, decay) / len(held)
 
     def _summarise(
         self, shown: NDArray[np.int64], mirrored: NDArray[np.bool_], augment: bool
     ) -> NDArray[Any]:
-        """Expose images; to augment, with the schedule's noise."""
+        """Expose images. With `augment`, they get the schedule's noise."""
         parts, source = [], self.examples.images
         step = max(1, min(2**17 // source[0].size, len(shown) // len(self.schedule.noises)))
         for turn, first in enumerate(range(0, len(shown), step)):
             images, white = source[shown[first : first + step]], self.examples.white
-            turned = mirrored[first : first + step]
-            images[turned] = images[turned, :, ::-1]
+            flipped = mirrored[first : first + step]
+            images[flipped] = images[flipped, :, ::-1]
             gain, dark = self.schedule.noises[turn % len(self.schedule.noises)]
             if augment and gain:
                 starts = self.random.integers(0, 2**18, len(images))
@@ -166,19 +171,19 @@ class _Learner:
                     images.reshape(len(images), -1), gain, dark, self._normals, starts
                 )
                 images, white = noisy.reshape(images.shape), _NOISY_WHITE
-            varied = augment * self.random.uniform(-1, 1, len(images))
-            parts.append(self.features.summarise(Sensor(white), freeze(images), varied))
+            jitter = augment * self.random.uniform(-1, 1, len(images))
+            parts.append(self.features.summarise(Sensor(white), freeze(images), jitter))
         return np.concatenate(parts)
 
-    def _teach(
+    def _train_round(
         self,
         summaries: NDArray[Any],
         picks: NDArray[Any],
         poses: NDArray[Any],
         truth: NDArray[Any],
-        paces: NDArray[Any],
+        decay: NDArray[Any],
     ) -> float:
-        """Show the samples to each table in turn. Return the sum of their losses."""
+        """Train each table in turn, with the rates scaled by `decay`. Return the total loss."""
         scores, loss = np.zeros((len(picks), whole_lanes(self.classes)), np.float32), 0.0
         for table, weights in self.weights.items():
             scores /= 2
@@ -190,12 +195,12 @@ class _Learner:
                 rows, lengths = self.features.find_rows(table, summaries, picks[part], poses[part])
                 rates, classes = self._rates[table], self.classes
                 loss += _descend(
-                    weights, rates, rows, lengths, truth[part], paces[part], scores[part], classes
+                    weights, rates, rows, lengths, truth[part], decay[part], scores[part], classes
                 )
         return loss
 
     def _choose_rates(self, rows: NDArray[Any], lengths: NDArray[Any]) -> NDArray[np.float32]:
-        """Slow down the rows that an image uses many times, such as those of a plain background."""
+        """Return each row's learning rate. It is lower for rows that an image uses many times."""
         power = np.zeros(self.features.rows)
         for used, length in zip(rows, lengths, strict=True):
             power += np.bincount(used[:length], minlength=len(power)) ** 2 / len(rows)
@@ -236,11 +241,11 @@ def _descend(
     rows: NDArray[np.uint16],
     lengths: NDArray[np.int64],
     truth: NDArray[np.int64],
-    paces: NDArray[np.float64],
+    decay: NDArray[np.float64],
     all_scores: NDArray[np.float32],
     classes: int,
 ) -> float:
-    """Add each sample's rows to its scores, and step down its cross-entropy. Return their sum."""
+    """Add each sample's rows to its scores and take a gradient step. Return the cross-entropy."""
     lanes, loss = weights.shape[1], 0.0
     steps = np.zeros(lanes, np.float32)
     for sample in range(len(rows)):
@@ -255,7 +260,7 @@ def _descend(
             total += steps[index]
         loss += math.log(total) + best - scores[truth[sample]]
         for index in range(classes):
-            steps[index] = paces[sample] * ((index == truth[sample]) - steps[index] / total)
+            steps[index] = decay[sample] * ((index == truth[sample]) - steps[index] / total)
         for lane in range(0, lanes, LANES):
             nudge_rows(weights, lanes, rows[sample], lengths[sample], lane, steps, rates)
     return loss

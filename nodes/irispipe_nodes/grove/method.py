@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
 import pydantic
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 UNDECIDED = -1
 CYCLES_TO_SKIP = 2
-"""Eq. 8's cost of an address that nothing needs: to fetch it and look it up."""
+"""Eq. 8's cost of an address that no test uses: it is fetched and looked up."""
 Arrays: TypeAlias = Mapping[str, NDArray[Any]]
 
 
@@ -60,12 +60,16 @@ class Tally(Protocol):
 class Classifier(Protocol):
     """A trained classifier's tables."""
 
+    @classmethod
+    def load(cls, task: Task, arrays: Arrays) -> Self:
+        """Undo `to_arrays`. Raise `ValueError` or `KeyError` unless the tables are safe to run."""
+
     def to_arrays(self) -> Arrays:
         """Return what a model file stores."""
 
     @property
     def costs(self) -> Costs:
-        """Its memory and time."""
+        """The memory and time that it needs."""
 
     def cycles(self, addresses: int) -> int:
         """Return the cost of reading a frame's first addresses, by the rules of `worst_cycles`."""
@@ -77,6 +81,8 @@ class Classifier(Protocol):
 class Method(pydantic.BaseModel, extra="forbid", allow_inf_nan=False):
     """A way to train a classifier. Its fields are its options."""
 
+    classifier_type: ClassVar[type[Classifier]]
+
     @abstractmethod
     def check(self, task: Task) -> None:
         """Raise `InputError` if these options can't work for `task`."""
@@ -84,8 +90,3 @@ class Method(pydantic.BaseModel, extra="forbid", allow_inf_nan=False):
     @abstractmethod
     def train(self, task: Task, examples: Examples, seed: int) -> Classifier:
         """Learn a task that passed `check`. Every class has an example."""
-
-    @staticmethod
-    @abstractmethod
-    def load(task: Task, arrays: Arrays) -> Classifier:
-        """Undo `to_arrays`. Raise `ValueError` or `KeyError` unless they are safe to run."""

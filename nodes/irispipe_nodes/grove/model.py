@@ -1,6 +1,5 @@
 """A trained model of any method, and its file."""
 
-import io
 import json
 import zipfile
 from collections.abc import Mapping
@@ -14,12 +13,12 @@ from numpy.typing import NDArray
 
 from irispipe import InputError, write_whole
 from irispipe_nodes.datasets.dataset import Category, Dataset, list_names
+from irispipe_nodes.datasets.loading import read_npz
 from irispipe_nodes.grove.cells import Cells
 from irispipe_nodes.grove.diagonal import Diagonal
 from irispipe_nodes.grove.method import Classifier, Costs, Examples, Method, Task
 from irispipe_nodes.grove.paper import Paper
 from irispipe_nodes.iris.sensor import Sensor
-from irispipe_nodes.iris.sources import read_npz
 
 METHODS: Mapping[str, type[Method]] = {"cells": Cells, "diagonal": Diagonal, "paper": Paper}
 DEFAULT_METHOD = "cells"
@@ -30,7 +29,7 @@ _RETRAIN = "Make a model with `irispipe grove train`."
 
 
 class Header(pydantic.BaseModel):
-    """What a model file says of itself, as JSON."""
+    """A model's description, which its file holds as JSON."""
 
     version: int = VERSION
     method: str
@@ -42,7 +41,7 @@ class Header(pydantic.BaseModel):
     seed: int
     training_images: int
     fingerprints: list[str] = []
-    """Of the first training images."""
+    """Hashes of the first training images."""
 
     @property
     def task(self) -> Task:
@@ -147,7 +146,7 @@ class Model:
                     f"{fields['method']!r}. Upgrade irispipe, or train the model again."
                 )
             header = Header.model_validate(fields)
-            return cls(header, METHODS[header.method].load(header.task, arrays))
+            return cls(header, METHODS[header.method].classifier_type.load(header.task, arrays))
         except InputError as error:
             problem = str(error)
         except OSError as error:
@@ -160,13 +159,10 @@ class Model:
         """Write an `.npz` archive under exactly this name. An old file survives a failed write."""
         arrays: dict[str, Any] = {_HEADER: self.header.model_dump_json()}
         arrays |= self.classifier.to_arrays()
-        archive = io.BytesIO()
-        np.savez_compressed(archive, **arrays)
-        folder = Path(path).parent
         try:
-            folder.mkdir(parents=True, exist_ok=True)
-            with write_whole(Path(path)) as draft:
-                draft.write_bytes(archive.getvalue())
+            Path(path).parent.mkdir(parents=True, exist_ok=True)
+            with write_whole(Path(path)) as draft, draft.open("wb") as file:
+                np.savez_compressed(file, **arrays)
         except OSError as error:
             raise InputError(f"can't write {path}: {error.strerror}") from None
 

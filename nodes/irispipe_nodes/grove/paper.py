@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from irispipe import InputError
 from irispipe_nodes.grove.ferns import MAX_TESTS, Ferns, find_leaf
-from irispipe_nodes.grove.method import Arrays, Examples, Method, Task
+from irispipe_nodes.grove.method import Examples, Method, Task
 from irispipe_nodes.iris.sensor import Sensor
 from irispipe_nodes.jit.kernels import kernel
 
@@ -18,6 +18,8 @@ _UNITS_PER_NAT = 2**20
 
 class Paper(Method):
     """The paper's voting Grove, or one of the variants that it is compared with."""
+
+    classifier_type = Ferns
 
     ferns: int = 40
     tests: int = 8
@@ -74,18 +76,14 @@ class Paper(Method):
         if self.rule == "vote":
             votes = [fern.argmax(axis=1) for fern in chances]
             return Ferns(task, pairs, np.array(votes, np.min_scalar_type(task.classes - 1)))
-        # Eq. 3 in fixed point: as large as the paper's floats, but any order gives one sum.
+        # Eq. 3 in 32-bit fixed point, so that a sum doesn't depend on the order of its terms.
         scores = [np.rint(np.log(fern) * _UNITS_PER_NAT).astype(np.int32) for fern in chances]
         return Ferns(task, pairs, np.array(scores))
-
-    @staticmethod
-    def load(task: Task, arrays: Arrays) -> Ferns:
-        return Ferns.load(task, arrays)
 
     def _draw_pairs(self, task: Task, random: np.random.Generator) -> NDArray[np.uint32]:
         shape, chances = (self.ferns, self.tests, 2), None
         if self.sampling == "brief":
-            chances = np.outer(_bell(task.height), _bell(task.width)).ravel()
+            chances = np.outer(_gaussian(task.height), _gaussian(task.width)).ravel()
         if self.forest:
             pairs = random.choice(task.pixels, shape, p=chances)
             while (same := pairs[..., 0] == pairs[..., 1]).any():
@@ -93,11 +91,11 @@ class Paper(Method):
         else:
             pairs = random.choice(task.pixels, shape, replace=False, p=chances)
             if chances is not None:
-                random.shuffle(pairs.reshape(-1))  # Or the first ferns would get the centre.
+                random.shuffle(pairs.reshape(-1))  # Otherwise the first ferns get the centre.
         return pairs.astype(np.uint32)
 
 
-def _bell(side: int) -> NDArray[np.float64]:
+def _gaussian(side: int) -> NDArray[np.float64]:
     """Return a Gaussian's weights, with a standard deviation of a fifth of the side."""
     weights = np.exp(-0.5 * ((np.arange(side) - (side - 1) / 2) / (side / 5)) ** 2)
     return np.asarray(weights / weights.sum())

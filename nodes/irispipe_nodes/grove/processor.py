@@ -1,4 +1,4 @@
-"""The voter's processor in stream time, so that its `service` delays verdicts and early resets."""
+"""Models the voter's processor in stream time, so that `service` delays verdicts and resets."""
 
 from collections.abc import Callable
 from math import ceil
@@ -13,8 +13,8 @@ from irispipe_nodes.iris.firings import Firings
 Times = NDArray[np.int64]
 
 
-class Processor:
-    """Works on one address at a time, once that has arrived and the one before is done.
+class VoterProcessor:
+    """Works on one address at a time, as soon as it has arrived and the one before is done.
 
     `cycles(n)` is the classifier's cost of reading a frame's first n addresses.
     """
@@ -27,7 +27,7 @@ class Processor:
         self._packet_ns = service.packet_sampler(name)
         self._skip_ns = self._address_ns + CYCLES_TO_SKIP * self._cycle_ns
         """The cost of an address that is not read, such as one after the verdict."""
-        # The time at which it is free is whole + part, since a float can't hold a date in ns.
+        # It is free at the sum of these two, since one float can't hold a date in nanoseconds.
         self._whole_ns, self._part_ns = -(2**62), 0.0
 
     @property
@@ -35,7 +35,7 @@ class Processor:
         """When it has done all that it was given."""
         return self._whole_ns + ceil(round(self._part_ns, 3))
 
-    def open(self, packet: Firings) -> None:
+    def begin_packet(self, packet: Firings) -> None:
         """Pay the parts of the service that are due once for each packet."""
         self._work(packet.t_ns[:1], np.array([0, self._packet_ns()]))
 

@@ -56,6 +56,7 @@ class Scorer(Node):
         self._waiting: deque[Verdicts] = deque()
         self._truth: dict[int, int] = {}
         self._newest_label = -1
+        # A verdict is right if it names the true class, and correct if it is also complete.
         self._frames = self._complete = self._right = self._correct = 0
         self._read = self._unlabelled = 0
 
@@ -115,7 +116,7 @@ class Scorer(Node):
 
 
 def _match(upstream: Mapping[str, Facts]) -> dict[int, int] | None:
-    """Return None if an input doesn't list its classes, so that numbers are taken as they are."""
+    """Match the inputs' classes. Return None if either lists none, to compare plain numbers."""
     known, shown = (
         [Category(*entry) for entry in upstream[port].get("classes", [])]
         for port in ("verdicts", "labels")

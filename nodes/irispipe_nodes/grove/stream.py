@@ -5,7 +5,7 @@ import numpy as np
 from irispipe import InputError, freeze
 from irispipe_nodes.grove.method import CYCLES_TO_SKIP, UNDECIDED
 from irispipe_nodes.grove.model import Model
-from irispipe_nodes.grove.processor import Processor
+from irispipe_nodes.grove.processor import VoterProcessor
 from irispipe_nodes.iris.firings import Firings
 from irispipe_nodes.iris.verdicts import NO_LABEL, Verdicts
 
@@ -15,10 +15,10 @@ MAX_MISSING_FRAMES = 1_000_000
 class FrameReader:
     """Classifies frames as their addresses arrive, however they are cut into packets.
 
-    With a `processor`, a verdict has the time at which that has reached it.
+    With a `processor`, a verdict is stamped with the time at which the processor arrives at it.
     """
 
-    def __init__(self, model: Model, processor: Processor | None = None) -> None:
+    def __init__(self, model: Model, processor: VoterProcessor | None = None) -> None:
         self.model, self._processor = model, processor
         self.stale = 0
         """Addresses that came after a later frame had begun, and were ignored."""
@@ -28,8 +28,10 @@ class FrameReader:
         self._tally.read(freeze(np.empty(0, np.uint32)))
         self._frame = -1
         self._open = False
+        """Whether the current frame still awaits its verdict."""
         self._intact = True
-        self._addresses_read = self._bus_lost = self._newest_ns = 0
+        """Whether no gap can have taken any of its addresses."""
+        self._read = self._bus_lost = self._newest_ns = 0
         self.covers_ns = 0, 0
         """The times of the first and the last address behind the verdicts last returned."""
         self._began_ns = 0
@@ -39,7 +41,7 @@ class FrameReader:
     @property
     def cycles(self) -> int:
         """What all addresses so far would have cost a sequential processor."""
-        open_cycles = self.model.classifier.cycles(self._addresses_read) if self._open else 0
+        open_cycles = self.model.classifier.cycles(self._read) if self._open else 0
         return self._settled_cycles + open_cycles + CYCLES_TO_SKIP * self._unread
 
     def read(self, firings: Firings) -> Verdicts | None:
@@ -49,7 +51,7 @@ class FrameReader:
             return None
         self._unread += len(firings)
         if processor := self._processor:
-            processor.open(firings)
+            processor.begin_packet(firings)
         for start, stop in firings.runs():
             frame, count = firings.frame.item(start), 0
             if frame < self._frame:
@@ -70,8 +72,8 @@ class FrameReader:
             return 0
         count, winner = self._tally.read(firings.address[start:stop])
         if self._processor:
-            self._processor.read(firings.t_ns[start : start + count], self._addresses_read)
-        self._addresses_read += count
+            self._processor.read(firings.t_ns[start : start + count], self._read)
+        self._read += count
         self._unread -= count
         if firings.lost is not None:
             self._bus_lost = firings.lost.item(start + count - 1)
@@ -82,7 +84,7 @@ class FrameReader:
         return count
 
     def note_gap(self) -> None:
-        """Learn that addresses were lost here: this frame's, or the first of the next one seen."""
+        """Note that addresses were lost here. They may be this frame's, or the next frame's."""
         self._intact, self.after_gap = False, True
 
     def end(self) -> Verdicts | None:
@@ -106,22 +108,15 @@ class FrameReader:
                 self._cover(t_ns, t_ns)
             self._rows += [(self._reached(t_ns), lost, NO_LABEL, 0, False, 0) for lost in missing]
         self._frame, self._open, self._intact = frame, True, not self.after_gap
-        self._began_ns, self._addresses_read, self._bus_lost = t_ns, 0, 0
+        self._began_ns, self._read, self._bus_lost = t_ns, 0, 0
         self._tally.reset()
 
     def _settle(self, t_ns: int, label: int, complete: bool) -> None:
         self._cover(self._began_ns, t_ns)
         self._rows.append(
-            (
-                self._reached(t_ns),
-                self._frame,
-                label,
-                self._addresses_read,
-                complete,
-                self._bus_lost,
-            )
+            (self._reached(t_ns), self._frame, label, self._read, complete, self._bus_lost)
         )
-        self._settled_cycles += self.model.classifier.cycles(self._addresses_read)
+        self._settled_cycles += self.model.classifier.cycles(self._read)
         self._open = False
 
     def _cover(self, first_ns: int, last_ns: int) -> None:

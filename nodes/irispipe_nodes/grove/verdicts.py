@@ -1,4 +1,4 @@
-"""Verdicts that have been scored."""
+"""The scorer's payload. Users also import the voter's, `Verdicts`, from here."""
 
 import numpy as np
 from numpy.typing import NDArray

@@ -7,10 +7,10 @@ import pydantic
 
 from irispipe import Emit, Facts, InputError, InputFile, Node, Packet, Service, Yields, setting
 from irispipe_nodes.grove.model import Model, plan_training
-from irispipe_nodes.grove.processor import Processor
+from irispipe_nodes.grove.processor import VoterProcessor
 from irispipe_nodes.grove.stream import FrameReader
 from irispipe_nodes.iris.firings import Firings
-from irispipe_nodes.iris.sources import ClassNames, DataPath, Size, load_dataset
+from irispipe_nodes.iris.sources import ClassNames, DataPath, Size, load_selection
 from irispipe_nodes.iris.verdicts import Verdicts
 
 T = TypeVar("T")
@@ -23,10 +23,10 @@ class Recipe(pydantic.BaseModel, extra="allow"):
     size: Size | None = None
     classes: ClassNames = []
 
-    def follow(self, step: Callable[..., T]) -> T:
+    def apply(self, step: Callable[..., T]) -> T:
         """Call `plan_training` or `Model.train` with these arguments."""
         try:
-            data = load_dataset(self.data, "train", self.size).select(self.classes)
+            data = load_selection(self.data, "train", self.classes, self.size)
             return step(data, **self.model_extra or {})
         except InputError as error:
             raise InputError(str(error), setting="model") from None
@@ -59,7 +59,7 @@ class Voter(Node):
     def check(self, upstream: Mapping[str, Facts]) -> Facts:
         source, sensor = self.model, upstream.get("firings", {})
         if isinstance(source, Recipe):
-            header = source.follow(plan_training)
+            header = source.apply(plan_training)
         else:
             header = Model.load(source).header
         if "width" in sensor and "height" in sensor:
@@ -70,10 +70,10 @@ class Voter(Node):
 
     def start(self) -> None:
         source = self.model
-        model = source.follow(Model.train) if isinstance(source, Recipe) else Model.load(source)
+        model = source.apply(Model.train) if isinstance(source, Recipe) else Model.load(source)
         processor = None
         if self.context.virtual and self.service != Service():
-            processor = Processor(self.service, self.context.name, model.classifier.cycles)
+            processor = VoterProcessor(self.service, self.context.name, model.classifier.cycles)
         self._reader = FrameReader(model, processor)
         self.results.update(frames=0, incomplete=0, cycles=0, **model.costs._asdict())
 
@@ -92,7 +92,7 @@ class Voter(Node):
             self.warn(f"{incomplete:,} frames lost addresses or were cut off: see `complete`")
         if self._reader.after_gap:
             self.warn("the end of the stream was lost; any frames in it have no verdict")
-        if self._reader.stale and incomplete:  # After a verdict they do no harm.
+        if self._reader.stale and incomplete:  # They matter only if a frame lacked them.
             self.warn(f"{self._reader.stale:,} addresses came after their frame, and were ignored")
 
     def _send(self, verdicts: Verdicts | None) -> Yields:

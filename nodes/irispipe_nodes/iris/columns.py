@@ -1,6 +1,7 @@
 """The base of payloads that are tables in time order."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from irispipe import Payload, freeze
 
 
 class Columns(Payload):
-    """A payload whose arrays are columns of one length, the first being stream time."""
+    """A payload whose arrays are columns of one length. The first column is stream time."""
 
     t_ns: NDArray[np.int64]
 
@@ -19,9 +20,6 @@ class Columns(Payload):
         """Take one or more rows, each with a value for every field."""
         fields = zip(cls.payload_fields, zip(*rows, strict=True), strict=True)
         return cls(*[freeze(np.array(column, field.dtype)) for field, column in fields])
-
-    def values(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in self.payload_fields}
 
     def columns(self) -> dict[str, NDArray[Any]]:
         return {name: value for name, value in vars(self).items() if type(value) is np.ndarray}
@@ -47,7 +45,7 @@ class Columns(Payload):
                     nbytes += view.nbytes
             return self.unchecked(fields, nbytes)
         picked = {name: freeze(column[rows]) for name, column in self.columns().items()}
-        return type(self)(**self.values() | picked)
+        return replace(self, **picked)
 
     def split(self, size: int) -> Iterator[Self]:
         """Cut into packets of at most `size` rows."""
@@ -59,4 +57,4 @@ class Columns(Payload):
             name: freeze(np.concatenate([getattr(part, name) for part in parts]))
             for name in parts[0].columns()
         }
-        return cls(**parts[0].values() | joined)
+        return replace(parts[0], **joined)

@@ -9,6 +9,7 @@ from PIL import Image
 
 from irispipe import Duration, Facts, InputError, Progress, Source, Yields, setting
 from irispipe_nodes.datasets.dataset import Dataset
+from irispipe_nodes.datasets.loading import Split
 from irispipe_nodes.dvs.calibration import Calibration
 from irispipe_nodes.dvs.events import Events
 from irispipe_nodes.dvs.motion import matrix
@@ -16,14 +17,14 @@ from irispipe_nodes.dvs.pixels import Frame, PixelArray, PixelModel
 from irispipe_nodes.dvs.playing.pacing import paced
 from irispipe_nodes.dvs.scene import Scene
 from irispipe_nodes.iris.firings import Labels
-from irispipe_nodes.iris.sources import ClassNames, DataPath, Split, load_dataset
+from irispipe_nodes.iris.sources import ClassNames, DataPath, load_selection
 
 FIELD_OF_VIEW = 10
 """Degrees: narrow, so that turning the camera is nearly the same as sliding the view."""
 BLACK_LEVEL = 0.2
 """The share of white that black reflects."""
 SWAY = 0.08
-"""How far the view moves up and down, as a share of its height, so that level edges show too."""
+"""How far the view moves up and down, as a share of its height, so that horizontal edges show."""
 
 
 def pan(
@@ -34,7 +35,7 @@ def pan(
     steps, pixels = min(side, period_us), None
     shares = np.arange(steps + 1) / steps
     views = [
-        _turned(side * (share - 0.5) / camera.fx, SWAY * side * sway / camera.fx)
+        _rotation(side * (share - 0.5) / camera.fx, SWAY * side * sway / camera.fx)
         for share, sway in zip(shares, np.sin(2 * np.pi * shares), strict=True)
     ]
     leaving = black = _tile(np.zeros((1, 1)), side)
@@ -49,7 +50,7 @@ def pan(
         leaving = coming
 
 
-def _turned(yaw: float, pitch: float) -> NDArray[np.float64]:
+def _rotation(yaw: float, pitch: float) -> NDArray[np.float64]:
     quaternion = np.array([math.tan(pitch / 2), math.tan(yaw / 2), 0, 1])
     return matrix(quaternion / np.linalg.norm(quaternion))
 
@@ -85,7 +86,7 @@ class Conveyor(Source):
     seed: int = setting(0, "Chooses the pixels' mismatch and noise.", ge=0)
 
     def _load(self) -> Dataset:
-        data = load_dataset(self.data, self.split).select(self.classes)
+        data = load_selection(self.data, self.split, self.classes)
         if self.skip >= len(data.labels):
             raise InputError(f"the data has only {len(data.labels):,} images", setting="skip")
         rows = slice(self.skip, self.count and self.skip + self.count)
@@ -98,7 +99,7 @@ class Conveyor(Source):
 
     def start(self) -> None:
         self._data = self._load()
-        next(self._pan())
+        next(self._pan())  # This compiles the kernels before the run's clock starts.
 
     def _pan(self) -> Iterator[tuple[int, Events]]:
         model = PixelModel(self.threshold, noise_hz=self.noise_hz)

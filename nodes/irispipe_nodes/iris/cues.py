@@ -14,8 +14,9 @@ from irispipe_nodes.datasets.dataset import Category, number_labels
 from irispipe_nodes.iris.firings import Labels
 
 _AMBIGUOUS = re.compile(r"\d{1,3}\.000")
-"""The point might separate thousands."""
+"""A time whose point might separate thousands."""
 _ROUNDED = re.compile(r"\d(\.\d{1,5})?E\+1[1-9]")
+"""A long time of which a spreadsheet has kept only the first digits."""
 
 
 def read_cues(path: Path) -> tuple[Labels, list[Category]]:

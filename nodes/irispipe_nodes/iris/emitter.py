@@ -20,19 +20,20 @@ from irispipe import (
     setting,
 )
 from irispipe_nodes.datasets.dataset import Dataset
+from irispipe_nodes.datasets.loading import SHAPES, Split
 from irispipe_nodes.dvs.events import Bin
 from irispipe_nodes.iris.firings import Exposures, Firings, Labels
 from irispipe_nodes.iris.light import check_same_size, light_of
 from irispipe_nodes.iris.noise import Noise
 from irispipe_nodes.iris.reset import EarlyReset
 from irispipe_nodes.iris.sensor import EXPOSURE_NS, THRESHOLD, Sensor, white_time_ns
-from irispipe_nodes.iris.sources import SHAPES, ClassNames, DataPath, Size, Split, load_dataset
+from irispipe_nodes.iris.sources import ClassNames, DataPath, Size, load_selection
 from irispipe_nodes.iris.verdicts import Verdicts
 from irispipe_nodes.picture import Picture
 
 Times = NDArray[np.int64]
 _BLOCK = 65_536
-"""Addresses worked out at a time: enough to hide Python's cost, and few enough to stay in cache."""
+"""Addresses computed at a time: enough to hide Python's cost, and few enough to stay in cache."""
 _LARGEST_PACKET = 2**20
 """Smaller packets let the sensor run ahead of its receivers, until queues spill out of cache."""
 _PACED_SPAN_NS = 500_000
@@ -102,8 +103,8 @@ class Emitter(Source):
             raise InputError("the run would last for decades; shorten it", setting="exposure")
         width, height = data.size
         classes = [list(category) for category in data.classes]
-        seen = {"classes": classes, "fingerprints": data.fingerprints()}
-        return {"width": width, "height": height, **seen, **facts}
+        shown = {"classes": classes, "fingerprints": data.fingerprints()}
+        return {"width": width, "height": height, **shown, **facts}
 
     def _check_no_data(self) -> None:
         for name in ("data", "size", "classes", "count"):
@@ -115,7 +116,7 @@ class Emitter(Source):
     def _load(self) -> Dataset:
         if self.data is None:
             raise InputError(f'it needs light: add data = "{SHAPES}", or pictures as its input')
-        return load_dataset(self.data, self.split, self.size).select(self.classes, self.count)
+        return load_selection(self.data, self.split, self.classes, self.size, self.count)
 
     def _sensor(self, white: int) -> Sensor:
         electrons = self.threshold if self.shot_noise else None
@@ -127,8 +128,11 @@ class Emitter(Source):
         self._reset = EarlyReset(feedback["delay_ns"], self.exposure) if feedback else None
         self._data = None if "pictures" in self.context.upstream else self._load()
         self._shape: tuple[int, ...] | None = None
-        self._free_ns, self._sent_ns, self._dim = -(2**62), 0, 0
+        self._free_ns = -(2**62)
+        """When the sensor can begin its next exposure."""
+        self._sent_ns = self._dim_pixels = 0
         self.results.update(frames=0, addresses=0)
+        # One exposure compiles the kernels before the run's clock starts.
         if self._data is None:
             self._sensor(255).expose(light_of(Picture(0, np.ones((2, 2), np.uint8)))[0][None])
         else:
@@ -140,20 +144,20 @@ class Emitter(Source):
         step = 1 if self._reset else max(1, max(self.packet_size or 0, _BLOCK) // images[0].size)
         yield Progress(0)
         for first in range(0, len(images), step):
-            yield from self._show(sensor, images[first : first + step], 0)
+            yield from self._expose(sensor, images[first : first + step], 0)
             self.share_done = self.results["frames"] / len(images)
 
     def on_packet(self, packet: Packet[Picture | Bin | Verdicts]) -> Yields:
         if isinstance(packet.payload, Verdicts):
             assert self._reset is not None
-            self._reset.hear(packet.payload)
+            self._reset.receive(packet.payload)
             return
         levels, white = light_of(packet.payload)
         self._shape = self._shape or levels.shape
         check_same_size(self._shape, levels.shape, packet.t_ns)
         if packet.t_ns < self._free_ns:
             self.warn("pictures came during an exposure and waited for it. Shorten `exposure`.")
-        yield from self._show(self._sensor(white), levels[None], packet.t_ns)
+        yield from self._expose(self._sensor(white), levels[None], packet.t_ns)
         yield Progress(self._free_ns)
 
     def on_gap(self, port: str) -> None:
@@ -163,18 +167,19 @@ class Emitter(Source):
     def close(self) -> None:
         if reset := getattr(self, "_reset", None):
             self.results.update(reset.report())  # Verdicts on frames given up may come last.
-        if getattr(self, "_dim", 0):
+        if getattr(self, "_dim_pixels", 0):
             self.warn(
-                f"{self._dim:,} pixels were lit but too dim to fire within the exposure, which "
-                "leaves them in address order. More light or a longer exposure would rank them."
+                f"{self._dim_pixels:,} pixels were lit but too dim to fire within the exposure, "
+                "which leaves them in address order. More light or a longer exposure would rank "
+                "them."
             )
 
-    def _show(self, sensor: Sensor, images: NDArray[Any], earliest_ns: int) -> Yields:
-        """Expose images one after another. Under early reset there is one."""
+    def _expose(self, sensor: Sensor, images: NDArray[Any], earliest_ns: int) -> Yields:
+        """Expose images one after another. Under early reset, each call has one image."""
         first, start_ns = self.results["frames"], max(earliest_ns, self._free_ns)
         block = sensor.expose(images, first, start_ns)
         if sensor.dark:
-            self._dim += int(np.count_nonzero((images > 0) & (images <= sensor.dark)))
+            self._dim_pixels += int(np.count_nonzero((images > 0) & (images <= sensor.dark)))
         starts = freeze(start_ns + self.exposure * np.arange(len(images)))
         if self._reset is None:
             self._free_ns = start_ns + len(images) * self.exposure
@@ -193,7 +198,7 @@ class Emitter(Source):
         return Exposures(*columns, white_time_ns(self.light, self.threshold), self.exposure)
 
     def _send(self, block: Firings, starts: Times, first: int) -> Yields:
-        """Cut firings into packets. `starts` are those of the frames from `first` on."""
+        """Cut firings into packets. `starts` has the start times of the frames from `first` on."""
         pace = self.pace() if self._data else None
         quarter = -(-block.width * block.height // 4)
         size = self.packet_size or (min(_BLOCK, quarter) if pace else _LARGEST_PACKET)
@@ -202,18 +207,19 @@ class Emitter(Source):
             stop, oldest_ns = min(start + size, len(block)), block.t_ns.item(start)
             if pace:
                 span_ns = max(1, int(_PACED_SPAN_NS * pace))
-                silence = range(self._sent_ns + 2 * span_ns, oldest_ns, 2 * span_ns)
-                yield from map(Progress, () if self._reset else silence)
+                if not self._reset:  # Keep time moving downstream while no pixel fires.
+                    silence = range(self._sent_ns + 2 * span_ns, oldest_ns, 2 * span_ns)
+                    yield from map(Progress, silence)
                 stop = min(stop, int(block.t_ns.searchsorted(oldest_ns + span_ns)))
                 self._sent_ns = block.t_ns.item(stop - 1)
             firings = block[start:stop]
-            yield from self._begin(firings, starts, first)
+            yield from self._announce_frames(firings, starts, first)
             self.results["addresses"] += stop - start
             yield firings
             start = stop
 
-    def _begin(self, firings: Firings, starts: Times, first: int) -> Yields:
-        """Count the frames that these firings begin, and send what is known of them."""
+    def _announce_frames(self, firings: Firings, starts: Times, first: int) -> Yields:
+        """Count the frames that these firings begin, and send their labels and exposures."""
         begun, reached = self.results["frames"], firings.frame.item(-1) + 1
         if reached == begun:
             return

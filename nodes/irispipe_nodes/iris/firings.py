@@ -24,10 +24,8 @@ class Firings(Columns):
 
     def validate(self) -> None:
         super().validate()
-        if (
-            len(self)
-            and (highest := self.address.item(self.address.argmax())) >= self.width * self.height
-        ):
+        highest = self.address.item(self.address.argmax()) if len(self) else None
+        if highest is not None and highest >= self.width * self.height:
             raise ValueError(f"address {highest} is outside a {self.width}×{self.height} sensor")
 
     def runs(self) -> Iterator[tuple[int, int]]:

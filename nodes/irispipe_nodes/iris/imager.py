@@ -47,10 +47,11 @@ class Imager(Node):
         return self._rebuild(2**32)
 
     def _rebuild(self, before: int) -> Yields:
+        """Yield the pictures of the frames whose numbers are below `before`."""
         while self._exposures and self._exposures[0].frame[0] < before:
             exposure = self._exposures.popleft()
             width, height = self._size
-            pixels = np.zeros((height, width), np.uint8)  # If none of its addresses came.
+            pixels = np.zeros((height, width), np.uint8)  # A frame with no addresses is black.
             if parts := self._frames.pop(exposure.frame.item(), None):
                 sensor = Sensor(255, exposure.limit_ns, exposure.white_ns)
                 levels = sensor.rebuild(Firings.merge(parts), exposure.start_ns.item())

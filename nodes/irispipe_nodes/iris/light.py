@@ -1,4 +1,4 @@
-"""Another node's output as the light on a sensor."""
+"""Turns another node's pictures or bins into the light on a sensor."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from irispipe_nodes.picture import Picture
 def light_of(view: Picture | Bin) -> tuple[NDArray[np.uint16], int]:
     """Return levels (height × width) and the level of white.
 
-    Colour is R + G + B. A bin's level is the size of its ON less OFF count, up to 255.
+    Colour is R + G + B. In a bin, a pixel's level is |ON events − OFF events|, up to 255.
     """
     if isinstance(view, Bin):
         return freeze(np.abs(view.counts).clip(0, 255).astype(np.uint16)), 255

@@ -1,4 +1,4 @@
-"""Sensor noise, as the light under which a perfect sensor would have fired at the same times."""
+"""Sensor noise. It changes the light, so that a perfect sensor fires when a noisy one would."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,6 +12,7 @@ from irispipe import freeze
 _FINE_WHITE, _FINE_TOP = 2**27, 2**30 - 1
 """Noisy light is held to 27 bits of white, with room for eight times white."""
 _GAINS, _SHOTS, _BITS = range(3)
+"""Each kind of noise has its own stream of random numbers."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Noise:
     seed: int = 0
 
     def add(self, levels: NDArray[Any], white: int, first_frame: int) -> tuple[NDArray[Any], int]:
-        """Return noisy `levels` (frames × pixels), and the level of white among them."""
+        """Return noisy `levels` (frames × pixels), and the level of white on their scale."""
         if self.bits is not None and self.bits < white.bit_length():
             levels = self._randomise(levels, white.bit_length() - self.bits, first_frame)
         if not self.gain and self.electrons is None:

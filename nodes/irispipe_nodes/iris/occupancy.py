@@ -1,8 +1,8 @@
-"""The time that the hardware after the sensor takes over its frames, which caps the frame rate."""
+"""Sums the time that the hardware after the sensor spends on frames, which caps the frame rate."""
 
 
 class Occupancy:
-    """Counts from each frame's start, or from the verdict before if that is later, to its own."""
+    """A frame's time runs from its start, or the previous verdict if later, to its own verdict."""
 
     def __init__(self) -> None:
         self.total_ns = 0

@@ -10,7 +10,7 @@ from irispipe_nodes.iris.verdicts import NO_LABEL, Verdicts
 
 
 class EarlyReset:
-    """Lets firings out only as far as it is known that no reset comes before them.
+    """Releases each firing only once it is certain that no reset comes before it.
 
     A verdict takes effect `delay_ns` after it is made. Pixels are still flushed at the exposure
     limit; the sensor then waits as long again for the verdict before it gives the frame up.
@@ -23,31 +23,31 @@ class EarlyReset:
         self._frame = -1
         self._frames = self._given_up = self._pixels = self._all_fired = 0
         self._period_ns = self._exposure_ns = self._last_firing_ns = 0
-        self._unheard: dict[int, tuple[int, int]] = {}
+        self._awaiting: dict[int, tuple[int, int]] = {}
         """For each frame that awaits its verdict: its start, and the time to its last firing."""
         self._occupancy = Occupancy()
         self._past_limit_ns = self._past_last_firing_ns = 0
         """How much longer the verdicts took than the exposure limit, and than the last firing."""
 
-    def hear(self, verdicts: Verdicts) -> None:
-        """Take verdicts that have fallen due. One on an earlier frame resets nothing."""
+    def receive(self, verdicts: Verdicts) -> None:
+        """Take verdicts whose delay has passed. A verdict on an earlier frame resets nothing."""
         columns = verdicts.t_ns.tolist(), verdicts.frame.tolist(), verdicts.label.tolist()
         for t_ns, frame, label in zip(*columns, strict=True):
             if frame == self._frame:
                 self.end_ns = min(self.end_ns, t_ns + self.delay_ns)
-            if (times := self._unheard.pop(frame, None)) and label != NO_LABEL:
+            if (times := self._awaiting.pop(frame, None)) and label != NO_LABEL:
                 start_ns, last_firing_ns = times
                 taken_ns = self._occupancy.add(start_ns, t_ns)
                 self._past_limit_ns += max(taken_ns - self.limit_ns, 0)
                 self._past_last_firing_ns += max(taken_ns - last_firing_ns, 0)
 
     def expose(self, firings: Firings, start_ns: int) -> Iterator[Firings | Progress]:
-        """Yield one frame. After each `Progress`, `hear` must have had what was due by then."""
+        """Yield one frame. After each `Progress`, pass the verdicts due by then to `receive`."""
         firings = replace(firings, resets=True)
         self._frame, self.fired = firings.frame.item(0), 0
         self.end_ns = give_up_ns = start_ns + 2 * self.limit_ns
         last_firing_ns = max(firings.t_ns.item(-1) - start_ns, 1)
-        self._unheard[self._frame] = start_ns, last_firing_ns
+        self._awaiting[self._frame] = start_ns, last_firing_ns
         now_ns = start_ns
         while now_ns < self.end_ns:
             yield Progress(now_ns, until_ns=now_ns + self.delay_ns)
@@ -65,7 +65,7 @@ class EarlyReset:
         self._last_firing_ns += last_firing_ns
 
     def report(self) -> dict[str, float]:
-        """Return the figures of the frames that have ended. No rate outruns the verdicts."""
+        """Return the figures of the frames that have ended. No rate exceeds the verdicts' rate."""
         if not self._frames:
             return {}
         without_reset_ns = self._frames * self.limit_ns + self._past_limit_ns

@@ -101,7 +101,7 @@ def _sort_addresses(levels: NDArray[Any], dark: int, order: NDArray[np.uint32]) 
     """Stable radix sort by falling level. Images of up to 10 bits take one counting pass."""
     pixels = levels.shape[1]
     top = (1 << _DIGIT_BITS) - 1
-    # Unsigned indices spare numba its test for negative ones.
+    # These indices are unsigned, so numba skips its check for negative ones.
     digits = np.empty(pixels, np.uint16)
     places = np.empty(top + 1, np.uint32)
     for frame in range(len(levels)):
@@ -143,6 +143,7 @@ def _time_firings(
     t_ns: NDArray[np.int64],
     frames: NDArray[np.uint32],
 ) -> None:
+    """Fill `t_ns` and `frames`. A pixel fires after `charge` / level, or is flushed if dark."""
     for frame in range(len(levels)):
         rows = slice(frame * order.shape[1], (frame + 1) * order.shape[1])
         light, addresses, times = levels[frame], order[frame], t_ns[rows]

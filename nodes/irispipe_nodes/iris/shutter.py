@@ -1,4 +1,4 @@
-"""`iris.shutter`: labelled pictures out of a stream of them."""
+"""`iris.shutter`: picks pictures out of a stream, and labels them."""
 
 from collections import deque
 from collections.abc import Mapping

@@ -58,6 +58,7 @@ class Timer(Node):
             self.warn(f"{incomplete:,} of the times are of frames that had lost addresses")
 
     def _join(self, last: int) -> Yields:
+        """Time the waiting verdicts on frames up to number `last`."""
         rows, results = [], self.results
         while self._waiting and self._waiting[0][1] <= last:
             t_ns, frame, label, complete = self._waiting.popleft()

@@ -31,10 +31,10 @@ def iris(
     CIFAR is CIFAR-10's folder. By default it is looked for in $IRISPIPE_DATA, or else here.
     The report goes to the terminal and to report.md, beside its plots and CSV files.
     """
-    from irispipe_nodes.reproduce.iris_report import Report
+    from irispipe_nodes.reproduce.iris_report import IrisReport
 
     folder = check_folder(out, "iris", overwrite, PARTS, only)
-    report = Report(cifar or Path(os.environ.get("IRISPIPE_DATA", ".")).absolute(), seeds)
+    report = IrisReport(cifar or Path(os.environ.get("IRISPIPE_DATA", ".")).absolute(), seeds)
     with folder:
         report.out = folder.scratch
         paragraphs = list(report.heading())

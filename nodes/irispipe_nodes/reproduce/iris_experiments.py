@@ -30,16 +30,17 @@ READ_SHAPES = ((40, 6), (20, 4))
 """Figure 8's 240 tests, and the 80 of Section 5.3, whose shape the paper doesn't give."""
 
 
-class Data(NamedTuple):
+class Splits(NamedTuple):
     train: Dataset
     test: Dataset
 
     def task(self, name: str) -> Self:
+        """Keep the classes of the task `TEN` or `TWO`."""
         return self if name == TEN else type(self)(*(d.select(["horse", "ship"]) for d in self))
 
 
 def in_parallel(function: Callable[..., Rows], cases: Iterable[tuple[Any, ...]]) -> Rows:
-    """The kernels release the GIL, so threads will do. Each holds a copy of the data at most."""
+    """Run the cases in threads, as the kernels release the GIL. Each may copy the data once."""
     with ThreadPoolExecutor(min(usable_cores(), 4)) as pool:
         return [row for rows in pool.map(lambda case: function(*case), cases) for row in rows]
 
@@ -65,11 +66,11 @@ def ranks_by_pixel(data: Dataset) -> NDArray[np.uint32]:
     return np.ascontiguousarray(Sensor(data.white).ranks(data.images).T)
 
 
-def _spread(values: Any) -> dict[str, float]:
+def _mean_and_sd(values: Any) -> dict[str, float]:
     return {"accuracy": float(np.mean(values)), "sd": float(np.std(values, ddof=1))}
 
 
-def sizes(gray: Data, seeds: int) -> Rows:
+def sizes(gray: Splits, seeds: int) -> Rows:
     """Figures 6 and 7: accuracy against memory. A Grove has at most P / 2T ferns."""
     tasks = {name: gray.task(name) for name in (TWO, TEN)}
     ranks = {name: ranks_by_pixel(data.test) for name, data in tasks.items()}
@@ -86,14 +87,14 @@ def sizes(gray: Data, seeds: int) -> Rows:
         return [
             {"task": name, "variant": variant, "ferns": ferns, "tests": tests}
             | {"memory_bytes": Paper(ferns=ferns, **options).memory_bytes(task)}
-            | _spread(scores[:, ferns - 1])
+            | _mean_and_sd(scores[:, ferns - 1])
             for ferns in possible
         ]
 
     return in_parallel(measure, product(tasks, VARIANTS, TESTS))
 
 
-def pixels_needed(gray: Data, seeds: int) -> Rows:
+def pixels_needed(gray: Splits, seeds: int) -> Rows:
     """Figure 8: how many runs needed each number of pixels, under two rules for stopping."""
     train, test = gray.task(TWO)
     ranks, rows = ranks_by_pixel(test), []
@@ -112,7 +113,7 @@ def pixels_needed(gray: Data, seeds: int) -> Rows:
     return rows
 
 
-def noise(data: Data, reading: str, seeds: int) -> Rows:
+def noise(data: Splits, reading: str, seeds: int) -> Rows:
     """Table 6: the 40×8 Grove, with the low bits of training and test images randomised."""
 
     def noisy(part: Dataset, bits: int, seed: int, first_frame: int) -> Dataset:
@@ -126,7 +127,7 @@ def noise(data: Data, reading: str, seeds: int) -> Rows:
             model = Model.train(noisy(train, bits, seed, 0), "paper", seed, ferns=40, tests=8)
             labels, _ = model.classify(noisy(test, bits, seed, len(train.labels)))
             scores.append(np.mean(labels == test.labels))
-        return [{"reading": reading, "task": name, "bits": bits} | _spread(scores)]
+        return [{"reading": reading, "task": name, "bits": bits} | _mean_and_sd(scores)]
 
     tasks = {name: data.task(name) for name in (TEN, TWO)}
     return in_parallel(measure, product(tasks, BITS))

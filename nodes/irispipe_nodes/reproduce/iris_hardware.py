@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from irispipe_nodes.aer.link import POLICIES, Design, Link, Receiver
+from irispipe_nodes.aer.link import Design, Link, Receiver
+from irispipe_nodes.aer.policies import POLICIES
 from irispipe_nodes.datasets.dataset import Dataset
 from irispipe_nodes.grove.method import Task
 from irispipe_nodes.grove.model import Model
@@ -16,7 +17,7 @@ from irispipe_nodes.iris.firings import Firings
 from irispipe_nodes.iris.noise import Noise
 from irispipe_nodes.iris.sensor import EXPOSURE_NS, THRESHOLD, Sensor, white_time_ns
 from irispipe_nodes.iris.verdicts import NO_LABEL, Verdicts
-from irispipe_nodes.reproduce.iris_experiments import Data, Rows, in_parallel
+from irispipe_nodes.reproduce.iris_experiments import Rows, Splits, in_parallel
 
 RATE_HZ = 20e6
 RATES_HZ = (2e5, 1e6, 5e6, RATE_HZ, 1e8, 1e9)
@@ -71,7 +72,7 @@ def buses(test: Dataset, models: dict[str, Model]) -> Rows:
     return in_parallel(measure, sorted({*product([1.0], RATES_HZ), *product(LIGHTS, [RATE_HZ])}))
 
 
-def clocks(gray: Data) -> Rows:
+def clocks(gray: Splits) -> Rows:
     """Section 6.3's claim that twice the bus rate is enough, at Eq. 8's mean cost per address."""
     rows = []
     for side, grove in GROVES:

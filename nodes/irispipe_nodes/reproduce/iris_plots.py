@@ -5,7 +5,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
-from irispipe_nodes.aer.link import POLICIES
+from irispipe_nodes.aer.policies import POLICIES
 from irispipe_nodes.reproduce.iris_experiments import READ_SHAPES, TEN, TWO, Rows
 from irispipe_nodes.reproduce.iris_hardware import RATE_HZ
 

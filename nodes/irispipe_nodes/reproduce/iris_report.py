@@ -9,15 +9,14 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from irispipe import InputError
-from irispipe_nodes.aer.link import POLICIES
+from irispipe_nodes.aer.policies import POLICIES
 from irispipe_nodes.datasets import cifar
 from irispipe_nodes.grove.method import Task
 from irispipe_nodes.grove.model import DEFAULT_METHOD, Model
-from irispipe_nodes.iris.sources import cifar_batches
 from irispipe_nodes.reproduce import iris_experiments as experiments
 from irispipe_nodes.reproduce import iris_hardware as hardware
 from irispipe_nodes.reproduce import iris_plots as plots
-from irispipe_nodes.reproduce.iris_experiments import BITS, TEN, TWO, Data, Rows
+from irispipe_nodes.reproduce.iris_experiments import BITS, TEN, TWO, Rows, Splits
 from irispipe_nodes.reproduce.iris_plots import column, where
 
 TABLE_6 = {
@@ -41,18 +40,18 @@ def _compare(name: str, paper: float, ours: float, tolerance: float = TOLERANCE)
     return [name, f"{paper:g}", f"{ours:.4f}", f"{verdict} (±{tolerance:g})"]
 
 
-class Report:
+class IrisReport:
     """Each part is a method that writes its files to `out` and yields paragraphs of Markdown."""
 
     def __init__(self, source: Path, seeds: int) -> None:
         self.seeds, self.out = seeds, Path()
-        self._batches = cifar_batches(source, "train"), cifar_batches(source, "test")
+        self._batches = cifar.find_batches(source, "train"), cifar.find_batches(source, "test")
         if not all(self._batches):
             raise InputError(
                 f"{source} lacks CIFAR-10's training or test batches. Name their folder, or fetch "
                 "them with `irispipe data cifar10`."
             )
-        self.gray = Data(*map(cifar.read_cifar, self._batches))
+        self.gray = Splits(*map(cifar.read_cifar, self._batches))
 
     def _save(self, name: str, rows: Rows) -> Rows:
         with (self.out / f"{name}.csv").open("w", newline="", encoding="utf-8") as file:
@@ -148,7 +147,7 @@ class Report:
 
     def noise(self) -> Iterator[str]:
         rows = experiments.noise(self.gray, "gray", self.seeds)
-        misread = Data(*(cifar.read_cifar(part, interleaved=True) for part in self._batches))
+        misread = Splits(*(cifar.read_cifar(part, interleaved=True) for part in self._batches))
         rows = self._save("noise", rows + experiments.noise(misread, "interleaved", self.seeds))
         lines = []
         for bits in BITS:

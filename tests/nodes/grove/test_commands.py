@@ -8,9 +8,9 @@ import pytest
 from click.testing import CliRunner
 
 from irispipe import InputError
+from irispipe_nodes.datasets.loading import SHAPES, load_dataset
 from irispipe_nodes.grove.commands import grove
 from irispipe_nodes.grove.model import Model
-from irispipe_nodes.iris.sources import SHAPES, load_dataset
 from tests.nodes.grove import reference
 
 

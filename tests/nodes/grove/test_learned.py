@@ -7,11 +7,11 @@ import pytest
 
 from irispipe import InputError
 from irispipe_nodes.datasets.dataset import Dataset
+from irispipe_nodes.datasets.loading import SHAPES, load_dataset
 from irispipe_nodes.grove.model import Model
 from irispipe_nodes.iris.firings import Firings
 from irispipe_nodes.iris.noise import Noise
 from irispipe_nodes.iris.sensor import Sensor
-from irispipe_nodes.iris.sources import SHAPES, load_dataset
 from tests.nodes.grove import reference
 from tests.nodes.grove.test_stream import read
 from tests.nodes.iris.cutting import cut_at_random
@@ -36,7 +36,7 @@ def accuracy(model, data):
 def stream(model, data):
     firings = Sensor(data.white).expose(data.images)
     whole = read(model, [firings])
-    np.testing.assert_equal(read(model, cut_at_random(firings, 0, 300)).values(), whole.values())
+    np.testing.assert_equal(vars(read(model, cut_at_random(firings, 0, 300))), vars(whole))
     np.testing.assert_equal(model.classify(data), (whole.label, whole.addresses_read))
     deciding = np.arange(len(whole)) * data.images[0].size + whole.addresses_read - 1
     assert np.array_equal(whole.t_ns, firings.t_ns[deciding])

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from irispipe import Graph, InputError
+from irispipe_nodes.datasets.loading import SHAPES, load_dataset
 from irispipe_nodes.grove.model import Model
 from irispipe_nodes.grove.scorer import Scorer
 from irispipe_nodes.grove.verdicts import Scores
 from irispipe_nodes.iris.firings import Labels
 from irispipe_nodes.iris.sensor import Sensor
-from irispipe_nodes.iris.sources import SHAPES, load_dataset
 from irispipe_nodes.iris.verdicts import NO_LABEL, Verdicts
 from tests.benchmarks.iris_accuracy import TASKS, stream_task
 

@@ -39,7 +39,7 @@ def test_streaming_equals_direct_evaluation_for_any_packets(shape, options):
     assert whole.complete.all()
     for seed in range(3):
         cut = read(model, cut_at_random(firings, seed, pieces=300))
-        np.testing.assert_equal(cut.values(), whole.values())
+        np.testing.assert_equal(vars(cut), vars(whole))
 
 
 @pytest.mark.parametrize("ferns", [10, 11])
@@ -84,7 +84,7 @@ def test_every_frame_has_one_verdict_and_only_whole_ones_pass_as_complete(pieces
     assert (np.diff(verdicts.t_ns) >= 0).all()
     assert (verdicts.label[verdicts.addresses_read <= 5] == NO_LABEL).all()
     whole = read(model, [firings[:600]])
-    np.testing.assert_equal(verdicts[verdicts.complete].values(), whole[verdicts.complete].values())
+    np.testing.assert_equal(vars(verdicts[verdicts.complete]), vars(whole[verdicts.complete]))
 
 
 def test_a_frame_that_is_reset_after_its_verdict_is_complete():
@@ -92,7 +92,7 @@ def test_a_frame_that_is_reset_after_its_verdict_is_complete():
     whole = read(model, [firings])
     ends = np.arange(100) * PIXELS + whole.addresses_read
     reset = read(model, [firings[frame * PIXELS : end] for frame, end in enumerate(ends)])
-    np.testing.assert_equal(reset.values(), whole.values())
+    np.testing.assert_equal(vars(reset), vars(whole))
     assert reset.complete.all()
 
 

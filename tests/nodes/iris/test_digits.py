@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from irispipe import Graph, InputError
+from irispipe_nodes.datasets.loading import SHAPES, load_dataset
 from irispipe_nodes.grove.model import Model
 from irispipe_nodes.iris.cues import read_cues
 from irispipe_nodes.iris.firings import Labels
-from irispipe_nodes.iris.sources import SHAPES, load_dataset
 from irispipe_nodes.picture import Picture
 from tests.benchmarks.iris_digits import deployment
 

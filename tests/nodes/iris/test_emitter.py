@@ -33,7 +33,7 @@ def test_the_stream_is_the_same_however_it_is_cut(settings):
     packets = only(Firings, items)
     assert max(map(len, packets)) <= settings.get("packet_size", 750)
     whole = Firings.merge(only(Firings, emit(**noise)[1]))
-    np.testing.assert_equal(Firings.merge(packets).values(), whole.values())
+    np.testing.assert_equal(vars(Firings.merge(packets)), vars(whole))
     labels = Labels.merge(only(Labels, items))
     assert labels.frame.tolist() == list(range(30))
     assert labels.label.tolist() == [0, 1, 2] * 10

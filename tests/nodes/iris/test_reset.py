@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from irispipe import Graph
+from irispipe_nodes.datasets.loading import SHAPES, load_dataset
 from irispipe_nodes.grove.model import Model
 from irispipe_nodes.grove.verdicts import Scores
 from irispipe_nodes.iris.firings import Exposures, Firings
-from irispipe_nodes.iris.sources import SHAPES, load_dataset
 from irispipe_nodes.picture import Picture
 
 DEPLOYMENT = Path(__file__).parents[3] / "deployments/iris-reset.toml"

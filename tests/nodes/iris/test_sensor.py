@@ -34,7 +34,7 @@ def test_order_is_a_stable_sort_at_any_depth(white):
 
 def test_merge_undoes_cutting():
     whole = Sensor(255).expose(levels(np.random.default_rng(0).integers(0, 256, (5, 6, 7))))
-    np.testing.assert_equal(Firings.merge(cut_at_random(whole, 0)).values(), whole.values())
+    np.testing.assert_equal(vars(Firings.merge(cut_at_random(whole, 0))), vars(whole))
 
 
 def test_firings_must_agree():

@@ -7,8 +7,8 @@ from click.testing import CliRunner
 
 from irispipe.cli.main import main
 from irispipe_nodes.datasets.cifar import read_cifar
+from irispipe_nodes.datasets.loading import SHAPES, load_dataset
 from irispipe_nodes.grove.model import Model
-from irispipe_nodes.iris.sources import SHAPES, load_dataset
 from irispipe_nodes.reproduce import iris_experiments, iris_hardware, iris_report
 
 

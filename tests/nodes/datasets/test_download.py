@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 from irispipe.cli.main import main
 from irispipe_nodes.datasets.download import BATCHES
-from irispipe_nodes.iris.sources import load_dataset
+from irispipe_nodes.datasets.loading import load_dataset
 
 
 def archive(names):

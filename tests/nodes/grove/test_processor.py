@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from irispipe import Graph, Service
+from irispipe_nodes.datasets.loading import SHAPES, load_dataset
 from irispipe_nodes.grove.model import Model
-from irispipe_nodes.grove.processor import Processor
+from irispipe_nodes.grove.processor import VoterProcessor
 from irispipe_nodes.grove.stream import FrameReader
 from irispipe_nodes.grove.verdicts import Verdicts
 from irispipe_nodes.iris.sensor import Sensor
-from irispipe_nodes.iris.sources import SHAPES, load_dataset
 
 DEPLOYMENT = Path(__file__).parents[3] / "deployments/iris-reset.toml"
 COUNT = 8
@@ -48,7 +48,7 @@ def test_verdicts_come_when_a_processor_taking_one_address_at_a_time_gets_there(
         free_ns = max(free_ns, t_ns) + 100 * int(cost) + 30
         wanted += [free_ns] * int(before + 1 == needed)
     service = Service(clock="10MHz", per_event="30ns")
-    reader = FrameReader(model, Processor(service, "voter", cycles))
+    reader = FrameReader(model, VoterProcessor(service, "voter", cycles))
     verdicts = Verdicts.merge(list(filter(None, map(reader.read, firings.split(packet_size)))))
     assert verdicts.t_ns.tolist() == wanted
     assert np.array_equal(verdicts.label, instant.label)

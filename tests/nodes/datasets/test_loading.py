@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from irispipe import InputError
-from irispipe_nodes.iris.sources import SHAPES, load_dataset
+from irispipe_nodes.datasets.loading import SHAPES, load_dataset
 
 RGB = np.random.default_rng(0).integers(0, 256, (6, 5, 7, 3), np.uint8)
 GRAY = RGB[..., 0]
@@ -270,3 +270,9 @@ def test_image_files_are_cropped_about_the_centre_and_scaled(dtype):
     assert np.array_equal(load_dataset("photos", size=(4, 2)).images, np.full((2, 2, 4), 200))
     with pytest.raises(InputError, match="only a folder of image files"):
         load_dataset("builtin:shapes", size=(4, 2))
+
+
+def test_the_import_that_release_0_1_0_documents():
+    from irispipe_nodes.iris.sources import load_dataset as documented
+
+    assert documented is load_dataset
