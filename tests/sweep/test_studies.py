@@ -6,15 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from irispipe.sweep import page
 from tests.sweep.running import ROOT, sweep, table
 
-pytestmark = pytest.mark.usefixtures("no_pool")
-
-
-@pytest.fixture(autouse=True)
-def _draw_little(monkeypatch):
-    monkeypatch.setattr(page, "MAX_PLOTS", 0)
+pytestmark = pytest.mark.usefixtures("no_pool", "no_plots")
 
 
 def study(name, values, smaller):

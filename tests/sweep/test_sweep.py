@@ -114,7 +114,7 @@ def test_a_point_that_fails_or_kills_its_process_spoils_no_other():
     assert "&lt;b&gt;no good" in Path("out/report.html").read_text()
 
 
-def test_an_interrupted_sweep_reports_and_resumes(no_pool):
+def test_an_interrupted_sweep_reports_and_resumes(no_pool, no_plots):
     words = "--vary probe.do=a,interrupt,b --jobs 1"
     script = 'echo $$ > sweep.pid; exec "$0" -m irispipe sweep probe.toml --clock virtual --out out'
     first = subprocess.run(["sh", "-c", f"{script} {words}", sys.executable], timeout=60)
@@ -126,7 +126,7 @@ def test_an_interrupted_sweep_reports_and_resumes(no_pool):
     assert [pid == str(os.getpid()) for pid in column("probe.pid")] == [False, True, True]
 
 
-def test_ctrl_c_does_not_break_into_a_pool_process_as_it_starts():
+def test_ctrl_c_does_not_break_into_a_pool_process_as_it_starts(no_plots):
     Path("sitecustomize.py").write_text(
         "import os, signal, sys\n"
         "if '--multiprocessing-fork' in sys.orig_argv: os.kill(os.getpid(), signal.SIGINT)"
@@ -152,7 +152,7 @@ def test_a_rate_is_never_rescaled_as_a_time(figure, shown):
     assert format_figure(figure, 0.5) == shown
 
 
-def test_a_folder_takes_more_points_but_never_another_experiment(no_pool):
+def test_a_folder_takes_more_points_but_never_another_experiment(no_pool, no_plots):
     virtual("--vary probe.x=1,oops", status=1)
     assert "[2/2]" in virtual("--vary probe.x=0.5")
     assert column("probe.x") == ["0.5", "1"]
@@ -170,7 +170,7 @@ def test_a_folder_takes_more_points_but_never_another_experiment(no_pool):
     assert "exists" in virtual("--vary probe.x=2", status=2)
 
 
-def test_wall_clock_points_hold_the_machine_and_placement_can_vary():
+def test_wall_clock_points_hold_the_machine_and_placement_can_vary(no_plots):
     sweep("probe.toml --vary processes=one,each --set 'probe.do=try the lock' --out out")
     assert column("processes") == ["one", "each"]
     assert column("probe.locked") == ["1", "1"]
@@ -178,7 +178,7 @@ def test_wall_clock_points_hold_the_machine_and_placement_can_vary():
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::ResourceWarning")
-def test_points_run_on_a_dask_cluster():
+def test_points_run_on_a_dask_cluster(no_plots):
     from distributed import LocalCluster
 
     # Its HTTP server listens even with no dashboard, so that is pinned to loopback too.
@@ -258,7 +258,7 @@ def test_a_mistake_is_named_before_anything_is_written(words, cause):
     assert not Path("out").exists()
 
 
-def test_a_wrong_figure_is_named_and_costs_no_points(no_pool):
+def test_a_wrong_figure_is_named_and_costs_no_points(no_pool, no_plots):
     assert "'probe.square'" in virtual("--search probe.x=1..2 --at-most probe.sqare=1", status=2)
     assert "Resuming" in virtual("--search probe.x=1..2 --at-most probe.square=4")
     said = virtual("--vary probe.x=1,2,3 --plot wall --plot probe.square", status=2)
@@ -267,7 +267,7 @@ def test_a_wrong_figure_is_named_and_costs_no_points(no_pool):
     assert column("status") == ["ok"] * 3
 
 
-def test_points_that_lacked_a_core_are_pointed_out(no_pool, monkeypatch):
+def test_points_that_lacked_a_core_are_pointed_out(no_pool, monkeypatch, no_plots):
     run = Graph.run
 
     def starve_the_fast_one(graph, **options):
