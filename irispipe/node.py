@@ -63,6 +63,8 @@ class Context:
     folder: "RunFolder | None" = None
     virtual: bool = False
     """Whether the clock is simulated, so that real waiting would be pointless."""
+    stamps_service: bool = False
+    """Set it if the times in each `Emit` include the node's `service`, so ages count it once."""
     stopping: bool = False
     """Whether `--duration` or Ctrl-C is ending the run. A hook that waits should soon give up."""
     warnings: list[str] = field(default_factory=list)
@@ -130,6 +132,10 @@ class Node:
 
     def result_paths(self) -> Sequence[str | Path]:
         """Return the paths that the node will `create`, so that they are checked before a run."""
+        return ()
+
+    def extra_input_paths(self) -> Sequence[Path]:
+        """Return files that it reads but no setting names, so that a sweep notices changes."""
         return ()
 
     def start(self) -> None:

@@ -4,6 +4,7 @@ Invariants:
 - Items reach the receiver in the order sent, each at most once.
 - Packets transmitted and not yet taken stay within the window: the edge's capacity in packets and
   bytes if it blocks, and one packet otherwise. An empty window admits a packet of any size.
+  The one exception is `Inlet.make_room`, which ends a deadlock in a feedback loop.
 - On a lossy edge, the packets that wait at the sender stay within that capacity.
 - sent = delivered + dropped + waiting + in flight, with a merged packet counted as its parts.
 - Wherever packets were dropped, the receiver meets a gap before any later packet or progress.
@@ -269,6 +270,8 @@ class Inlet:
         self.queue: deque[Item] = deque()
         self.taken = 0
         """Items taken so far. Whatever joins the two ends passes it to `Outlet.credit`."""
+        self.taken_early = 0
+        """Items of the queue that `make_room` has counted as taken."""
         self.progress_ns = NO_TIME
         """Progress as of the last item taken."""
         self.promised_ns = NO_TIME
@@ -289,13 +292,18 @@ class Inlet:
     @property
     def full(self) -> bool:
         """Whether a packet waits at the sender until something is taken here."""
-        return self._full_at == self.taken and bool(self.queue)
+        return self._full_at == self.taken and len(self.queue) > self.taken_early
 
     def note_full(self) -> None:
         """Learn that a packet waits at the sender, though all that was taken has been credited."""
         if self.edge.ring is not None and self._full_at != self.taken:
             self._full_at = self.taken
             self.wake()
+
+    def make_room(self) -> None:
+        """Credit one more item while it stays in the queue, which then passes the capacity."""
+        self.taken += 1
+        self.taken_early += 1
 
     def arrive(self, item: Item) -> None:
         queue = self.queue
@@ -311,7 +319,10 @@ class Inlet:
     def take(self) -> None:
         """Remove the first item of the queue, which the receiver is about to handle."""
         item = self.queue.popleft()
-        self.taken += 1
+        if self.taken_early:
+            self.taken_early -= 1
+        else:
+            self.taken += 1
         if type(item) is Packet:
             self.counters[DELIVERED] = self._delivered = self._delivered + item.parts
             self._last_ns = item.t_ns
@@ -319,8 +330,7 @@ class Inlet:
             assert isinstance(item, Mark)
             self._marks -= 1
             self.progress_ns = NO_TIME if item.restart_count else max(self.progress_ns, item.t_ns)
-            if item.shifted or item.restart_count:
-                self.shifted = True
+            self.shifted |= item.shifted
             if item.restart_count:
                 self.restarts[item.source] = item.restart_count
 

@@ -179,13 +179,15 @@ class ReceivingLink(RemoteLink):
     def _greet(self) -> None:
         """Welcome a sender. After a restart, its credits count from the end of what is queued."""
         inlet = self._inlet
-        self._before_restart = self._credited = inlet.taken + len(inlet.queue)
+        self._before_restart = self._credited = inlet.taken + len(inlet.queue) - inlet.taken_early
         floor = {"arena_floor": self._arena.hand_over()} if self._arena else {}
         self.channel.welcome(capacity=inlet.edge.capacity, **floor)
 
     def flush(self) -> None:
         if self._send_credit():
             self.channel.poll()
+        elif self._sender_waits:  # What was taken came from before a restart, and earns no credit.
+            self._inlet.note_full()
 
     def _send_credit(self) -> bool:
         """Return whether one was due."""

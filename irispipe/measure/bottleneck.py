@@ -5,83 +5,109 @@ from typing import Any
 
 from irispipe.measure.loss import edge_loss
 from irispipe.node import Source
-from irispipe.planning.plan import Plan
+from irispipe.planning.plan import NodePlan, Plan
 
 SATURATED = 0.9
 DOMINANT = 0.6
 STARVED = 0.25
 HELD_BACK = 0.05
 MANY_PACKETS_HZ = 1000
+SLIGHT_LOSS = 0.01
+Summary = dict[str, Any]
+Verdict = tuple[str, str | None, str]
+"""The kind of bottleneck, the node, and a sentence."""
 
 
-def find_bottleneck(plan: Plan, summary: dict[str, Any]) -> dict[str, Any]:
-    kind, node, sentence = _judge(plan, summary)
-    return {"kind": kind, "node": node, "sentence": sentence}
+def find_bottleneck(plan: Plan, summary: Summary, ended_s: dict[str, float]) -> dict[str, Any]:
+    """`ended_s` is when each node's last work ended, from the start of the run."""
+    verdict: Verdict = "none", None, "There is no bottleneck to name, since the run failed."
+    if summary["status"] != "failed":
+        verdict = _judge_main_branches_first(plan, summary, ended_s)
+    return dict(zip(("kind", "node", "sentence"), verdict, strict=True))
 
 
-def _shares(summary: dict[str, Any], key: str) -> dict[str, float]:
+def _judge_main_branches_first(plan: Plan, summary: Summary, ended_s: dict[str, float]) -> Verdict:
+    """A side branch, behind an edge that drops, holds up no node but those on its event loop."""
+    main = _main_branches(plan)
+    if len(main) == len(plan.nodes) or not (wall_s := max(ended_s[name] for name in main)):
+        return _judge(plan, summary)
+    part = _part_of(summary, main, wall_s)
+    _, name, _ = verdict = _judge(plan, part)
+    if name and (part["nodes"][name]["overload"] or _shares(part, "busy_s")[name] >= DOMINANT):
+        return verdict
+    if not _is_held_back(plan, part):
+        return _judge(plan, summary)
+    places = set() if plan.virtual else {plan.nodes[name].place for name in main}
+    beside = (it for it in plan.nodes.values() if it.place in places and not it.node_type.blocking)
+    return _judge(plan, _part_of(summary, main | {node.name for node in beside}, wall_s))
+
+
+def _main_branches(plan: Plan) -> set[str]:
+    """Return the nodes that can hold a source back or, if no last node can, all of them."""
+    main = set()
+    for name in plan.nodes:
+        edges = plan.edges_into(name)
+        if not edges or any(e.sender in main and "drop" not in e.when_full for e in edges):
+            main.add(name)
+    has_end = any(plan.edges_into(name) and not plan.edges_from(name) for name in main)
+    return main if has_end else set(plan.nodes)
+
+
+def _part_of(summary: Summary, names: set[str], wall_s: float) -> Summary:
+    return summary | {
+        "wall_s": wall_s,
+        "nodes": {name: node for name, node in summary["nodes"].items() if name in names},
+        "edges": [edge for edge in summary["edges"] if {edge["from"], edge["to"]} <= names],
+        "paths": [path for path in summary["paths"] if path["to"] in names],
+    }
+
+
+def _shares(summary: Summary, key: str) -> dict[str, float]:
     nodes, wall_s = summary["nodes"], summary["wall_s"]
     return {name: min((node[key] or 0) / wall_s, 1) for name, node in nodes.items()}
 
 
-def _late_sources(summary: dict[str, Any]) -> dict[str, float]:
+def _late_sources(summary: Summary) -> dict[str, float]:
     """Return the mean lateness, in seconds, of each paced source that fell behind."""
     first_hops = (path["hops"][0] for path in summary["paths"])
     lateness = {hop["to"]: (hop["queueing_us"] + hop["compute_us"]) / 1e6 for hop in first_hops}
     return {name: s for name, s in lateness.items() if s >= HELD_BACK * summary["wall_s"]}
 
 
-def _overloaded_hardware(summary: dict[str, Any]) -> tuple[str, str, str] | None:
-    """Name modelled hardware that says it can't keep up, unless an edge lost more than it did."""
+def _sources(plan: Plan) -> list[NodePlan]:
+    return [node for node in plan.nodes.values() if not plan.edges_into(node.name)]
+
+
+def _is_held_back(plan: Plan, summary: Summary) -> bool:
+    blocked = _shares(summary, "blocked_s")
+    return any(not node.paced or blocked[node.name] >= HELD_BACK for node in _sources(plan))
+
+
+def _overloaded_hardware(plan: Plan, summary: Summary) -> Verdict | None:
+    """Name modelled hardware that says it can't keep up, unless something else does more harm."""
     nodes = {name: node for name, node in summary["nodes"].items() if node["overload"]}
     name = max(nodes, key=lambda name: nodes[name]["loss"], default=None)
     if name is None or nodes[name]["loss"] < max(map(edge_loss, summary["edges"]), default=0):
+        return None
+    paced = summary["wall_s"] and all(node.paced for node in _sources(plan))
+    if paced and nodes[name]["loss"] < SLIGHT_LOSS and _is_held_back(plan, summary):
         return None
     part, evidence = nodes[name]["overload"]["part"], nodes[name]["overload"]["evidence"]
     return part, name, f"The bottleneck is the modelled {part} {name!r}: {evidence}."
 
 
-def _side_branches(plan: Plan, busy: dict[str, float]) -> set[str]:
-    """Return the nodes that can't have held a source back, as an edge before them drops.
-
-    There are none if nothing but such branches takes the sources' packets.
-    """
-    holding = set()
-    for name in plan.nodes:
-        edges = plan.edges_into(name)
-        if not edges or any(e.sender in holding and "drop" not in e.when_full for e in edges):
-            holding.add(name)
-    if not any(plan.edges_into(name) and not plan.edges_from(name) for name in holding):
-        return set()
-    if plan.virtual or any(busy[name] >= DOMINANT for name in holding):
-        return plan.nodes.keys() - holding
-    # A branch can still hold the others up by keeping the event loop of their process.
-    places = {plan.nodes[name].place for name in holding}
-    return {
-        name
-        for name, node in plan.nodes.items()
-        if name not in holding and (node.node_type.blocking or node.place not in places)
-    }
-
-
-def _judge(plan: Plan, summary: dict[str, Any]) -> tuple[str, str | None, str]:
-    if summary["status"] == "failed":
-        return "none", None, "There is no bottleneck to name, since the run failed."
-    if hardware := _overloaded_hardware(summary):
+def _judge(plan: Plan, summary: Summary) -> Verdict:
+    if hardware := _overloaded_hardware(plan, summary):
         return hardware
     if not summary["wall_s"]:
         return "none", None, "There is no bottleneck to name, since the run took no time."
     if summary["edges"] and not any(edge["sent"] for edge in summary["edges"]):
         return "none", None, "There is no bottleneck to name, since no packet was sent."
     busy, blocked, starved = (_shares(summary, f"{k}_s") for k in ("busy", "blocked", "starved"))
-    sources = [node for node in plan.nodes.values() if not plan.edges_into(node.name)]
-    for node in sources:
+    for node in _sources(plan):
         if issubclass(node.node_type, Source) and node.node_type.live:
             busy[node.name] = 0  # Its hook's time is spent waiting for the world.
-    held_back = any(not node.paced or blocked[node.name] >= HELD_BACK for node in sources)
-    if held_back:
-        for name in _side_branches(plan, busy):
-            busy[name] = starved[name] = 0
+    held_back = _is_held_back(plan, summary)
     top = max(busy, key=busy.__getitem__)
     late = _late_sources(summary)
     # A source that was blocked is late through no fault of its own or of the CPU.
@@ -102,7 +128,7 @@ def _judge(plan: Plan, summary: dict[str, Any]) -> tuple[str, str | None, str]:
     if busy[top] >= DOMINANT:
         return _blame(plan, summary, top, busy, blocked)
     loops = defaultdict(list)
-    for node in plan.nodes.values():
+    for node in map(plan.nodes.__getitem__, busy):
         if not node.node_type.blocking and summary["clock"] == "real":
             loops[node.place].append(node.name)
     for place, names in loops.items():
@@ -141,8 +167,8 @@ def _shed(edge: dict[str, Any]) -> str:
 
 
 def _blame(
-    plan: Plan, summary: dict[str, Any], top: str, busy: dict[str, float], blocked: dict[str, float]
-) -> tuple[str, str, str]:
+    plan: Plan, summary: Summary, top: str, busy: dict[str, float], blocked: dict[str, float]
+) -> Verdict:
     inputs = [edge for edge in summary["edges"] if edge["to"] == top and edge["capacity"]]
     if not inputs:
         others = max((share for name, share in busy.items() if name != top), default=0)

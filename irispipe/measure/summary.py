@@ -66,7 +66,12 @@ def summarise(
         "machine": describe_machine(),
         "versions": describe_versions(),
     }
-    return summary | {"bottleneck": find_bottleneck(plan, summary)}
+    ended_s = {
+        name: max((now_ns or table.nodes[node.index][ENDED_NS]) - min(began, default=ended), 0)
+        / 1e9
+        for name, node in plan.nodes.items()
+    }
+    return summary | {"bottleneck": find_bottleneck(plan, summary, ended_s)}
 
 
 def _node(node: NodePlan, table: CounterTable, hosts: Hosts, now_ns: int | None) -> dict[str, Any]:

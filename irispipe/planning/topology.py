@@ -69,7 +69,7 @@ def _mark_rings(plan: Plan) -> None:
         neighbours[edge.sender].add(edge.receiver)
         neighbours[edge.receiver].add(edge.sender)
     for name in plan.nodes:
-        ungrouped = plan.edges_into(name)
+        ungrouped = [edge for edge in plan.edges if edge.receiver == name]
         while len(ungrouped) > 1:
             reached, new = {name}, {ungrouped[0].sender}
             while new:

@@ -8,7 +8,8 @@ each such wait is for a strictly earlier time than the one before, so the ring c
 That fails once progress is *shifted*: a node has promised ahead of its input, has held progress
 back or has ignored an input without stream time, or a source has restarted. Every edge downstream
 is told. So where an awaited input and a full one lie on one ring of the graph, and either is
-shifted, the node takes from the full one out of turn.
+shifted, the node takes from the full one out of turn. If it waits for feedback, it lets the full
+one grow instead.
 """
 
 from collections.abc import Callable, Generator, Sequence
@@ -177,15 +178,14 @@ def choose(inlets: list[Inlet], in_time_order: bool) -> Inlet:
     """Pick the input furthest behind and, among equals, the one with the oldest item."""
     if not in_time_order:
         return min(inlets, key=_origin_of_head)
-    inlets = [
-        it for it in inlets if not (it.restarts and has_restarted_first(it, inlets))
-    ] or inlets
-    behind_ns = joint_progress(inlets)
-    due = [inlet for inlet in inlets if inlet.untimed or inlet.progress_ns == behind_ns]
+    restarted = [it for it in inlets if it.restarts and has_restarted_first(it, inlets)]
+    in_turn = [inlet for inlet in inlets if inlet not in restarted] or inlets
+    behind_ns = joint_progress(in_turn)
+    due = [inlet for inlet in in_turn if inlet.untimed or inlet.progress_ns == behind_ns]
     chosen = min(due, key=_origin_of_head)
     if not chosen.queue:
         for inlet in inlets:
-            if inlet.full and any(_may_deadlock(inlet, awaited) for awaited in due):
+            if inlet.full and any(_may_deadlock(inlet, it, inlet in restarted) for it in due):
                 return inlet
     return chosen
 
@@ -194,8 +194,13 @@ def _origin_of_head(inlet: Inlet) -> int:
     return inlet.queue[0].origin_ns if inlet.queue else END
 
 
-def _may_deadlock(full: Inlet, awaited: Inlet) -> bool:
-    return full.edge.ring == awaited.edge.ring and (full.shifted or awaited.shifted)
+def _may_deadlock(full: Inlet, awaited: Inlet, restarted_first: bool) -> bool:
+    if full.edge.ring != awaited.edge.ring:
+        return False
+    # The restart has been sent down the awaited branch too. Only a node that holds it can stop it.
+    if restarted_first:
+        return awaited.shifted
+    return any(inlet.shifted or inlet.restarts for inlet in (full, awaited))
 
 
 def joint_progress(inlets: list[Inlet]) -> int:

@@ -174,13 +174,20 @@ class Driver:
                 "packet, yield Emit(payload, cause=packet)."
             )
         if (packet := emit.cause) is None:
-            return trigger
+            return self._less_own_time(trigger) if self.node.context.stamps_service else trigger
         if not isinstance(packet, Packet):
             raise TypeError(f"cause must be the packet itself, not {type(packet).__name__}")
         self._release(packet)
         # Only the running hook's time counts as compute. The rest was spent waiting in the node.
         busy_ns = max(trigger.busy_before_ns, self._busy_ns - (self.ended_ns - packet.sent_ns))
         return Cause.of(packet, packet.edge, busy_ns)
+
+    def _less_own_time(self, cause: Cause) -> Cause:
+        """Keep the time spent in this node out of an age, as the output's stamp has it already."""
+        sensor_ns, after_origin_ns, start_ns, start_delay_ns, end_delay_ns = cause.timing
+        after_origin_ns += self.ended_ns - cause.sent_ns
+        timing = sensor_ns, after_origin_ns, start_ns, start_delay_ns, end_delay_ns
+        return replace(cause, timing=timing)
 
     def _release(self, packet: Packet[Any]) -> None:
         """Note that the result of a packet is about to be sent."""
@@ -258,6 +265,14 @@ class Driver:
             self.counters[BLOCKED_SINCE_NS] = 0
             self.counters[BLOCKED_NS] += self.clock() - since_ns
 
+    def _make_room_for(self, feedback: Inlet) -> bool:
+        """Let a full input grow if its sender may have to go on before this feedback can come."""
+        for inlet in self.inlets if self.outputs.shifted or feedback.shifted else ():
+            if inlet.full and inlet.edge.ring == feedback.edge.ring:
+                inlet.make_room()
+                return True
+        return False
+
     def _take_feedback_for(self, progress: Progress) -> Requests:
         until_ns = progress.t_ns + 1 if progress.until_ns is None else progress.until_ns
         return self._take_feedback(int(until_ns))
@@ -274,7 +289,7 @@ class Driver:
             while inlet.queue or inlet.promised_ns < known_ns:
                 if not inlet.queue:
                     self._awaited = inlet
-                    yield Pause.PARK
+                    yield Pause.FLUSH if self._make_room_for(inlet) else Pause.PARK
                     continue
                 head = inlet.queue[0]
                 if isinstance(head, Packet) and head.t_ns - delay_ns >= known_ns:

@@ -33,7 +33,8 @@ def find_inputs(shared: SharedSettings, axes: dict[str, list[str]]) -> dict[str,
                 if file := _users_source_file(node.node_type.__module__):
                     code_folders.add(file.parent)
                 with suppress(InputError), noting_inputs(paths):
-                    node.node_type.configure(node.settings, deployment.base)
+                    instance = node.node_type.configure(node.settings, deployment.base)
+                    paths += instance.extra_input_paths()
     code = filter(None, map(_users_source_file, list(sys.modules)))
     paths += [file for file in code if code_folders.intersection(file.parents)]
     base = shared.file.parent

@@ -73,6 +73,15 @@ def test_a_sweep_is_not_resumed_after_a_change_in_a_folder_or_in_imported_code(c
     assert "holds a sweep with a different" in refused(f"{SWEEP},b.csv")
 
 
+def test_a_sweep_is_not_resumed_after_a_change_in_a_file_beside_its_recording():
+    put("data/events.txt", EVENTS)
+    put("data/imu.txt", "")
+    deploy(source={"type": "dvs.file", "path": "data/events.txt"}, rows=rows())
+    irispipe(SWEEP)
+    put("data/imu.txt", "\n")
+    assert "a different data/imu.txt" in refused(f"{SWEEP},b.csv")
+
+
 def test_a_sweep_inside_its_input_folder_resumes():
     put("events.txt", EVENTS)
     deploy(source={"type": "dvs.file", "path": "."}, rows=rows())

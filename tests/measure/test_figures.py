@@ -185,3 +185,45 @@ def test_a_verdict_is_as_old_as_the_first_and_last_address_that_it_read():
     read_ns = firings.t_ns[[verdict.addresses_read[0] - 1, 0]]
     (path,) = (path for path in result.summary["paths"] if path["to"] == "collect-voter")
     assert ages_ms(path, "max") == pytest.approx((verdict.t_ns[0] - read_ns) / MS, abs=0.5)
+
+
+def with_preview(graph, source, service="200ms"):
+    edge = {"from": source, "when_full": "drop-oldest"}
+    return graph.add("preview", "load.sink", input=edge, service=service)
+
+
+@pytest.mark.parametrize(("count", "rate_hz"), [(1000, None), (60, 400)])
+def test_a_preview_with_a_long_queue_neither_hides_a_slow_node_nor_takes_its_blame(count, rate_hz):
+    graph = Graph().add("source", "load.source", count=count, rate_hz=rate_hz)
+    graph.add("work", "load.sink", input="source", service="10ms")
+    assert virtual(with_preview(graph, "source"))["bottleneck"]["node"] == "work"
+
+
+def test_a_preview_is_named_when_all_else_keeps_up():
+    graph = Graph().add("source", "load.source", count=200, rate_hz=100)
+    graph.add("work", "load.sink", input="source", service="1ms")
+    assert virtual(with_preview(graph, "source"))["bottleneck"]["node"] == "preview"
+
+
+def test_a_preview_that_drops_more_does_not_hide_an_overloaded_bus():
+    graph = windows(steady(10), speed=1, bus={"rate_hz": 90_000, "queue": 4})
+    assert virtual(with_preview(graph, "camera"))["bottleneck"]["node"] == "bus"
+
+
+def test_a_slight_loss_on_the_bus_does_not_hide_a_node_that_blocks_the_camera():
+    graph = Graph().feed("camera", steady(10, seconds=1), speed=1)
+    graph.add("bus", "aer.arbiter", input="camera", rate_hz=99_900, queue=4)
+    summary = virtual(graph.add("sink", "load.sink", input="bus", service="4ms"))
+    assert (0 < summary["loss"] < 0.01, summary["bottleneck"]["node"]) == (True, "sink")
+
+
+def test_the_voters_service_counts_once_in_the_age():
+    graph = Graph().add("emitter", "iris.emitter", data="builtin:shapes", count=5, speed=1)
+    model = {"data": "builtin:shapes", "method": "paper"}
+    graph.add("voter", "grove.voter", input="emitter", model=model, service={"clock": "1MHz"})
+    graph.add("timer", "iris.timer", input=["voter", "emitter.exposures"]).collect("timer")
+    result = graph.add("sink", "load.sink", input="voter").run(clock="virtual")
+    slowest_ms = max(it.to_verdict_ns.max() for it in result.outputs["timer"]) / MS
+    (path,) = (path for path in result.summary["paths"] if path["to"] == "sink")
+    assert ages_ms(path, "max")[1] == pytest.approx(slowest_ms, abs=0.5)
+    assert slowest_ms > 2

@@ -127,6 +127,38 @@ def test_a_full_input_keeps_its_turn_wherever_waiting_is_safe(other, seed):
     assert all(later >= earlier - MS for earlier, later in pairwise(times))
 
 
+def test_a_diamond_with_a_batch_ends_though_its_source_restarts():
+    graph = Graph().add("source", kit("Flaky"), count=150, fault="raise", process="own")
+    graph.set("source.restart", {"back_off": "1ms"})
+    graph.add("batch", Awkward, input="source", way="batch", size=100)
+    summary = graph.add("join", Record, input=["source", "batch"]).run().summary
+    assert [edge["sent"] for edge in summary["edges"][:2]] == [300, 300]
+    assert summary["edges"][2]["delivered"] == summary["edges"][0]["delivered"] >= 150
+
+
+class Predicts(Awkward):
+    inputs = {"in": Tick, "verdicts": Input(Verdict, optional=True)}
+
+    def on_packet(self, packet):
+        return super().on_packet(packet) if packet.port == "in" else None
+
+
+class JudgesBoth(Record):
+    outputs = {"out": Verdict}
+
+    def on_packet(self, packet):
+        return Verdict(packet.payload.n) if packet.port == "a" else None
+
+
+@pytest.mark.parametrize("options", [{"clock": "virtual"}, {}, {"processes": "each"}])
+def test_feedback_inside_a_diamond_ends_though_a_branch_promises_far_ahead(options):
+    graph = Graph().add("source", Clock, count=400)
+    inputs = ["source", {"from": "join", "delay": "5ms"}]
+    graph.add("predictor", Predicts, input=inputs, way="ahead", size=200)
+    summary = graph.add("join", JudgesBoth, input=["source", "predictor"]).run(**options).summary
+    assert {counts(edge) for edge in summary["edges"]} == {(400, 400, 0, 0)}
+
+
 class HoldsItsVerdicts(Judge):
     def on_packet(self, packet):
         packet.hold()

@@ -1,6 +1,7 @@
 """`dvs.file`: a recording as a source."""
 
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 
@@ -62,6 +63,9 @@ class EventFile(Source):
             tick_us = find_tick_us(head.t) if (head := next(packets, None)) else 1
         tick = {"tick_us": tick_us} if tick_us > 1 else {}
         return {"width": width, "height": height, "recording": about, **tick}
+
+    def extra_input_paths(self) -> list[Path]:
+        return self._open(self.width, self.height).files() if self.path.is_file() else []
 
     def start(self) -> None:
         facts = self.context.facts or self.check({})

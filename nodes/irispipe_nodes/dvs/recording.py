@@ -6,6 +6,7 @@ from pathlib import Path
 from irispipe import InputError, freeze
 from irispipe_nodes.dvs import restarts
 from irispipe_nodes.dvs.events import LARGEST_SIDE, Events
+from irispipe_nodes.dvs.formats import dataset_folder
 from irispipe_nodes.dvs.formats.contents import Contents
 from irispipe_nodes.dvs.formats.decoder import (
     BLOCK_EVENTS,
@@ -28,6 +29,9 @@ SENSORS = (
     (34, 34), (128, 128), (240, 180), (304, 240), (320, 240), (320, 320), (346, 260),
     (640, 480), (1280, 720), (1280, 800), (1280, 960),
 )  # fmt: skip
+
+
+_BAG_SUFFIXES = (".yaml", ".db3", ".mcap", ".zstd")
 
 
 class Recording:
@@ -96,6 +100,13 @@ class Recording:
         """A sentence for each problem with the file. The first use reads the whole file."""
         faults = self.contents.faults()
         return [*self.decoder.warnings.values(), *faults]
+
+    def files(self) -> list[Path]:
+        """Return every file that is read as part of the recording."""
+        path = self.decoder.path
+        if path.is_dir():
+            return [file for file in path.rglob("*") if file.suffix in _BAG_SUFFIXES]
+        return [path, *self.decoder.linked_files, *dataset_folder.files_beside(path).values()]
 
     def packets(self, size: int | None = PACKET_SIZE) -> Generator[Events]:
         """Yield the events in the file's order: at most `size` at a time, or as decoded."""

@@ -74,6 +74,7 @@ class Voter(Node):
         processor = None
         if self.context.virtual and self.service != Service():
             processor = VoterProcessor(self.service, self.context.name, model.classifier.cycles)
+            self.context.stamps_service = True
         self._reader = FrameReader(model, processor)
         self.results.update(frames=0, incomplete=0, cycles=0, **model.costs._asdict())
 

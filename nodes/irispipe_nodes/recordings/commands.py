@@ -75,7 +75,7 @@ def convert(source: Path, target: Path, overwrite: bool, **options: Any) -> None
     writers.writer_for(target)
     destination.check(target, overwrite, [source])
     recording = Recording(source, **options)
-    destination.check(target, overwrite, destination.files_of(recording))
+    destination.check(target, overwrite, recording.files())
     remarks = writers.write(target, _with_progress(recording), recording.size, overwrite)
     if others := [
         what for name, what in AUX_STREAMS.items() if name in recording.decoder.aux_streams

@@ -2,21 +2,28 @@
 
 import inspect
 import os
+import re
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from irispipe import InputError, write_whole
-from irispipe_nodes.dvs.formats import dataset_folder
-from irispipe_nodes.dvs.formats.tables.hdf5 import Hdf5Decoder
+from irispipe_nodes.dvs.formats.tables import hdf5, npy
 from irispipe_nodes.dvs.recording import Recording
+from irispipe_nodes.recordings.write_hdf5 import CHUNK_ROWS
 
-_BAG_SUFFIXES = (".yaml", ".db3", ".mcap", ".zstd")
+_OWN_START = re.compile(
+    rb"t_us,x,y,p\n"
+    rb"|% evt 3\.0\n% format EVT3;height=\d+;width=\d+\n% geometry \w+\n(% t0 \S+\n)?% end\n"
+    rb'|#!AER-DAT4\.0.*"originalModuleName" type="string">irispipe<',
+    re.DOTALL,
+)
+"""How the CSV, EVT 3 and AEDAT 4 files that `write` makes begin."""
 
 
 def check(path: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
-    """Refuse a path that is one of the `inputs`, exists without `overwrite`, or is not writable."""
+    """Refuse to replace an input, another program's file or, without `overwrite`, any file."""
     try:
         if not path.parent.is_dir():
             raise InputError(f"{path}: its folder does not exist.")
@@ -24,6 +31,11 @@ def check(path: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
             raise InputError(f"{path} is not a plain file. Choose another name.")
         if any(_is_same_file(path, source) for source in inputs):
             raise InputError(f"{path} is the recording itself, or part of it. Choose another name.")
+        if path.exists() and not _is_ours(path):
+            raise InputError(
+                f"{path} exists, and is not a file as irispipe wrote it. Move it away, or choose "
+                "another name."
+            )
         if os.path.lexists(path) and not overwrite:
             raise InputError(f"{path} exists. Choose another name, or --overwrite.")
         tempfile.TemporaryFile(dir=path.parent).close()
@@ -31,19 +43,25 @@ def check(path: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
         raise InputError(f"can't write {path}: {error.strerror}. Choose another place.") from None
 
 
-def files_of(recording: Recording) -> list[Path]:
-    """Return every file that is read as part of a recording."""
-    decoder = recording.decoder
-    if decoder.path.is_dir():
-        return [file for file in decoder.path.rglob("*") if file.suffix in _BAG_SUFFIXES]
-    linked = decoder.linked_files if isinstance(decoder, Hdf5Decoder) else []
-    return [decoder.path, *linked, *dataset_folder.files_beside(decoder.path).values()]
+def _is_ours(path: Path) -> bool:
+    """Whether a file has the marks of one that `write` made, or is empty."""
+    with path.open("rb") as file:
+        start = file.read(4096)
+        file.seek(max(path.stat().st_size - 64, 0))
+        if not start or _OWN_START.match(start) or npy.FOOTER_PATTERN.search(file.read()):
+            return True
+    if start.startswith(b"\x89HDF"):
+        with suppress(OSError, KeyError), hdf5.library().File(path) as stored:
+            times = stored["events/t"]
+            layout = set(stored.attrs), times.chunks, times.compression
+            return layout == ({"width", "height"}, (CHUNK_ROWS,), None)
+    return False
 
 
 def files_read_by(packets: object, depth: int = 4) -> list[Path]:
     """Return the files of any `Recording` that a generator, or one that it wraps, refers to."""
     if isinstance(packets, Recording):
-        return files_of(packets)
+        return packets.files()
     if not (depth and inspect.isgenerator(packets)):
         return []
     variables = inspect.getgeneratorlocals(packets).values()

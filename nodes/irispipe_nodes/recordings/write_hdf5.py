@@ -10,7 +10,7 @@ import numpy as np
 from irispipe_nodes.dvs.events import EVENT_DTYPE, Events
 from irispipe_nodes.dvs.formats.tables import hdf5
 
-_CHUNK_ROWS = 2**16
+CHUNK_ROWS = 2**16
 _LONGEST_INDEX_MS = 2**24
 
 
@@ -51,7 +51,7 @@ def write_hdf5(path: Path, packets: Iterator[Events], size: tuple[int, int]) -> 
 
 def _fill(file: Any, packets: Iterator[Events], disk: _DeferredErrorFile) -> None:
     def create(name: str, dtype: np.dtype[np.generic]) -> None:
-        file.create_dataset(name, (0,), dtype, maxshape=(None,), chunks=(_CHUNK_ROWS,))
+        file.create_dataset(name, (0,), dtype, maxshape=(None,), chunks=(CHUNK_ROWS,))
 
     def append(name: str, values: Any) -> None:
         array = file[name]
@@ -74,8 +74,8 @@ def _fill(file: Any, packets: Iterator[Events], disk: _DeferredErrorFile) -> Non
             del file["ms_to_idx"]
         if "ms_to_idx" in file:
             newest = np.maximum.accumulate(t)
-            for first in range(len(file["ms_to_idx"]), newest[-1] // 1000 + 1, _CHUNK_ROWS):
-                ms = np.arange(first, min(first + _CHUNK_ROWS, newest[-1] // 1000 + 1))
+            for first in range(len(file["ms_to_idx"]), newest[-1] // 1000 + 1, CHUNK_ROWS):
+                ms = np.arange(first, min(first + CHUNK_ROWS, newest[-1] // 1000 + 1))
                 append("ms_to_idx", count + newest.searchsorted(1000 * ms))
         count += len(t)
     file["t_offset"] = offset_us

@@ -84,7 +84,8 @@ def test_an_input_is_never_replaced():
     pairs += [("soft.npy", "in.npy"), ("run", "events.csv"), ("run", "imu.csv")]
     for source, target in [*pairs, ("virtual.h5", "part.h5")]:
         result = irispipe("convert", source, target, "--overwrite")
-        assert (result.exit_code, "the recording itself" in result.stderr) == (2, True)
+        assert result.exit_code == 2
+        assert "the recording itself" in result.stderr or "not a file as" in result.stderr
         for packets in (Recording(source).packets(), (p for p in Recording(source).packets())):
             with pytest.raises(InputError, match="the recording itself"):
                 write(target, packets, (600, 400), overwrite=True)
@@ -103,8 +104,27 @@ def test_other_files_are_replaced_only_when_told():
     with pytest.raises(InputError, match="appeared meanwhile"):
         write("late.npy", packets(), (600, 400))
     assert contents() == {Path("late.npy"): b"mine"}
-    write("late.npy", EVENTS, (600, 400), overwrite=True)
-    assert len(np.load("late.npy")) == 500
+
+
+@pytest.mark.parametrize("suffix", [".npy", ".csv", ".h5", ".aedat4", ".raw"])
+def test_only_a_file_that_was_written_here_is_replaced(suffix):
+    path = Path("a" + suffix)
+    write(path, EVENTS[:100], (600, 400))
+    write(path, EVENTS, (600, 400), overwrite=True)
+    assert len(Recording(path).read()) == 500
+    if suffix == ".npy":
+        np.save(path, EVENTS.to_structured())
+    elif suffix == ".h5":
+        with h5py.File(path, "w") as file:
+            file["events/t"] = EVENTS.t
+    else:  # The same format, as another program writes it.
+        theirs = path.read_bytes().replace(b"irispipe", b"a camera").replace(b"t_us,", b"t,")
+        path.write_bytes(theirs.replace(b"% end", b"% serial_number 1\n% end"))
+    before = contents()
+    for overwrite in (False, True):
+        with pytest.raises(InputError, match="not a file as irispipe wrote it"):
+            write(path, EVENTS, (600, 400), overwrite)
+    assert contents() == before
 
 
 def test_a_file_with_the_temporary_name_is_left_alone(monkeypatch):

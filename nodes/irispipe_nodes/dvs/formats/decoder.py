@@ -81,6 +81,8 @@ class Decoder:
         """A sentence for each fact that the file doesn't state, and that was inferred."""
         self.warnings: dict[str, str] = {}
         """What is wrong with the file, by kind. Complete once `blocks` has ended."""
+        self.linked_files: list[Path] = []
+        """Other files that this one refers to for its data."""
         self.gaps = 0
         """How many losses of events `blocks` has found. It rises before the block after a loss."""
 

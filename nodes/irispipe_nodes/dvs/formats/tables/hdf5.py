@@ -4,7 +4,6 @@ import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -39,7 +38,6 @@ class Hdf5Decoder(ArrayDecoder):
     accepted_options = (*ArrayDecoder.accepted_options, "stream")
     _cache_bytes = 0
     """Each array's chunk cache, known after the first `open`. Adjacent blocks share a chunk."""
-    linked_files: list[Path]
     """The files that its virtual datasets are read from."""
 
     def open(self, stack: ExitStack) -> ArrayTable:

@@ -28,7 +28,7 @@ from irispipe_nodes.dvs.formats.tables.array_decoder import (
 _WIDEST_ROW = 2**10
 FOOTER = "\nirispipe 1: width={} height={}\n"
 """What `write` puts after the array, where numpy doesn't look. The 1 is the footer's version."""
-_FOOTER = re.compile(FOOTER.format(r"(\d+)", r"(\d+)").encode())
+FOOTER_PATTERN = re.compile(FOOTER.format(r"(\d+)", r"(\d+)").encode())
 
 
 class StoredArray:
@@ -96,7 +96,7 @@ class NpyDecoder(ArrayDecoder):
             # `write` adds a footer with the size. It also shows that times are in microseconds.
             with self.path.open("rb") as file:
                 file.seek(min(array.offset + array.rows * array.row_bytes, self.bytes))
-                if footer := _FOOTER.match(file.read(64)):
+                if footer := FOOTER_PATTERN.match(file.read(64)):
                     self.size = int(footer[1]), int(footer[2])
                     self.options = replace(self.options, time_unit=self.options.time_unit or "us")
         return table._replace(rows=min(present, table.rows))
