@@ -13,7 +13,7 @@ from irispipe.files.first_release import read_record
 from irispipe.files.folder import ResultFolder
 from irispipe.files.locks import taking_turns
 from irispipe.launch.hosts import Network
-from irispipe.launch.live import Live
+from irispipe.launch.monitor import RunMonitor
 from irispipe.measure.trace import write_trace
 from irispipe.planning.plan import Plan
 from irispipe.runtime.failure import Failure
@@ -50,7 +50,7 @@ class Job:
     in_caller: bool = True
     trace: bool = False
     previews: bool = False
-    watchers: list[Callable[[Live], Awaitable[None]]] = field(default_factory=list)
+    watchers: list[Callable[[RunMonitor], Awaitable[None]]] = field(default_factory=list)
     """Run as trio tasks in the launcher, for the length of a run on the real clock."""
     begun: bool = False
     """Whether the run got past every refusal, and so has taken the place of earlier results."""
@@ -76,32 +76,34 @@ class Job:
             return Failure(f"can't replace {error.filename}: {error.strerror}")
         return None
 
-    def conclude(self, live: Live, failures: list[Failure], interrupted: bool) -> dict[str, Any]:
+    def conclude(
+        self, monitor: RunMonitor, failures: list[Failure], interrupted: bool
+    ) -> dict[str, Any]:
         """Write the summary and the other records, and return the summary.
 
         A run that was refused before it began writes nothing, and leaves the disk as it was.
         """
-        live.own.final = True
+        monitor.own.final = True
         cause = min(failures, key=lambda failure: failure.symptom, default=None)
         if cause and cause.bad_input and not self.begun:
             self.folder.withdraw()
-            return live.summary("failed", cause)
+            return monitor.summary("failed", cause)
         if not self.begun:
             self.begin()
         status = "failed" if cause else "interrupted" if interrupted else "ok"
         try:
-            summary = live.summary(status, cause)
+            summary = monitor.summary(status, cause)
             with taking_turns(self.out):
                 self._write(SUMMARY, json.dumps(summary, indent=2))
-                self._write(TIMELINE, json.dumps(live.timeline()))
+                self._write(TIMELINE, json.dumps(monitor.timeline()))
                 if self.trace:
-                    self._write_trace(live.began_ns)
+                    self._write_trace(monitor.began_ns)
         except (OSError, InputError) as error:
             reason = error.strerror if isinstance(error, OSError) else error
             problem = f"can't write the run's records to {self.out}: {reason}"
             cause = cause or Failure("")
             cause.message = "; and ".join(filter(None, (cause.message, problem)))
-            summary = live.summary("failed", cause)
+            summary = monitor.summary("failed", cause)
         finally:
             self.folder.close()
         return summary

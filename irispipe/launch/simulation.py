@@ -8,7 +8,7 @@ from typing import Any
 
 from irispipe.edges.flow import DirectLink, Inlet, Outlet
 from irispipe.launch.job import Job
-from irispipe.launch.live import Live
+from irispipe.launch.monitor import RunMonitor
 from irispipe.launch.standstill import describe_standstill
 from irispipe.measure.counters import CounterLayout, CounterTable
 from irispipe.planning.plan import NodePlan
@@ -28,7 +28,7 @@ class VirtualRun:
         self._job, edges = job, job.plan.edges
         self.scheduler = VirtualScheduler(tie_break)
         self._table = table = CounterTable(CounterLayout.of(job.plan))
-        self._live = Live(job.plan, table, self.scheduler.clock, FIRST_INTERVAL_NS)
+        self._monitor = RunMonitor(job.plan, table, self.scheduler.clock, FIRST_INTERVAL_NS)
         self._outlets = [Outlet(edge, table) for edge in edges]
         self._inlets = [Inlet(edge, table) for edge in edges]
         self._links = list(map(DirectLink, self._outlets, self._inlets))
@@ -62,8 +62,8 @@ class VirtualRun:
             driver.publish()
             failed = any(failure.nodes == [task.name] for failure in self._failures)
             self._attempt(task.name, partial(driver.variables.run, close_node, driver, failed))
-            self._live.own.nodes[task.name].update(report_on(driver))
-        return self._job.conclude(self._live, self._failures, self._interrupts > 0)
+            self._monitor.own.nodes[task.name].update(report_on(driver))
+        return self._job.conclude(self._monitor, self._failures, self._interrupts > 0)
 
     def _attempt(self, name: str, action: Callable[[], None]) -> bool:
         """Note any error as a failure of that node, and return whether there was none."""
@@ -84,9 +84,9 @@ class VirtualRun:
         driver.variables.run(driver.node.start)
 
     def _simulate(self) -> None:
-        live, scheduler, duration_s = self._live, self.scheduler, self._job.duration_s
+        monitor, scheduler, duration_s = self._monitor, self.scheduler, self._job.duration_s
         stop_ns = float("inf") if duration_s is None else EPOCH_NS + round(duration_s * 1e9)
-        live.begin()
+        monitor.begin()
         sample_ns, stopped, events = EPOCH_NS, False, itertools.count()
         while self._interrupts < 2 and all(failure.drains for failure in self._failures):
             if not (event := scheduler.next_event()):
@@ -98,8 +98,8 @@ class VirtualRun:
                 scheduler.cancel(task)
             elif sample_ns < at_ns and (stopped or sample_ns <= stop_ns):
                 scheduler.now_ns = sample_ns
-                live.sample()
-                sample_ns += live.rows.interval_ns
+                monitor.sample()
+                sample_ns += monitor.rows.interval_ns
             elif not stopped and (self._interrupts or at_ns > stop_ns):
                 scheduler.now_ns = scheduler.now_ns if self._interrupts else int(stop_ns)
                 scheduler.stop()
@@ -108,7 +108,7 @@ class VirtualRun:
                 self._failures[-1].drains = has_fed(task.driver)
             elif duration_s is not None and not (stopped or next(events) % _EVENTS_PER_CLOCK_CHECK):
                 self._watch_clock()
-        live.sample()
+        monitor.sample()
 
     def _watch_clock(self) -> None:
         """Fail a run whose `duration` would never come, because nothing in it takes time."""

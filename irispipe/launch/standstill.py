@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import trio
 
-from irispipe.launch.live import Live
+from irispipe.launch.monitor import RunMonitor
 from irispipe.measure.counters import (
     AWAITED_EDGE,
     DELIVERED,
@@ -52,14 +52,14 @@ async def watch_for_idling(tasks: Sequence[NodeTask], fail: Callable[[Failure], 
                     fail(_describe_refusal_to_stop(driver.node.context.name))
 
 
-async def watch_for_standstill(live: Live, fail: Callable[[Failure], None]) -> None:
+async def watch_for_standstill(monitor: RunMonitor, fail: Callable[[Failure], None]) -> None:
     """The launcher's part."""
-    patience = PATIENT_CHECKS_ACROSS_HOSTS if live.plan.hosts else PATIENT_CHECKS
+    patience = PATIENT_CHECKS_ACROSS_HOSTS if monitor.plan.hosts else PATIENT_CHECKS
     first: list[int] = []  # Each node's count when all were first seen idle.
     while True:
         await trio.sleep(2 * CHECK_INTERVAL_S)
-        table = live.whole_table()
-        counts, waits = [words[IDLE_CHECKS] for words in table.nodes], _waits(live.plan, table)
+        table = monitor.whole_table()
+        counts, waits = [words[IDLE_CHECKS] for words in table.nodes], _waits(monitor.plan, table)
         if not (waits and all(counts)):
             first = []
         elif not first or any(now < then for now, then in zip(counts, first, strict=True)):

@@ -20,8 +20,8 @@ from irispipe.errors import InputError
 from irispipe.launch import messages
 from irispipe.launch.hosts import Network, RemoteHost
 from irispipe.launch.job import Job
-from irispipe.launch.live import Live
 from irispipe.launch.messages import Message, WorkerConfig
+from irispipe.launch.monitor import RunMonitor
 from irispipe.launch.processes import CallingProcess, LocalProcess, Participant, WorkerProcess
 from irispipe.launch.resources import SharedResources
 from irispipe.launch.standstill import watch_for_standstill
@@ -69,7 +69,9 @@ class Supervisor:
         job = self.job
         self._resources = SharedResources(job.plan, self._host)
         table, clock = self._resources.table, perf_counter_ns
-        self._live = Live(job.plan, table, clock, SAMPLE_INTERVAL_NS, self._host, job.duration_s)
+        self._monitor = RunMonitor(
+            job.plan, table, clock, SAMPLE_INTERVAL_NS, self._host, job.duration_s
+        )
         self._context: zmq.Context[Any] = zmq.Context()
         allow_many_sockets(self._context)
         key_checker = KeyChecker(self._context) if job.network else None
@@ -80,12 +82,12 @@ class Supervisor:
                 self._nursery.start_soon(self._launch)
                 self._nursery.start_soon(self._enforce_abort)
                 for watcher in job.watchers:
-                    self._nursery.start_soon(watcher, self._live)
+                    self._nursery.start_soon(watcher, self._monitor)
                 await self._follow_messages()
                 await self._wait_for_exits()
                 self._nursery.cancel_scope.cancel()
             self._take_last_figures()
-            return job.conclude(self._live, self._failures, self._interrupted)
+            return job.conclude(self._monitor, self._failures, self._interrupted)
         finally:
             for host in self._hosts:
                 host.channel.close(linger_ms=300)
@@ -155,15 +157,15 @@ class Supervisor:
             case messages.Listening(addresses):
                 self._addresses |= addresses
             case messages.Figures(figures) if isinstance(sender, RemoteHost):
-                self._live.hosts[sender.name] = figures
+                self._monitor.hosts[sender.name] = figures
             case messages.Examined(name, facts, paced):
                 node = self.job.plan.nodes[name]
                 node.facts, node.paced = facts, paced
                 self._examined[name].set()
             case messages.NodeReport(name, report):
-                self._live.own.nodes[name].update(report)
+                self._monitor.own.nodes[name].update(report)
             case messages.Preview(output, content):
-                self._live.previews[output] = content
+                self._monitor.previews[output] = content
             case messages.Failed(failure) if not (failure.symptom and self._aborting.is_set()):
                 if isinstance(sender, RemoteHost):
                     self._end_with(failure)
@@ -179,7 +181,7 @@ class Supervisor:
                 self._stopping.set()
                 # A signal to all hosts comes here twice, once as another host's news.
                 self._own_interrupts += sender is None
-                if self._own_interrupts > 1 or not self._live.began.is_set():
+                if self._own_interrupts > 1 or not self._monitor.began.is_set():
                     self._aborting.set()
                     self._tell_hosts(messages.Abort())
 
@@ -220,42 +222,42 @@ class Supervisor:
 
     def _begin(self) -> bool:
         """Start the run's clock, unless that has been done. Return whether the run has begun."""
-        if not self._live.began.is_set() and not self._failures:
+        if not self._monitor.began.is_set() and not self._failures:
             if failure := self.job.begin():
                 self._fail_here(failure)
                 return False
-            self._live.begin()
+            self._monitor.begin()
             self._take_figures()
             self._nursery.start_soon(self._take_figures_regularly)
-            self._nursery.start_soon(watch_for_standstill, self._live, self._on_standstill)
+            self._nursery.start_soon(watch_for_standstill, self._monitor, self._on_standstill)
             if self.job.duration_s is not None:
                 self._nursery.start_soon(self._stop_after, self.job.duration_s)
-        return self._live.began.is_set()
+        return self._monitor.began.is_set()
 
     def _take_figures(self, final: bool = False) -> None:
         """Add a row to the timeline, and send this host's figures to the others."""
-        live = self._live
-        if live.began.is_set():
-            live.sample((it.config.nodes[0].place, it.pid) for it in self._processes)
+        monitor = self._monitor
+        if monitor.began.is_set():
+            monitor.sample((it.config.nodes[0].place, it.pid) for it in self._processes)
         for process in self._processes:
             for name in process.names:
-                live.own.nodes[name]["pid"] = process.pid
-        live.own.clock_error_ns = {host.name: host.clock_error_ns for host in self._hosts}
-        live.own.final = final
+                monitor.own.nodes[name]["pid"] = process.pid
+        monitor.own.clock_error_ns = {host.name: host.clock_error_ns for host in self._hosts}
+        monitor.own.final = final
         if self._hosts:
-            live.own.read(self._resources.table)
-            self._tell_hosts(messages.Figures(live.own))
+            monitor.own.read(self._resources.table)
+            self._tell_hosts(messages.Figures(monitor.own))
 
     def _take_last_figures(self) -> None:
-        if not self._live.own.final:
+        if not self._monitor.own.final:
             self._take_figures(final=True)
 
     async def _take_figures_regularly(self) -> None:
         """They are taken closely at first, so that a short run has a timeline too."""
         for count in itertools.count():
-            interval_s = self._live.rows.interval_ns / 1e9
+            interval_s = self._monitor.rows.interval_ns / 1e9
             await trio.sleep(min(interval_s, FIRST_SAMPLE_S * 1.2 ** min(count, 99)))
-            if self._live.own.final:
+            if self._monitor.own.final:
                 return
             self._take_figures()
 
@@ -264,7 +266,7 @@ class Supervisor:
         self._receive(None, messages.Stop())
 
     def _on_standstill(self, failure: Failure) -> None:
-        if not (self._failures or self._aborting.is_set() or self._live.own.final):
+        if not (self._failures or self._aborting.is_set() or self._monitor.own.final):
             self._fail_here(failure)
 
     def _fail_here(self, failure: Failure) -> None:
@@ -309,9 +311,9 @@ class Supervisor:
 
     def _try_restart(self, worker: WorkerProcess, failure: Failure) -> bool:
         node = self.job.plan.nodes[worker.names[0]]
-        causes = self._live.own.nodes[node.name]["restarts"]
+        causes = self._monitor.own.nodes[node.name]["restarts"]
         finished = self._resources.table.nodes[node.index][FINISHED]
-        running = self._live.began.is_set() and not self._aborting.is_set()
+        running = self._monitor.began.is_set() and not self._aborting.is_set()
         if not node.restart or not running or finished or failure.symptom:
             return False
         if len(causes) >= node.restart.limit:

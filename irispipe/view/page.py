@@ -11,7 +11,7 @@ from typing import Any
 import trio
 from PIL import Image
 
-from irispipe.launch.live import Live
+from irispipe.launch.monitor import RunMonitor
 from irispipe.report import wording
 from irispipe.report.diagram import draw_graph
 from irispipe.report.node_files import encode_picture
@@ -50,8 +50,8 @@ class LivePage:
         self._last_request_s = time.monotonic()
         return self._figures()
 
-    async def watch(self, live: Live) -> None:
-        await live.began.wait()
+    async def watch(self, monitor: RunMonitor) -> None:
+        await monitor.began.wait()
         history: deque[list[float | None]] = deque(maxlen=HISTORY_LENGTH)
         reading, due_s = None, 0.0
         while True:
@@ -61,10 +61,10 @@ class LivePage:
                 history.clear()
                 reading, self._figures = None, bytes
                 continue
-            self._previews = cache(partial(_render_previews, dict(live.previews)))
+            self._previews = cache(partial(_render_previews, dict(monitor.previews)))
             if now_s >= due_s:
                 due_s = now_s + READING_PERIOD_S - PREVIEW_PERIOD_S / 2
-                reading = take_reading(live, reading)
+                reading = take_reading(monitor, reading)
                 history.append([*reading.load.rates_hz, *reading.depths, *reading.latencies_us])
                 self._figures = cache(partial(_render_figures, reading, list(history)))
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from irispipe.launch.live import Live
+from irispipe.launch.monitor import RunMonitor
 from irispipe.report.load import Load, measure_load
 
 
@@ -18,15 +18,15 @@ class Reading:
     share_done: float | None
 
 
-def take_reading(live: Live, previous: Reading | None) -> Reading:
-    summary = live.summary()
+def take_reading(monitor: RunMonitor, previous: Reading | None) -> Reading:
+    summary = monitor.summary()
     before = previous.summary if previous else None
     depths = [max(edge["depth"], 0) for edge in summary["edges"]]
     latencies = [
         _mean_between(before["paths"][index] if before else None, path)
         for index, path in enumerate(summary["paths"])
     ]
-    return Reading(summary, measure_load(summary, before), depths, latencies, live.share_done())
+    return Reading(summary, measure_load(summary, before), depths, latencies, monitor.share_done())
 
 
 def _mean_between(before: dict[str, Any] | None, path: dict[str, Any]) -> float | None:

@@ -9,7 +9,7 @@ from rich.live import Live as Screen
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
-from irispipe.launch.live import Live
+from irispipe.launch.monitor import RunMonitor
 from irispipe.report.units import format_number, format_share, format_us
 from irispipe.report.wording import edge_names, route, shorten
 from irispipe.view.reading import Reading, take_reading
@@ -39,13 +39,13 @@ class Terminal:
     def __exit__(self, *_: object) -> None:
         self._screen.stop()
 
-    async def watch(self, live: Live) -> None:
-        await live.began.wait()
+    async def watch(self, monitor: RunMonitor) -> None:
+        await monitor.began.wait()
         await trio.sleep(PERIOD_S / 4)
         reading = None
         while True:
             start_s = time.thread_time()
-            reading = take_reading(live, reading)
+            reading = take_reading(monitor, reading)
             cost_s = time.thread_time() - start_s
             # Draw on a thread, so that a terminal that has stopped reading holds up nothing else.
             cost_s += await trio.to_thread.run_sync(self._draw, reading, abandon_on_cancel=True)

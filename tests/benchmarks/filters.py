@@ -6,7 +6,7 @@ Filters must keep as many events as the peers do. Contenders take turns on one c
 best time counts. A call is the plain function or class, and a node is the time in its hooks in a
 pipeline, without the runtime's own. The peers run as calls.
 
-Binning makes 25 ms frames, and does not read `Bin.events`. Ours are int32, and those of
+Binning makes 25 ms frames. Ours are int32 and come with their events, and those of
 dv-processing and evutils 8-bit. Ours reads every time, to find events that are out of order, where
 the evutils row assumes that none is. Most of eventcv's time goes to cutting windows, so the
 target applies with them cut beforehand too.
@@ -140,16 +140,16 @@ def denoising(card, events, store, stream):
 
 def others(card, events, store, stream):
     def ours():
-        return filtered(noise.Refractory(*SIZE, 1000), events)
+        return filtered(noise.RefractoryFilter(*SIZE, 1000), events)
 
     assert ours() == len(stream.refractory_filter(1000))
     peers = {"eventcv": (lambda: stream.refractory_filter(1000), None)}
     compare(card, events, "Refractory", ours, peers, "dvs.refractory")
     jobs = {
-        "Hot pixels": lambda: filtered(noise.HotPixels(*SIZE), events),
-        "Crop to a quarter": lambda: filtered(geometry.Crop(160, 120, 320, 240), events),
-        "Flip": lambda: filtered(geometry.Flip(True, True), events),
-        "Downsample": lambda: filtered(geometry.Downsample(2), events),
+        "Hot pixels": lambda: filtered(noise.HotPixelFilter(*SIZE), events),
+        "Crop to a quarter": lambda: filtered(geometry.Cropper(160, 120, 320, 240), events),
+        "Flip": lambda: filtered(geometry.Flipper(True, True), events),
+        "Downsample": lambda: filtered(geometry.Downsampler(2), events),
         "Windows of 100,000 events": lambda: deque(bin_events(events, CountWindows(100_000)), 0),
         "25 ms every 5 ms": lambda: deque(bin_events(events, Windows(25_000, step_us=5000)), 0),
         "Planes": lambda: deque((b.with_grids(True, 0) for b in bin_events(events, 25_000)), 0),

@@ -13,7 +13,7 @@ import time
 from unittest import mock
 
 from irispipe import Graph, Node, SameAs
-from irispipe.launch.live import Live
+from irispipe.launch.monitor import RunMonitor
 from irispipe.measure.histogram import EdgeTimes
 from irispipe.measure.paths import PathTimes
 from irispipe.runtime.driver import Driver
@@ -116,7 +116,7 @@ def metrics_off():
         mock.patch.object(EdgeTimes, "record", nothing),
         mock.patch.object(PathTimes, "record", nothing),
         mock.patch.object(Driver, "_extend_trail", nothing),
-        mock.patch.object(Live, "sample", nothing),
+        mock.patch.object(RunMonitor, "sample", nothing),
     ):
         yield
 

@@ -5,8 +5,8 @@ turns, and each one's best time counts.
 
 Reading compares like with like: `read()` with the fastest peer that gives the whole file at once,
 and `packets()`, given the sensor's size, with the fastest that streams it. A peer counts only if it
-gets the same events. Ours decodes AEDAT 4, `.npy` and text on up to four threads, so each rate is
-followed by the cores that it kept busy. `np.load` only copies the bytes, where `read()` also makes
+gets the same events. Some peers use threads, so each rate is followed by the cores that it kept
+busy. `np.load` only copies the bytes, where `read()` also makes
 columns of them and checks those. Writing is what `convert` does after reading.
 
 The pipeline is `dvs.file` → `dvs.denoise` (2 ms) → `dvs.binner` (25 ms), timed as a whole `run()`
@@ -237,10 +237,8 @@ def frames_by_eventcv(path):
         window.background_activity_filter(1999).count().numpy()
 
 
-def on_one_thread(path):
-    recording = Recording(path)
-    recording.decoder.threads = 0
-    deque(recording.packets(), 0)
+def read_alone(path):
+    deque(Recording(path).packets(), 0)
 
 
 def pipeline(card, folder, kind):
@@ -257,7 +255,7 @@ def pipeline(card, folder, kind):
     peers |= {"dv-processing": frames_by_dv} if kind == "aedat4" else {}
     kept = ours()
     assert kind != "aedat4" or kept == frames_by_dv(path)
-    contenders = {"irispipe": ours, "its reading alone": partial(on_one_thread, path)}
+    contenders = {"irispipe": ours, "its reading alone": partial(read_alone, path)}
     contenders |= {name: partial(run, path) for name, run in peers.items()}
     cores = {}
     seconds = race(counting_cores(contenders, cores), 5)

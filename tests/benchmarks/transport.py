@@ -5,9 +5,9 @@ and checks all of it. Every node has a process, and the rate is that of the slow
 dora runs both ways: with `backpressure`, and with its default policy and a lent buffer. A window
 outside dora bounds its queue, and any packets that it still loses are shown.
 
-Each peer tries a queue as deep as ours and one other depth (in
-brackets) for 0.5 s. The best of those, and any close second, then take turns with irispipe for
-three rounds of 1.5 s. Ratios are of those rounds' medians.
+Each peer tries a queue as deep as ours and one other depth (in brackets) for 0.5 s. The best of
+those, and any close second, then take turns with irispipe for three rounds of 1.5 s. Ratios are of
+those rounds' medians.
 
 Latency is the median over one hop at 1 kHz (100 Hz for 4 MB), from starting to write a packet to
 having read it. Bare blocking pyzmq is shown beside it.

@@ -8,7 +8,7 @@ run that compiled a kernel is repeated. `control` changes nothing, and so shows 
 
 The inputs are public recordings, repeated, and CIFAR-10. Pipelines in one process use the Python
 API, unless the trick concerns a process's start; the others use `irispipe run`. Latency is that of
-the slowest path. With two cores `dvs.file` has no decoding threads, though `convert` does.
+the slowest path.
 
     python -m tests.benchmarks.tricks [--rounds N] [--keep FOLDER] [--check] [TRICK...]
 """
@@ -181,7 +181,7 @@ def try_trick(card, name, rounds):
     chosen = [pipelines()[key] for key in trick.pipelines]
     results = measure_trick(name, chosen, rounds)
     rows = list(zip(chosen, results, strict=True))
-    best = max(gain for pipeline, (gain, _) in rows if pipeline.scored)
+    best = max(gain for _, (gain, _) in rows)
     for pipeline, (gain, detail) in rows:
         title = pipeline.title + ", a process each" * (pipeline.processes == "each")
         target = LEAST_GAIN if trick.scored and gain == best else None

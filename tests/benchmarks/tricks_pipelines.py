@@ -22,7 +22,6 @@ class Pipeline(NamedTuple):
     """Or "p50" or "p99" of the slowest path's latency, or "command" for the whole command."""
     fresh: bool = False
     """Whether to use `irispipe run` even for one process, in place of the Python API."""
-    scored: bool = True
 
 
 def chain(*nodes):
@@ -52,53 +51,35 @@ def pipelines():
         emitter = {"type": "iris.emitter", "data": str(cifar / "test_batch.bin"), **settings}
         return chain(emitter, "aer.arbiter", {"type": "grove.voter", "model": model}, "sink.csv")
 
-    def arbitrated(policy):
-        return played("short.npy", {"type": "aer.arbiter", "policy": policy}, "load.sink")
-
-    reset = iris("paper.grove", count=100, input={"from": "n2", "delay": "10us"})
     paced_iris = iris("paper.grove", count=200, exposure="5ms", speed=1)
     paced_ivm = ivm(shapes / "events.txt", shapes / "calib.txt", speed=1)
     load = chain({"type": "load.source", "count": 20_000}, "load.sink")
+    paced_load = chain({"type": "load.source", "count": 500, "rate_hz": 1000}, "load.sink")
     train = ("grove", "train", cifar / "test_batch.bin", "--epochs", 1, "--out", "out/model")
     single = {
-        "npy": Pipeline("720p `.npy` → binner", frames("hd.npy")),
         "denoise": Pipeline("720p `.npy` → denoise → binner", frames("hd.npy", "dvs.denoise")),
         "hot": Pipeline("720p `.npy` → hot pixels → binner", frames("short.npy", "dvs.hot_pixels")),
-        "rested": Pipeline("720p `.npy` → refractory → binner", frames("hd.npy", "dvs.refractory")),
-        "evt2": Pipeline("VGA EVT 2 → denoise → binner", frames("vga.raw", "dvs.denoise")),
-        "evt3": Pipeline("720p EVT 3 → binner", frames("hd.raw")),
-        "aedat4": Pipeline("VGA AEDAT 4 → denoise → binner", frames("vga.aedat4", "dvs.denoise")),
-        "aedat4 bare": Pipeline("VGA AEDAT 4 → binner", frames("vga.aedat4")),
-        "csv": Pipeline("VGA CSV → binner", frames("vga.csv")),
-        "davis": Pipeline("DAVIS240 `.npy` → binner", frames("davis.npy")),
         "ivm": Pipeline("DAVIS240 → denoise → binner → IVM", ivm("disk.npy", disk / "calib.txt")),
-        "vga ivm": Pipeline("VGA → denoise → binner → IVM", ivm("short.raw", "vga.txt")),
         "iris": Pipeline("Emitter → arbiter → voter (paper)", iris("paper.grove", count=4000)),
         "cells": Pipeline("Emitter → arbiter → voter (cells)", iris("cells.grove", count=4000)),
-        "reset": Pipeline("IRIS with early reset", reset),
-        "fcfs": Pipeline("720p → arbiter", arbitrated("fcfs")),
-        "scan": Pipeline("720p → arbiter, with `policy` set to `scan`", arbitrated("scan")),
+        "fcfs": Pipeline("720p → arbiter", played("short.npy", "aer.arbiter", "load.sink")),
         "paced iris": Pipeline("IRIS at 200 frames/s", paced_iris, figure="p50"),
         "paced ivm": Pipeline("IVM in real time", paced_ivm, figure="p50"),
-        "load": Pipeline("`load.source` → `load.sink`, no real work", load, scored=False),
+        "load": Pipeline("`load.source` → `load.sink`, no real work", load),
+        "paced load": Pipeline("`load.source` → `load.sink` at 1 kHz", paced_load, figure="p50"),
     }
     variants = {
         "each": {"processes": "each", "fresh": True},
         "fresh": {"fresh": True},
         "p99": {"fresh": True, "figure": "p99"},
-        "command": {"fresh": True, "figure": "command"},
     }
     varied = {
         f"{name}, {variant}": pipeline._replace(**changes)
         for name, pipeline in single.items()
         for variant, changes in variants.items()
     }
-    commands = {
-        "train": ("`grove train` for one epoch", train),
-        "convert": ("`convert` from CSV to AEDAT 4", ("convert", "vga.csv", "out/vga.aedat4")),
-    }
-    for name, (title, command) in commands.items():
-        single[name] = Pipeline(title, command=command, figure="command", fresh=True)
+    title = "`grove train` for one epoch"
+    single["train"] = Pipeline(title, command=train, figure="command", fresh=True)
     return single | varied
 
 
@@ -116,14 +97,7 @@ def _train(method, path):
 MAKERS = {
     "hd.npy": lambda path: _repeat("gen41_evt3.raw", EVENTS, path),
     "short.npy": lambda path: _repeat("gen41_evt3.raw", EVENTS // 4, path),
-    "davis.npy": lambda path: _repeat("davis240_disk_imu.aedat", EVENTS // 2, path),
     "disk.npy": lambda path: _repeat("../rotation/disk/events.txt", EVENTS // 20, path),
-    "vga.csv": lambda path: _repeat("gen3_evt2.raw", EVENTS // 2, path),
-    "vga.raw": lambda path: files.raw(path, 2, EVENTS),
-    "short.raw": lambda path: files.raw(path, 2, EVENTS // 2),
-    "hd.raw": lambda path: files.raw(path, 3, 2 * EVENTS),
-    "vga.aedat4": lambda path: files.aedat4(path, EVENTS),
-    "vga.txt": lambda path: path.write_text("500 500 319.5 239.5 0 0 0 0 0"),
     "paper.grove": lambda path: _train("paper", path),
     "cells.grove": lambda path: _train("cells", path),
 }

@@ -8,28 +8,6 @@ inlined = register_jitable(_nrt=False, forceinline=True)
 
 
 @inlined
-def prefetch(address):
-    pass
-
-
-@inlined
-def copy_eight(target, at, source, row):
-    for lane in range(8):
-        target[at + np.uint64(lane)] = source[row + np.uint64(lane)]
-
-
-@inlined
-def fill_two(target, at, value):
-    target[at] = target[at + np.uint64(1)] = value
-
-
-@inlined
-def count_after(sums, node, place):
-    for lane in range(LANES):
-        sums[np.uint64(node + lane)] += lane > place
-
-
-@inlined
 def sum_rows(table, stride, rows, count, first, sums):
     for index in range(count):
         start = np.int64(rows[index]) * stride

@@ -2,8 +2,6 @@
 
 import dataclasses
 
-import numpy as np
-
 
 def write_init(owner, init_vars, validates):
     """This does for the built-in payloads, whose `__post_init__` changes no field."""
@@ -35,26 +33,3 @@ def write_init(owner, init_vars, validates):
 
 def write_from_fields(owner, init_vars, validates):
     return owner
-
-
-def codec(kind, store, fetch, encode_array, decode_array):
-    """Return the functions that encode and decode one type of payload."""
-    names, encoders, decoders = [field.name for field in kind.payload_fields], {}, {}
-    for index, field in enumerate(kind.payload_fields):
-        if field.kind is np.ndarray:
-            encoders[index] = lambda array: encode_array(array, store)
-            decoders[index] = lambda data: decode_array(data, fetch)
-        elif hasattr(field.kind, "payload_fields"):
-            inner = codec(field.kind, store, fetch, encode_array, decode_array)
-            encoders[index], decoders[index] = inner
-
-    def convert(values, functions):
-        for index, function in functions.items():
-            if values[index] is not None:
-                values[index] = function(values[index])
-        return values
-
-    return (
-        lambda payload: convert([getattr(payload, name) for name in names], encoders),
-        lambda values: kind._from_fields(*convert(list(values), decoders)),
-    )

@@ -17,7 +17,7 @@ from irispipe.runtime.lifecycle import describe_settings
 ERROR_KEYS = ("message", "nodes", "traceback", "bad_input", "host")
 
 
-class Live:
+class RunMonitor:
     def __init__(
         self,
         plan: Plan,
