@@ -1,12 +1,18 @@
 """Keeps compiled kernels on disk, in place of numba's own `cache=True`.
 
-numba's cache misses a change to a callee or a constant in another file, and fails on import where
-nothing is writable. It also numbers a function's signatures in an index, with no lock, so processes
-that compile at once can leave one signature pointing at another's code.
+Each signature of a kernel has one file, named by a hash of everything that it depends on. A file
+appears whole and is never stale, so there is no index and no lock. It ends in a checksum.
 
-Here each signature has one file, which appears whole and is named by a hash of all that it depends
-on. Files are only ever added, so none can be stale, and they need no index and no lock.
-Each ends in a checksum, since damaged machine code would crash the process or give wrong results.
+This takes private calls of numba, which is why pyproject.toml bounds its version. With public ones,
+a custom locator can hash callees in other files and choose a writable folder, and the event API can
+put a lock around numba's index. Three faults remain, as measured with numba 0.68:
+
+- Before any load, numba imports everything that compiling needs, and SciPy if it is installed. The
+  first kernel of each process then takes 0.45 s to load (0.26 s without SciPy), and 0.11 s here.
+- numba runs a file without checking it, and has no hook between reading and running it. Of 100
+  files with one bit flipped, 12 crashed the process and 16 raised an error, as a truncated one did.
+- The only event that spans both a load and a save, `numba:compiler_lock`, doesn't name the kernel.
+  So one lock would have all processes compile in turn, their users' own kernels included.
 """
 
 import hashlib
@@ -16,7 +22,6 @@ import re
 import sys
 import tempfile
 import time
-import uuid
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -30,6 +35,7 @@ from numba.core.compiler import CompileResult
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
+from irispipe import write_whole
 from irispipe_nodes import IMPORTED_NS
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
@@ -43,7 +49,12 @@ def _read(path: Path) -> tuple[bytes, list[Path]]:
     source, modules = path.read_bytes(), []
     for module, names in _IMPORT.findall(source.decode()):
         base = _PACKAGE.joinpath(*module.split("."))
-        modules += [base / name for name in re.findall(r"\w+", names)] if base.is_dir() else [base]
+        if not base.is_dir():
+            modules.append(base)
+            continue
+        modules += [base / name for name in re.findall(r"\w+", names)]
+        if module:  # The top package's file is left out, since it names nearly every module.
+            modules.append(base / "__init__")
     files = (module.with_suffix(".py") for module in modules)
     return hashlib.sha256(source).digest(), [file for file in files if file.exists()]
 
@@ -51,7 +62,7 @@ def _read(path: Path) -> tuple[bytes, list[Path]]:
 def source_hash(path: str) -> str:
     """Hash a source file with every file of this package that it imports, however indirectly.
 
-    It is empty if a file has changed since this package was imported, or is a notebook's cell.
+    Return "" if a file is a notebook's cell, or may differ from the code in memory.
     """
     files, total = [Path(path)], hashlib.sha256()
     for file in files:
@@ -66,7 +77,7 @@ def source_hash(path: str) -> str:
 @cache
 def folder() -> Path | None:
     """Return the user's cache folder or, with no home to write in, a private temporary one."""
-    with suppress(OSError, RuntimeError):  # The latter is for a user who has no home at all.
+    with suppress(OSError, RuntimeError):  # A user with no home gets a RuntimeError.
         parent = numba.config.CACHE_DIR or platformdirs.user_cache_dir("irispipe")
         chosen = Path(parent, "kernels").expanduser()
         chosen.mkdir(parents=True, exist_ok=True)
@@ -83,7 +94,7 @@ def folder() -> Path | None:
 
 
 def _is_needed(environment: Any) -> bool:
-    """Loading a callee's environment imports its module, and those of `numba.np` import SciPy."""
+    """Whether to store a callee's environment. Loading one from `numba.np` would import SciPy."""
     return bool(environment.consts) or not environment.globals["__name__"].startswith("numba.np.")
 
 
@@ -93,7 +104,7 @@ def _seal(path: Path, pickled: bytes) -> bytes:
 
 
 class KernelCache(NullCache):  # type: ignore[misc]
-    """What a numba dispatcher loads from and saves to. A file that fails costs only a compile."""
+    """The cache of one numba dispatcher. A missing or damaged file costs only a compile."""
 
     def __init__(self, name: str, identity: str) -> None:
         self._name, self._identity = name, identity
@@ -115,20 +126,15 @@ class KernelCache(NullCache):  # type: ignore[misc]
                 if stored != _seal(path, pickled := stored[:-_CHECKSUM_BYTES]):
                     return None
                 parts = pickle.loads(pickled)
-                # numba would import all that compiling needs here, which takes a quarter second.
+                # Loaded code needs only numba's runtime, and not the rest of its compiler.
                 rtsys.initialize(target_context)
                 return CompileResult._rebuild(target_context, *parts)
         return None
 
     def save_overload(self, sig: Any, cres: Any) -> None:
-        # Dynamic globals are addresses in this process.
+        # Code with dynamic globals holds addresses that are valid only in this process.
         if not cres.library.has_dynamic_globals and (path := self._path(sig, cres.codegen)):
             *parts, callees = cres._reduce()
             parts.append([env for env in callees if _is_needed(env)])
-            draft = path.with_suffix(f".{uuid.uuid4().hex}")
-            with suppress(OSError):
-                try:
-                    draft.write_bytes(_seal(path, dumps(parts)))
-                    draft.replace(path)
-                finally:
-                    draft.unlink(missing_ok=True)
+            with suppress(OSError), write_whole(path) as draft:
+                draft.write_bytes(_seal(path, dumps(parts)))

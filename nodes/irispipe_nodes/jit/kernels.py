@@ -1,4 +1,4 @@
-"""The ways in which per-event and per-pixel loops are compiled."""
+"""Decorators that compile per-event and per-pixel loops."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -16,13 +16,13 @@ def kernel(function: FunctionT) -> FunctionT:
 
 
 def lean_kernel(function: FunctionT) -> FunctionT:
-    """A kernel that can't allocate, so that calling it costs no counting of references."""
+    """Compile a kernel that can't allocate. It is inlined, and skips reference counting."""
     sources = source_hash(function.__code__.co_filename)
     return cast(FunctionT, cached(function, sources, _nrt=False, forceinline=True))
 
 
 def cached(function: Callable[..., Any], sources: str, **options: bool) -> Any:
-    """Return a kernel's dispatcher. `sources` changes with its code, or is empty: no cache."""
+    """Return a kernel's dispatcher. `sources` is a hash of its code; if empty, it isn't cached."""
     code = function.__code__
     if code.co_freevars:
         raise TypeError(f"{code.co_name} is a closure, whose values the cache can't tell apart")
