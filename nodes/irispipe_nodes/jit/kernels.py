@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import register_jitable
 
 from irispipe_nodes.jit.cache import KernelCache, source_hash
 
@@ -19,6 +20,11 @@ def lean_kernel(function: FunctionT) -> FunctionT:
     """Compile a kernel that can't allocate. It is inlined, and skips reference counting."""
     sources = source_hash(function.__code__.co_filename)
     return cast(FunctionT, cached(function, sources, _nrt=False, forceinline=True))
+
+
+def inlined(function: FunctionT) -> FunctionT:
+    """Like `lean_kernel`, but compiled only as part of its callers. Python calls it uncompiled."""
+    return cast(FunctionT, register_jitable(_nrt=False, forceinline=True)(function))
 
 
 def cached(function: Callable[..., Any], sources: str, **options: bool) -> Any:

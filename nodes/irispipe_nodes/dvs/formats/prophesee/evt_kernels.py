@@ -5,13 +5,12 @@ of words read and of events written. A row of `triggers` is a time and a trigger
 """
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from irispipe_nodes.dvs.formats.decoder import Block
 from irispipe_nodes.dvs.formats.sensor_clock import unwrap_count
-from irispipe_nodes.jit.inline import inlined
-from irispipe_nodes.jit.kernels import kernel
+from irispipe_nodes.jit.indexing import lowest_bit
+from irispipe_nodes.jit.kernels import inlined, kernel
 
 ADDR_Y, ADDR_X, VECT_BASE_X, VECT_12, VECT_8, TIME_LOW = 0x0, 0x2, 0x3, 0x4, 0x5, 0x6
 TIME_HIGH, TRIGGER = 0x8, 0xA
@@ -67,7 +66,7 @@ def evt21(
         if kind <= 1:
             while mask:
                 t[count], y[count], p[count] = now, word & 2047, kind
-                x[count] = (word >> 11 & 2047) + trailing_zeros(mask)
+                x[count] = (word >> 11 & 2047) + lowest_bit(mask)
                 count, mask = count + _ONE, mask & mask - 1
         elif kind == TIME_HIGH:
             state[HIGH] = high = unwrap_count(high, word, 1 << 28)
@@ -127,7 +126,7 @@ def _records(
             mask, more = word & (1 << pixels) - 1, True
             while more:
                 for _ in range(2):  # Most masks have up to two bits, so this rarely mispredicts.
-                    records[count] = first + trailing_zeros(mask)
+                    records[count] = first + lowest_bit(mask)
                     count, mask = count + np.uint64(mask != 0), mask & mask - 1
                 more = mask != 0
             state[_BASE_X] = min(state[_BASE_X] + pixels, 4096)

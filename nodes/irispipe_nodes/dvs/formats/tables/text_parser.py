@@ -3,8 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from irispipe_nodes.jit.inline import inlined
-from irispipe_nodes.jit.kernels import kernel
+from irispipe_nodes.jit.kernels import inlined, kernel
 
 Bytes = NDArray[np.uint8]
 FINE, NOT_A_NUMBER, TOO_FEW, TOO_MANY, NOT_WHOLE = range(5)
