@@ -1,7 +1,8 @@
 """The two ends of an edge between processes, which carry `flow`'s items over a `Channel`.
 
-Packets and marks go one way and credits come back. Each message is a msgpack array of items, as
-`docs/wire-format.md` specifies. On one host, large arrays go through shared memory instead.
+Packets and marks go one way and credits come back. Each message is a msgpack array of items:
+`docs/wire-format.md` gives their public fields, and `SendingLink._transmit` adds irispipe's own.
+On one host, large arrays go through shared memory instead.
 """
 
 from collections.abc import Callable, Sequence
@@ -169,7 +170,7 @@ class ReceivingLink(RemoteLink):
         fetch = self._arena.fetch if self._arena else None
         self._decode = Codec(edge.payload_type, fetch=fetch).decode
         self._credited = self._before_restart = 0
-        # Each credit wakes three threads, so a sender that has room gets them only now and then.
+        # A credit wakes ZeroMQ's thread in both processes and then the sender, so it is batched.
         lossless = edge.when_full == "block"
         self._credit_batch = max(min(edge.capacity, MAX_MARKS_IN_FLIGHT) // 4, 1) if lossless else 1
         self._sender_waits = False

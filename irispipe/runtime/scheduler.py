@@ -26,7 +26,7 @@ from irispipe.system import SPIN_NS, PreciseTimer
 FLUSH_NS = 100_000
 """Back-to-back packets and credits are batched for this long at least."""
 FLUSH_NS_PER_PACKET = 1000
-"""Deep edges allow longer: a third of the time that the smallest packets take to fill one."""
+"""Deep edges batch for longer: this much for each packet of capacity, up to `TURN_NS`."""
 TURN_NS = 500_000
 """A busy node keeps the event loop for this long, since a pass through trio costs many packets."""
 

@@ -20,8 +20,10 @@ _PORTS = {Events: "events", Imu: "imu", Picture: "frames", Triggers: "triggers"}
 
 
 class EventFile(Source):
-    """Plays a recording: AEDAT 2, 3.1 or 4, Prophesee RAW or DAT, Event Stream, N-MNIST, HDF5,
-    a ROS bag, `.npy`, `.npz`, text or CSV.
+    """Plays a recording of an event camera.
+
+    It reads AEDAT 2, 3.1 or 4, Prophesee RAW or DAT, Event Stream, N-MNIST, HDF5, a ROS bag,
+    `.npy`, `.npz`, text or CSV.
 
     A file that states no sensor size is read through once before the run, to find it. The results
     list what had to be assumed.

@@ -61,7 +61,7 @@ def info(path: Path, as_json: bool, **options: Any) -> None:
 @click.command()
 @click.argument("source", metavar="IN", type=FILE)
 @click.argument("target", metavar="OUT", type=FILE)
-@click.option("--overwrite", is_flag=True, help="Replace OUT if it exists.")
+@click.option("--overwrite", is_flag=True, help="Replace OUT if irispipe wrote it.")
 @reading_options
 def convert(source: Path, target: Path, overwrite: bool, **options: Any) -> None:
     """Write a recording's events as .npy, .csv, .h5, .aedat4 or .raw (EVT 3).

@@ -1,4 +1,9 @@
-"""Writes events in the format that a file's name gives. To add a format, add it to `WRITERS`."""
+"""Writes events in the format that a file's name gives.
+
+To add a format, write it in a `write_NAME.py` here and add its suffix to `WRITERS`. Then teach
+`_is_ours` in `destination.py` to tell its files from other programs', or `--overwrite` will refuse
+them. List it in the help of `convert` and in `docs/recordings.md`.
+"""
 
 import io
 from collections.abc import Callable, Iterable, Iterator
