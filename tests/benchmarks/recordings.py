@@ -6,8 +6,8 @@ turns, and each one's best time counts.
 Reading compares like with like: `read()` with the fastest peer that gives the whole file at once,
 and `packets()`, given the sensor's size, with the fastest that streams it. A peer counts only if it
 gets the same events. Some peers use threads, so each rate is followed by the cores that it kept
-busy. `np.load` only copies the bytes, where `read()` also makes
-columns of them and checks those. Writing is what `convert` does after reading.
+busy. `np.load` only copies the bytes, where `read()` also makes columns of them and checks those.
+Writing is what `convert` does after reading.
 
 The pipeline is `dvs.file` → `dvs.denoise` (2 ms) → `dvs.binner` (25 ms), timed as a whole `run()`
 in one process, with its start and its result files. It reads on a second core, which the peers'

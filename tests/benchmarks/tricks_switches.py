@@ -52,8 +52,8 @@ TRICKS = {
         [
             nodes(
                 "grove/checkpoints.py",
-                "import LANES, sum_rows\n",
-                "import LANES\nfrom plain.kernels import sum_rows\n",
+                "import LANES, sum_rows, whole_lanes\n",
+                "import LANES, whole_lanes\nfrom plain.kernels import sum_rows\n",
             )
         ],
         compiled=True,
