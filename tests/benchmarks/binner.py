@@ -54,7 +54,7 @@ class Frame(Payload):
 
 
 class BincountNode(Node):
-    """The baseline as a node. It sends only counts. `dvs.binner` sends the events too, unjoined."""
+    """The baseline as a node. It sends only counts. `dvs.binner` sends the events too."""
 
     inputs = {"events": Events}
     outputs = {"frames": Frame}

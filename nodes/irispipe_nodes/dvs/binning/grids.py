@@ -11,8 +11,6 @@ from irispipe_nodes.jit.kernels import kernel
 if TYPE_CHECKING:
     from irispipe_nodes.dvs.events import Events
 
-_BLOCK = 1024
-
 
 @kernel
 def accumulate(counts: NDArray[np.int32], x: Any, y: Any, p: Any) -> int:
@@ -20,21 +18,13 @@ def accumulate(counts: NDArray[np.int32], x: Any, y: Any, p: Any) -> int:
 
     Events outside `counts` are left out. Returns their number.
     """
-    height, width = np.uint32(counts.shape[0]), np.uint32(counts.shape[1])
-    cells = counts.reshape(-1)
-    addresses, signs = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.int32)
+    height, width = counts.shape
     outside = 0
-    for first in range(0, len(x), _BLOCK):
-        block = slice(first, first + _BLOCK)
-        xs, ys, ps = x[block], y[block], p[block]
-        # Checks and addresses have a loop of their own, so that it is vectorised.
-        for row in range(len(xs)):
-            inside = (xs[row] < width) & (ys[row] < height)
-            addresses[row] = ys[row] * width + xs[row] if inside else 0
-            signs[row] = (1 if ps[row] else -1) if inside else 0
-            outside += not inside
-        for row in range(len(xs)):
-            cells[addresses[row]] += signs[row]
+    for row in range(len(x)):
+        if x[row] < width and y[row] < height:
+            counts[y[row], x[row]] += 2 * np.int32(p[row] != 0) - 1
+        else:
+            outside += 1
     return outside
 
 
