@@ -8,7 +8,7 @@ run that compiled a kernel is repeated. `control` changes nothing, and so shows 
 
 The inputs are public recordings, repeated, and CIFAR-10. Pipelines in one process use the Python
 API, unless the trick concerns a process's start; the others use `irispipe run`. Latency is that of
-the slowest path.
+the path with the most packets.
 
     python -m tests.benchmarks.tricks [--rounds N] [--keep FOLDER] [--check] [TRICK...]
 """
@@ -106,8 +106,8 @@ class Build:
             if type(value) is int and key != "packets"  # The same data may be cut differently.
         }
         if pipeline.figure in ("p50", "p99"):
-            latencies = (path["latency_us"][pipeline.figure] for path in summary["paths"])
-            return max(latencies) / 1e6, counts
+            path = max(summary["paths"], key=lambda path: path["packets"])
+            return path["latency_us"][pipeline.figure] / 1e6, counts
         return ran.seconds if pipeline.figure == "command" else summary["wall_s"], counts
 
     def _run_graph(self, pipeline):

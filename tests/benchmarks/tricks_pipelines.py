@@ -19,7 +19,7 @@ class Pipeline(NamedTuple):
     """The arguments of a command, in place of `nodes`."""
     processes: str = "one"
     figure: str = "wall_s"
-    """Or "p50" or "p99" of the slowest path's latency, or "command" for the whole command."""
+    """Or "p50" or "p99" of the latency, or "command" for the whole command."""
     fresh: bool = False
     """Whether to use `irispipe run` even for one process, in place of the Python API."""
 
@@ -53,18 +53,24 @@ def pipelines():
 
     paced_iris = iris("paper.grove", count=200, exposure="5ms", speed=1)
     paced_ivm = ivm(shapes / "events.txt", shapes / "calib.txt", speed=1)
+    beside = played(disk / "events.txt", "dvs.binner", speed=1)
+    user_node = f"{Path(__file__).with_name('tricks_nodes.py').absolute()}:BusiestPixel"
+    beside |= {
+        "user": {"type": user_node, "input": "n1"},
+        "events": {"type": "load.sink", "input": "n0"},
+    }
     load = chain({"type": "load.source", "count": 20_000}, "load.sink")
     paced_load = chain({"type": "load.source", "count": 500, "rate_hz": 1000}, "load.sink")
     train = ("grove", "train", cifar / "test_batch.bin", "--epochs", 1, "--out", "out/model")
     single = {
         "denoise": Pipeline("720p `.npy` → denoise → binner", frames("hd.npy", "dvs.denoise")),
         "hot": Pipeline("720p `.npy` → hot pixels → binner", frames("short.npy", "dvs.hot_pixels")),
-        "ivm": Pipeline("DAVIS240 → denoise → binner → IVM", ivm("disk.npy", disk / "calib.txt")),
         "iris": Pipeline("Emitter → arbiter → voter (paper)", iris("paper.grove", count=4000)),
         "cells": Pipeline("Emitter → arbiter → voter (cells)", iris("cells.grove", count=4000)),
         "fcfs": Pipeline("720p → arbiter", played("short.npy", "aer.arbiter", "load.sink")),
         "paced iris": Pipeline("IRIS at 200 frames/s", paced_iris, figure="p50"),
         "paced ivm": Pipeline("IVM in real time", paced_ivm, figure="p50"),
+        "beside": Pipeline("Events in real time, beside a plain Python node", beside, figure="p99"),
         "load": Pipeline("`load.source` → `load.sink`, no real work", load),
         "paced load": Pipeline("`load.source` → `load.sink` at 1 kHz", paced_load, figure="p50"),
     }
@@ -97,7 +103,6 @@ def _train(method, path):
 MAKERS = {
     "hd.npy": lambda path: _repeat("gen41_evt3.raw", EVENTS, path),
     "short.npy": lambda path: _repeat("gen41_evt3.raw", EVENTS // 4, path),
-    "disk.npy": lambda path: _repeat("../rotation/disk/events.txt", EVENTS // 20, path),
     "paper.grove": lambda path: _train("paper", path),
     "cells.grove": lambda path: _train("cells", path),
 }

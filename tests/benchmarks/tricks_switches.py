@@ -36,7 +36,7 @@ TRICKS = {
         [core("payload.py", "from irispipe.constructors import", "from plain.payloads import")],
     ),
     "switch-interval": Trick(
-        ["paced ivm, p99", "ivm, fresh"],
+        ["beside, fresh", "paced ivm, p99"],
         [core("launch/worker.py", "sys.setswitchinterval(GIL_TURN_S)", "pass")],
     ),
     "simple-bus": Trick(
