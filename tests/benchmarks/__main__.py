@@ -43,7 +43,8 @@ INTRODUCTION = """\
 
 `make bench` measures everything here and writes this page; `make bench ARGS=transport` does one
 section. It needs `IRISPIPE_DATA`, the folder of public test data. A ratio compares figures from one
-run, on one machine. Rows that miss their target say so.
+run, on one machine. Rows that miss their target say so. The machine is virtual, and its speed
+differs twofold or more from day to day, so compare times only within a section.
 
 Measured on {cpu} with {cores} cores, {system} and Python {python}, with {versions}.
 """
