@@ -38,6 +38,7 @@ class ProcessRunner:
         self.memory = self._edges.memory
         self._tasks: dict[str, NodeTask] = {}
         self._scopes = [trio.CancelScope() for _ in config.nodes]
+        self._ended = {node.name: trio.Event() for node in config.nodes}
         self._unstarted = self._unclosed = len(config.nodes)
         self._connected, self._go = trio.Event(), trio.Event()
 
@@ -145,7 +146,12 @@ class ProcessRunner:
                 waited_ns = await task.call(system.cpu_wait_ns)
                 if restart_count:
                     driver.send_mark(NO_TIME, None, gap=True, restart_count=restart_count)
-                await task.drive()
+                try:
+                    await task.drive()
+                finally:
+                    self._ended[name].set()
+                if driver.inlets:  # A source should let go of its device at once.
+                    await self._wait_for_last_packets(driver.plan)
         except (trio.Cancelled, GeneratorExit):
             raise
         except BaseException as error:
@@ -163,6 +169,15 @@ class ProcessRunner:
         self._unclosed -= 1
         if not self._unclosed:
             self._send(messages.Done())
+
+    async def _wait_for_last_packets(self, closing: NodePlan) -> None:
+        """A slow `close`, as when it draws plots, must not add to the other nodes' latency.
+
+        So it waits for them to end, except for those with a further source, which may go on.
+        """
+        for node in self._config.nodes:
+            if set(node.sources) <= set(closing.sources):
+                await self._ended[node.name].wait()
 
     async def _show_activity(self) -> None:
         """Keep the progress bar and the live page's previews up to date."""

@@ -136,6 +136,32 @@ def test_all_hooks_of_a_blocking_node_share_one_thread():
     assert set(threads) == {"irispipe blocks"}
 
 
+def test_a_node_closes_once_the_others_have_ended_unless_they_have_a_further_source():
+    calls, closed = [], threading.Event()
+
+    class Relay(Node):
+        inputs = outputs = {"ticks": Tick}
+
+        def on_packet(self, packet):
+            yield packet.payload
+
+        def on_end(self):
+            calls.append("end")
+
+        def close(self):
+            calls.append("close")
+            closed.set()
+
+    def until_closed():
+        yield Tick(0)
+        assert closed.wait(30)
+
+    graph = Graph().add("source", Clock, count=3).add("first", Relay, input="source")
+    graph.add("second", Relay, input="first").add("third", Relay, input="second")
+    graph.feed("other", until_closed()).collect("other").run()
+    assert calls == ["end"] * 3 + ["close"] * 3
+
+
 def test_a_graph_runs_again_and_leaves_nothing_open():
     graph = Graph().feed("source", [Tick(n) for n in range(5)])
     graph.add("judge", Judge, input="source", process="far").collect("judge")
