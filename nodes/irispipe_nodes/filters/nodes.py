@@ -92,6 +92,12 @@ class Denoise(NoiseNode):
     def build(self, width: int, height: int) -> noise.PixelFilter:
         return noise.BackgroundActivity(width, height, whole_us(self.window, "window"))
 
+    def check(self, upstream: Mapping[str, Facts]) -> Facts:
+        """The fact `denoise_us` is the shortest such window on the way, as the run begins."""
+        facts, window_us = super().check(upstream), self.window // 1000
+        shortest_us = min(window_us, facts.get("denoise_us", window_us))
+        return {**facts, "denoise_us": self.context.facts.get("denoise_us", shortest_us)}
+
     def on_setting(self, name: str) -> None:
         if self._filter:
             self._filter.window_us = self.window // 1000

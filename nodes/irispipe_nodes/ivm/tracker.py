@@ -62,6 +62,8 @@ class Tracker(Maps):
         self.egomotion = None if alone else EgoMotion(calibration, self, machine, shortest_s)
         self.untrusted: Counter[str] = Counter()
         """How many windows were too "saturated", "brief", "low", "flat" or "noisy" for trust."""
+        self.distorted = False
+        """Set it if a filter has distorted the events' pattern. No window is then trusted."""
         self._pixels = width * height
         self._input = EventInput(width, height, self.pool)
         self._input.load(self.cpa["V"], Events.none(width, height), 0, 0)
@@ -114,7 +116,7 @@ class Tracker(Maps):
         timing = self._timing
         timing.update(events, start_us, end_us, moved)
         locked = travel >= min(max(LOCK_WINDOWS * moved, LOCK_CELLS[0]), LOCK_CELLS[1])
-        sound = window.complete and not (timing.late or timing.brief)
+        sound = window.complete and not (timing.late or timing.brief or self.distorted)
         rotation = self._choose(start_us, end_us, locked, sound, self.runs - runs)
         if not rotation.trusted:
             low = locked and self.judge.lacks_only_height()
@@ -129,7 +131,7 @@ class Tracker(Maps):
     ) -> Rotation:
         """Combine the metric model, the fit for travel and the gyro, and set `heading`.
 
-        `locked` says that the metric model is past its start, and `sound` that the timing is good.
+        `locked` says that the metric model is past its start, and `sound` that the events are good.
         """
         length_us = max(end_us - start_us, 1)
         omega = self.cpa["turn"] * (1e6 / length_us)

@@ -35,6 +35,8 @@ from irispipe_nodes.ivm.tracker import Tracker
 from irispipe_nodes.picture import Picture
 
 ASSUMED_FIELD_OF_VIEW = 60
+SHORTEST_DENOISE_US = 1000
+"""Behind `dvs.denoise` the error grows as its window shrinks, and passes 3°/s at half of this."""
 _UNTRUSTED_WARNINGS = {
     "saturated": "In {:,} windows the events came at the even pace of a saturated bus. Their times "
     "may be late, so their rotation is not trusted.",
@@ -186,7 +188,8 @@ class Worker(Node):
     def _build(self, width: int, height: int) -> None:
         if self.maps is not None:
             return
-        lens = self._lens(self.context.facts["sensor"], width, height)
+        sensor = self.context.facts["sensor"]
+        lens = self._lens(sensor, width, height)
         if self.model == "paper":
             self.maps = PaperModel(lens, width, height)
         elif self._frames_alone:
@@ -197,10 +200,16 @@ class Worker(Node):
             model = METRIC if painting or "frames" in self.context.upstream else ROTATION
             # Without a lens there is no rotation to check, and only `flow` shows the free flow.
             alone = not self._calibrated and "flow" not in ports
-            model, bus_hz = self.network or model, self.context.facts["sensor"].get("bus_hz")
+            model, bus_hz = self.network or model, sensor.get("bus_hz")
             self.maps = Tracker(
                 lens, width, height, pool=self.pool, model=model, alone=alone, bus_hz=bus_hz
             )
+            if sensor.get("denoise_us", SHORTEST_DENOISE_US) < SHORTEST_DENOISE_US:
+                self.maps.distorted = True
+                self.warn(
+                    "No rotation is trusted, because dvs.denoise has distorted the events' "
+                    f"pattern. Give it a window of {SHORTEST_DENOISE_US // 1000} ms or more."
+                )
             if ports & {"orientation", "panorama"} and self._calibrated:
                 self._anchor = Anchor(lens, self.maps, "panorama" in ports)
         if left_out := 1 - has_ray(self.maps.basis).mean():

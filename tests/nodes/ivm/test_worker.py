@@ -55,6 +55,13 @@ def test_it_takes_the_calibration_of_the_simulator():
     assert result.summary["nodes"]["ivm"]["results"] == {"windows": 40, "trusted": rows[:, 5].sum()}
 
 
+@pytest.mark.parametrize(("window", "trusted"), [("1ms", True), ("500us", False)])
+def test_nothing_is_trusted_behind_a_strict_noise_filter(window, trusted):
+    node = pipeline(moves={"denoise": {"window": window}}).run().summary["nodes"]["ivm"]
+    assert bool(node["results"]["trusted"]) == trusted
+    assert any("dvs.denoise" in warning for warning in node["warnings"]) != trusted
+
+
 def test_random_packets_give_the_same_rotations(calibration):
     events = clip()[0]
     cuts = [0, *np.sort(np.random.default_rng(0).integers(0, len(events), 200)), len(events)]
