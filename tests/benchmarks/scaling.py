@@ -7,7 +7,8 @@ CIFAR-10's images.
 
 Time leaves out start-up, which would hide growth. It is `wall_s` for a run on the real clock. Any
 other job is timed in a process that has just done it on a tiny input. The detail gives the whole
-command's CPU time, as user + system. Writing gigabytes costs the system more for each byte.
+command's CPU time, as user + system. Writing gigabytes can cost the system far more for each byte,
+as the first row shows, which writes as much as `convert` to .npy does with no irispipe in it.
 
 Memory is the largest process's peak, and shows growth only if both inputs fill the edges alike. An
 edge may hold 32 MB, which is 2.5 M events, so the smaller input is several times that. Between
@@ -22,6 +23,7 @@ and 4 GB of temporary files.
 
 import json
 import sys
+import time
 from functools import partial
 from pathlib import Path
 
@@ -152,6 +154,19 @@ def compare(card, name, job):
     card.row("… memory", large.peak_mb / small.peak_mb, "×", at_most=1.15, detail=detail)
 
 
+def write_plainly(card):
+    seconds, block = [], bytes(2**20)
+    for k in SIZES[1:]:
+        began = time.perf_counter()
+        with Path(f"plain{k}").open("wb") as file:
+            file.writelines([block] * (Path(f"hd{k}.npy").stat().st_size // len(block)))
+        seconds.append(time.perf_counter() - began)
+    for k in SIZES[1:]:
+        Path(f"plain{k}").unlink()
+    detail = "{:.3f} s, {:.3f} s".format(*seconds)
+    card.row("Writing plain bytes: time", seconds[1] / seconds[0], "×", detail=detail)
+
+
 def convert_and_read(card, suffix):
     def convert(k):
         return "convert", f"hd{k}.npy", f"{k}{suffix}", "--overwrite"
@@ -187,6 +202,7 @@ def main(millions=10.0):
         for k in SIZES:
             count = round(1e6 * millions * share * k) or 400_000
             repeat(f"{clip}.npy", f"{name}{k}.npy", count, sideways=37 * (clip == "hd"))
+    write_plainly(card)
     for suffix in FORMATS:
         convert_and_read(card, suffix)
     compare(card, "`ivm`", partial(ivm, data))

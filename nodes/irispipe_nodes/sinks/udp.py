@@ -50,6 +50,9 @@ class UdpSink(Node):
             self._socket.sendto(datagram, self._receiver)
             self.results["datagrams"] += 1
 
+    def on_gap(self, port: str) -> None:
+        self.warn("Data was lost upstream, and the receiver may not be able to tell.")
+
     def close(self) -> None:
         if self._socket:
             self._socket.close()

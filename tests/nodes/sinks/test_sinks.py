@@ -18,6 +18,7 @@ from irispipe_nodes.sinks import csv_rows
 from irispipe_nodes.sinks.csv_file import CsvSink
 from irispipe_nodes.sinks.png import encode_png
 from irispipe_nodes.sinks.png_files import PngSink
+from irispipe_nodes.sinks.udp import UdpSink
 from tests.nodes.dvs.streams import random_events
 
 
@@ -163,6 +164,12 @@ def test_only_the_columns_need_fit_a_datagram():
     assert datagram_of(Bin.of(events, 0, 1000))["events"] == 20_000
     with pytest.raises(RunFailed, match="fit a datagram"):
         datagram_of(events)
+
+
+def test_a_gap_before_the_datagrams_is_warned_of():
+    sink = UdpSink(port=1)
+    sink.on_gap("in")
+    assert "lost upstream" in sink.context.warnings[0]
 
 
 @pytest.mark.parametrize("kind", [CsvSink, PngSink])
