@@ -45,11 +45,15 @@ def part_curves(run: StoredRun, series: Series) -> dict[str, Curve]:
     curves = {}
     for name, columns in parts.items():
         samples = np.array(columns[series.key], float)
+        if series.per_step == "rate":
+            samples[0] = 0  # What happened before the first sample belongs to the first step.
         if series.key == "busy_s":
             samples = _backdate(samples, times)
         if series.per_step == "rate":
             jump = _jump(run.summary, series, name)
             values = even_rates(times[bounds], samples[bounds], jump)
+            if series.key == "blocked_s":  # In a failed run, a wait can go on past `wall_s`.
+                values = np.minimum(values, 1)
         elif series.per_step == "max":
             values = np.maximum.reduceat(samples[1:], bounds[:-1])
         else:
@@ -57,6 +61,7 @@ def part_curves(run: StoredRun, series: Series) -> dict[str, Curve]:
             counted = next(columns[it] for it in ("packets", "timed", "delivered") if it in columns)
             packets = np.maximum(np.diff(counted, prepend=0), 1) * ~np.isnan(samples)
             totals, counts = np.nancumsum(samples * packets), np.cumsum(packets)
+            totals[0] = counts[0] = 0
             with np.errstate(invalid="ignore"):
                 values = np.diff(totals[bounds]) / np.diff(counts[bounds])
         if not np.isnan(values).all():

@@ -14,7 +14,7 @@ from irispipe.report.rates import even_rates
 from irispipe.report.units import format_share
 from irispipe.report.wording import data_size, settings
 from tests.kit import kit
-from tests.report.test_report import records, text_of
+from tests.report.test_report import area, records, text_of
 from tests.report.undrawn import skip_drawing
 
 T_S = np.arange(51) / 10
@@ -98,3 +98,25 @@ def test_a_payload_of_numbers_has_no_size_and_an_unset_setting_gives_its_default
     summary = graph.run(clock="virtual").summary
     assert data_size(summary["edges"][0]) == "numbers only"
     assert settings(summary["nodes"]["rows"])["path"] == "not set (default: NODE.csv)"
+
+
+def test_what_happens_at_time_zero_is_plotted(monkeypatch):
+    skip_drawing(monkeypatch)
+    edge = {"from": "source", "when_full": "drop-newest", "capacity": 4}
+    graph = Graph().add("source", "load.source", count=200)
+    graph.add("slow", "load.delay", input=edge, service="5ms").run(out="run", clock="virtual")
+    write_report("run")
+    assert area(records("run/report-data/drops.csv"), "packets_per_s") == pytest.approx(194)
+    assert area(records("run/report-data/throughput.csv"), "packets_per_s") == pytest.approx(6)
+    assert records("run/report-data/edge-latency.csv")[0]["latency_ms"] == "0.0"
+
+
+def test_a_wait_that_outlasts_the_run_is_not_over_100_percent(monkeypatch):
+    skip_drawing(monkeypatch)
+    slow_chain("run", "60ms")
+    timeline = json.loads(Path("run/timeline.json").read_text())
+    timeline["t_s"][-1] += 5
+    timeline["nodes"]["source"]["blocked_s"][-1] += 5
+    Path("run/timeline.json").write_text(json.dumps(timeline))
+    write_report("run")
+    assert max(float(row["percent"]) for row in records("run/report-data/blocked.csv")) == 100

@@ -50,9 +50,7 @@ def test_the_numbers_behind_the_plots_agree_with_the_summary():
     def of_edge(name):
         return [row for row in records(data / name) if row["edge"] == "source → slow"]
 
-    assert area(of_edge("throughput.csv"), "packets_per_s") == pytest.approx(
-        edge["delivered"], 0.01
-    )
+    assert area(of_edge("throughput.csv"), "packets_per_s") == pytest.approx(edge["delivered"])
     assert area(of_edge("drops.csv"), "packets_per_s") == pytest.approx(edge["dropped"])
     assert max(float(row["packets"]) for row in of_edge("depth.csv")) == 4 + 1  # One is on its way.
     waits_ms = [float(row["latency_ms"]) for row in of_edge("edge-latency.csv")]
