@@ -7,6 +7,7 @@ each run.
 from dataclasses import dataclass
 
 import numpy as np
+from matplotlib.ticker import EngFormatter
 
 from irispipe.report.csv_files import CsvFolder
 from irispipe.report.plots import (
@@ -147,15 +148,18 @@ def _plot(
             steps = {name: (t_s, np.append(it, it[-1])) for name, (t_s, it) in curves.items()}
             draw_curves(axes, steps, drawstyle="steps-post")
         top = max(values.max() for _, values in curves.values()) or 1
-        positive = (it[it > 0] for _, it in curves.values())
-        levels = [float(np.median(it)) for it in positive if len(it)] or [1.0]
-        may_be_log = is_latency or quantity.series.key == "delivered"
+        # A logarithmic axis has no place for a dot, or a whole curve, at zero.
+        shown = [it if is_latency or not it.any() else it[it > 0] for _, it in curves.values()]
+        least, levels = min(it.min() for it in shown), [np.median(it) for it in shown]
+        may_be_log = least > 0 and (is_latency or quantity.series.key == "delivered")
         if may_be_log and max(levels) > LOG_RATIO * min(levels):
             axes.set_yscale("log")
-            axes.set_ylim(min(levels) / 3, 1.5 * top)
+            axes.set_ylim(least / 1.5, 1.5 * top)
             label_log_axis(axes.yaxis)
         else:
             axes.set_ylim(-0.02 * top, 1.08 * top)
+        if not 1e-3 < top < 1e4:  # The margins have no room for more digits, or for a "1e6".
+            axes.yaxis.set_major_formatter(EngFormatter(sep=""))
         is_virtual = all(run.summary["clock"] == "virtual" for run in runs)
         axes.set(xlim=(0, end_s), xlabel="Virtual time (s)" if is_virtual else "Time (s)")
         axes.set_ylabel(label)

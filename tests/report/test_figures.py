@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from irispipe import Graph, write_report
+from irispipe.report import history
 from irispipe.report.rates import even_rates
 from irispipe.report.units import format_share
 from irispipe.report.wording import data_size, settings
@@ -120,3 +121,22 @@ def test_a_wait_that_outlasts_the_run_is_not_over_100_percent(monkeypatch):
     Path("run/timeline.json").write_text(json.dumps(timeline))
     write_report("run")
     assert max(float(row["percent"]) for row in records("run/report-data/blocked.csv")) == 100
+
+
+def axes_of(monkeypatch, quantity, **values):
+    monkeypatch.setattr(history, "to_svg", lambda figure, *_: figure.axes[0])
+    curves = {name: (np.arange(len(it) + 1.0), np.array(it, float)) for name, it in values.items()}
+    return history._plot([], history.QUANTITIES[quantity], curves, "", "", "")
+
+
+@pytest.mark.parametrize("quantity", ["edge-latency", "throughput"])
+@pytest.mark.parametrize(("low", "scale"), [([0.1, 2, 2], "log"), ([0, 0, 0], "linear")])
+def test_no_value_is_below_its_axis(monkeypatch, quantity, low, scale):
+    axes = axes_of(monkeypatch, quantity, low=low, middle=[2, 2, 2], high=[900, 900, 900])
+    assert axes.get_yscale() == scale
+    assert axes.get_ylim()[0] < min(low)
+
+
+def test_an_axis_of_millions_needs_no_multiplier(monkeypatch):
+    axes = axes_of(monkeypatch, "throughput", fast=[2e6, 2e6])
+    assert "2M" in [label.get_text() for label in axes.get_yticklabels()]
