@@ -7,10 +7,8 @@ from typing import Any
 def format_us(us: float | None) -> str:
     if us is None:
         return "-"
-    value, unit = (
-        (us, "µs") if us < 999.5 else (us / 1e3, "ms") if us < 999_500 else (us / 1e6, "s")
-    )
-    return f"{format_number(value)} {unit}"
+    power = sum(abs(us) >= 999.5 * 1000**step for step in range(2))
+    return f"{format_number(us / 1000**power)} {('µs', 'ms', 's')[power]}"
 
 
 def time_unit(longest_ns: float) -> tuple[str, int]:

@@ -90,7 +90,9 @@ def failure(error: Row) -> str:
 def ending(summary: Row) -> str:
     how = {"ok": "Finished in", "failed": "Stopped after", "interrupted": "Interrupted after"}
     clock = " of virtual time" if summary["clock"] == "virtual" else ""
-    return f"{how[summary['status']]} {summary['wall_s']:.3f} s{clock}."
+    wall_s = summary["wall_s"]
+    length = format_us(wall_s * 1e6) if 0 < wall_s < 0.1 else f"{wall_s:.3f} s"
+    return f"{how[summary['status']]} {length}{clock}."
 
 
 def results_in(out: Path) -> str:
@@ -149,7 +151,7 @@ def warnings(summary: Row) -> list[str]:
 
 
 def losses(summary: Row) -> list[str]:
-    """Return a line for dropped packets and one for lost ones, each naming the worst edges."""
+    """Return a line each for dropped packets, lost packets, and the nodes' own loss."""
     lines = []
     for fate in ("dropped", "lost"):
         edges = zip(edge_names(summary), summary["edges"], strict=True)
@@ -157,6 +159,9 @@ def losses(summary: Row) -> list[str]:
         parts = [f"{_packets_of(edge[fate], edge['sent'])} on {name}" for name, edge in hit[:3]]
         parts += [f"more on {len(hit) - 3} other edges"] if len(hit) > 3 else []
         lines += [f"{fate.capitalize()}: {'; '.join(parts)}."] if parts else []
+    lossy = {name: node["loss"] for name, node in summary["nodes"].items() if node.get("loss")}
+    if parts := [f"{format_share(share)} in {name}" for name, share in lossy.items()]:
+        lines.append(f"Lost inside nodes: {'; '.join(parts)}.")
     return lines
 
 

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from irispipe import Graph, write_report
 from irispipe.report import history
 from irispipe.report.rates import even_rates
-from irispipe.report.units import format_share
-from irispipe.report.wording import data_size, settings
+from irispipe.report.units import format_share, format_us
+from irispipe.report.wording import data_size, ending, losses, settings
 from tests.kit import kit
 from tests.report.test_report import area, records, text_of
 from tests.report.undrawn import skip_drawing
@@ -140,3 +140,15 @@ def test_no_value_is_below_its_axis(monkeypatch, quantity, low, scale):
 def test_an_axis_of_millions_needs_no_multiplier(monkeypatch):
     axes = axes_of(monkeypatch, "throughput", fast=[2e6, 2e6])
     assert "2M" in [label.get_text() for label in axes.get_yticklabels()]
+
+
+def test_a_node_s_own_loss_is_among_the_losses():
+    summary = slow_chain(False, "1ms")
+    assert losses(summary) == []
+    summary["nodes"]["slow"]["loss"] = 0.3
+    assert losses(summary) == ["Lost inside nodes: 30% in slow."]
+
+
+def test_short_and_negative_times_keep_their_digits():
+    assert ending({"status": "ok", "clock": "real", "wall_s": 0.00149}) == "Finished in 1.49 ms."
+    assert list(map(format_us, (999.4, 999.6, -1500, 2e6))) == ["999 µs", "1 ms", "-1.5 ms", "2 s"]
