@@ -8,7 +8,7 @@ from typing import Any
 from irispipe.report.layout import Place, lay_out
 from irispipe.report.load import Load
 from irispipe.report.units import format_number, format_share, format_us
-from irispipe.report.wording import edge_names, place, shorten, with_replicas
+from irispipe.report.wording import edge_names, place, shorten, shorten_apart, with_replicas
 
 BOX_WIDTH, BOX_HEIGHT, MARGIN = 134, 54, 4
 PAGE_WIDTH = 1000
@@ -58,7 +58,10 @@ def draw_graph(
             return x + at[0] * 136 + side * BOX_WIDTH / 2, y + at[1] * 68
         return x + at[1] * 150, y + at[0] * 62 + side * BOX_HEIGHT / 2
 
-    boxes = [_box(summary, load, name, point(at)) for name, at in places.items()]
+    short = shorten_apart(places, 16)
+    shorter = shorten_apart(places, 12)  # These leave room for the number of replicas.
+    short |= {name: shorter[name] for name in places if summary["nodes"][name].get("replicas")}
+    boxes = [_box(summary, load, name, short[name], point(at)) for name, at in places.items()]
     arrows = []
     for index, name in enumerate(edge_names(summary)):
         start, end = (places[node] for node in ends[index])
@@ -74,7 +77,7 @@ def draw_graph(
     return Diagram(x + BOX_WIDTH / 2 + MARGIN, y + BOX_HEIGHT / 2 + MARGIN, boxes, arrows, sideways)
 
 
-def _box(summary: dict[str, Any], load: Load, name: str, middle: XY) -> dict[str, Any]:
+def _box(summary: dict[str, Any], load: Load, name: str, label: str, middle: XY) -> dict[str, Any]:
     node, busy, blocked = summary["nodes"][name], load.busy[name], load.blocked[name]
     kind = node["type"].rpartition(":")[2] + (f" on {node['host']}" if node["host"] else "")
     has_failed = bool(summary["error"]) and name in summary["error"]["nodes"]
@@ -82,7 +85,7 @@ def _box(summary: dict[str, Any], load: Load, name: str, middle: XY) -> dict[str
     loss = f"{format_share(node['loss'])} loss" if node.get("loss") else ""
     fault = "failed" if has_failed else loss
     return {
-        "name": with_replicas(shorten(name, 12 if node.get("replicas") else 16), node),
+        "name": with_replicas(label, node),
         "about": f"{name}: {node['type']}, in process {place(node)}",
         "type": shorten(kind, 20),
         "text": text + ", " * bool(text and fault),

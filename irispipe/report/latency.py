@@ -21,7 +21,7 @@ from irispipe.report.plots import (
 )
 from irispipe.report.runs import StoredRun
 from irispipe.report.units import format_us, time_unit
-from irispipe.report.wording import route, shorten
+from irispipe.report.wording import route, shorten_apart
 
 Row = dict[str, Any]
 MAX_PLOTTED_PATHS = 6
@@ -135,6 +135,7 @@ def _plot_hops(groups: Mapping[str, list[Row]], title: str, caption: str, csv: s
     totals = {label: sum(h[part] for h in groups[label] for part in _PARTS) for label in groups}
     unit, ns = time_unit(max(totals.values()) * 1000)
     scale = ns / 1000
+    titles = shorten_apart(groups, 16)
     columns = min(len(groups), 2)
     rows = -(-len(groups) // columns)
     with plotting(WIDTH, 0.4 + rows * (0.8 + 0.18 * len(names))) as figure:
@@ -144,12 +145,12 @@ def _plot_hops(groups: Mapping[str, list[Row]], title: str, caption: str, csv: s
             levels = np.repeat([names.index(name) for name in hops], len(_PARTS))
             colours = [*_PARTS.values()] * len(hops)
             axes.barh(levels, widths, 0.7, np.cumsum(widths) - widths, color=colours)
-            axes.set_title(f"{shorten(label, 16)}: {format_us(totals[label])}", fontsize=9)
+            axes.set_title(f"{titles[label]}: {format_us(totals[label])}", fontsize=9)
             axes.set(ylim=(len(names) - 0.5, -0.5), yticks=[], xlabel=f"Time ({unit})")
             axes.locator_params(axis="x", nbins=4)
             axes.tick_params(labelbottom=True)
         for axes in grid[:, 0]:
-            axes.set_yticks(range(len(names)), [shorten(name, 26) for name in names])
+            axes.set_yticks(range(len(names)), list(shorten_apart(names, 26).values()))
             axes.grid(False, axis="y")
         for axes in grid.flat[len(groups) :]:
             axes.remove()

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from irispipe.report.page import data_uri
 from irispipe.report.units import format_number
-from irispipe.report.wording import shorten
+from irispipe.report.wording import shorten, shorten_apart
 
 Floats = NDArray[np.float64]
 Curve = tuple[Floats, Floats]
@@ -107,7 +107,7 @@ def draw_curves(axes: Axes, curves: Mapping[str, Curve], **style: Any) -> dict[s
     """Draw the highest curves in colour with a legend, and the rest in grey. Return the colours."""
     highest = sorted(curves, key=lambda name: -np.nanmean(curves[name][1]))[: len(COLOURS)]
     colours = dict(zip((name for name in curves if name in highest), COLOURS, strict=False))
-    lines, labels = [], [shorten(name) for name in colours]
+    lines, labels = [], list(shorten_apart(colours).values())
     for (name, colour), dashes in zip(colours.items(), _CURVE_DASHES, strict=False):
         lines += axes.plot(*curves[name], color=colour, linestyle=dashes, **style)
     if others := [curve for name, curve in curves.items() if name not in colours]:

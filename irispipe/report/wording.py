@@ -1,6 +1,7 @@
 """The names and warnings that the terminal and the pages give for the parts of a summary."""
 
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,18 @@ def shorten(name: str, longest: int = 36) -> str:
         return f"{start}{arrow}{shorten(end, room - len(start))}"
     half = longest // 2
     return name if len(name) <= longest else f"{name[: longest - half - 1]}…{name[-half:]}"
+
+
+def shorten_apart(names: Iterable[str], longest: int = 36) -> dict[str, str]:
+    """Shorten each name. Names that would then read alike keep the part where they differ."""
+    short = {name: shorten(name, longest) for name in names}
+    apart = dict(short)
+    for name, text in short.items():
+        if len(alike := [other for other in short if short[other] == text]) > 1:
+            same = next(n for n in range(len(name) + 1) if len({it[n : n + 1] for it in alike}) > 1)
+            rest = "…" + name[max(same - 2, 0) :]
+            apart[name] = rest if len(rest) <= longest else f"{rest[: longest - 1]}…"
+    return apart
 
 
 def place(node: Row) -> str:

@@ -66,3 +66,11 @@ def test_of_many_curves_the_highest_are_named():
 def test_a_long_route_keeps_both_ends_of_both_names():
     assert shorten("a-very-long-sender-1 → a-very-long-receiver-2", 21) == "a-ve…er-1 → a-ve…er-2"
     assert shorten("s → a-very-long-receiver-2", 21) == "s → a-very-l…ceiver-2"
+
+
+def test_names_that_differ_only_in_the_middle_are_told_apart():
+    graph = Graph().add("source", "load.source", count=1)
+    for side in ("left", "right"):
+        graph.add(f"denoise_{side}_camera", "load.sink", input="source")
+    names = [box["name"] for box in drawn(graph).boxes]
+    assert names == ["source", "…e_left_camera", "…e_right_camera"]
