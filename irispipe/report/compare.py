@@ -8,7 +8,10 @@ from irispipe.report.runs import StoredRun
 from irispipe.report.wording import Unset, edge_names, place, route, settings
 
 Row = dict[str, Any]
-EDGE_KEYS = ("when_full", "capacity", "capacity_bytes", "delay_us", "busy_poll_us")
+EDGE_KEYS = (
+    *("from_port", "to_port", "when_full", "capacity", "capacity_bytes"),
+    *("delay_us", "busy_poll_us", "max_wait_us"),
+)
 
 
 def differences(runs: list[StoredRun]) -> list[list[Any]]:
@@ -33,7 +36,7 @@ def _conditions(summary: Row) -> Row:
         for name, node in summary["nodes"].items()
     }
     edges = {
-        name: {key: edge[key] for key in EDGE_KEYS} | {"max_wait_us": edge.get("max_wait_us")}
+        name: {key: edge.get(key) for key in EDGE_KEYS}
         for name, edge in zip(edge_names(summary), summary["edges"], strict=True)
     }
     paths = {
@@ -46,8 +49,9 @@ def _conditions(summary: Row) -> Row:
     rest |= {f"({key})": value for key, value in run_options(summary).items()}
     for name, node in summary["nodes"].items():
         for change in node.get("changes", []):
-            key = f"{name}.{change['setting']} (changed to)"
-            rest.setdefault(key, []).append(change["value"])
+            key = f"{name}.{change['setting']}"
+            rest.setdefault(f"{key} (changed to)", []).append(change["value"])
+            rest.setdefault(f"{key} (changed at, µs)", []).append(change["t_us"])
     return nodes | edges | paths | rest
 
 

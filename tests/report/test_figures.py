@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from irispipe import Graph, write_report
-from irispipe.report import history
+from irispipe.report import compare, history
 from irispipe.report.rates import even_rates
+from irispipe.report.runs import StoredRun
 from irispipe.report.units import format_share, format_us
 from irispipe.report.wording import data_size, ending, losses, settings
 from tests.kit import kit
@@ -152,3 +153,14 @@ def test_a_node_s_own_loss_is_among_the_losses():
 def test_short_and_negative_times_keep_their_digits():
     assert ending({"status": "ok", "clock": "real", "wall_s": 0.00149}) == "Finished in 1.49 ms."
     assert list(map(format_us, (999.4, 999.6, -1500, 2e6))) == ["999 µs", "1 ms", "-1.5 ms", "2 s"]
+
+
+def test_runs_differ_in_their_ports_and_in_when_a_setting_changed():
+    runs = [StoredRun(Path(), name, slow_chain(False, "1ms"), None) for name in "ab"]
+    runs[1].summary["edges"][0]["from_port"] = "other"
+    for run, t_us in zip(runs, (10, 20), strict=True):
+        run.summary["nodes"]["slow"]["changes"] = [{"setting": "gain", "value": 2, "t_us": t_us}]
+    assert compare.differences(runs) == [
+        ["source → slow.from_port", "out", "other"],
+        ["slow.gain (changed at, µs)", [10], [20]],
+    ]
