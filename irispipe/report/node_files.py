@@ -94,13 +94,13 @@ class _Result:
         path = self.run_folder / self.name
         if not path.is_dir():
             return self._add_file(path)
-        files = sorted(file for file in path.rglob("*") if file.is_file())
+        files = sorted((file for file in path.rglob("*") if file.is_file()), key=_by_number)
         size = format_bytes(sum(file.stat().st_size for file in files))
         self._add_row(path, f"{format_count(len(files), 'file')}, {size}")
         series = [file for file in files if file.suffix.lower() in _PICTURES]
         if sum(not _NUMBERED.search(file.stem) for file in series) <= MOST_FIGURES:
             series = [file for file in series if _NUMBERED.search(file.stem)]
-        for file in sorted(set(files) - set(series))[:MOST_LISTED]:
+        for file in sorted(set(files) - set(series), key=_by_number)[:MOST_LISTED]:
             self._add_file(file)
         return self._add_series(series)
 
@@ -145,6 +145,11 @@ class _Result:
         except (OSError, SyntaxError, Image.DecompressionBombError):  # A crash can cut it short.
             return "can't be read as a picture"
         return ""
+
+
+def _by_number(file: Path) -> str:
+    """Pad the numbers in a name, so that 9.png sorts before 10.png."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), file.as_posix())
 
 
 def _read_pixels(file: Path, longest: int, fits: bool) -> tuple[str, bool]:

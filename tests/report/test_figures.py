@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from irispipe import Graph, write_report
 from irispipe.report import compare, history
+from irispipe.report.node_files import describe_files
 from irispipe.report.rates import even_rates
 from irispipe.report.runs import StoredRun
 from irispipe.report.units import format_share, format_us
@@ -164,3 +166,12 @@ def test_runs_differ_in_their_ports_and_in_when_a_setting_changed():
         ["source → slow.from_port", "out", "other"],
         ["slow.gain (changed at, µs)", [10], [20]],
     ]
+
+
+def test_the_samples_of_a_series_end_with_its_highest_number():
+    Path("maps").mkdir()
+    for number in range(1, 17):
+        Image.new("L", (1, 1)).save(f"maps/{number}.png")
+    run = StoredRun(Path(), "run", {"nodes": {"mapper": {"files": ["maps"]}}}, None)
+    (series,) = describe_files(run, Path()).series
+    assert [it.link.text for it in series] == [f"maps/{n}.png" for n in (4, 8, 12, 16)]
