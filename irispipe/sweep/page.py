@@ -37,10 +37,6 @@ _FILES = {
 }
 
 
-def _varies(spreads: Spreads, name: str) -> bool:
-    return len({end for spread in spreads[name].values() for end in (spread.min, spread.max)}) > 1
-
-
 def _judge(outcome: Outcome, bounds: list[Bound]) -> str:
     held = all(it.figure in outcome.figures and not it.violation(outcome) for it in bounds)
     return "held" if held else "broken"
@@ -68,7 +64,9 @@ def write_page(
         _write_plot(folder, plotter, plotted)
     asked = [*chosen, *(bound.figure for bound in bounds)]
     results = [name for name in spreads if any(name in outcome.results for _, outcome in rows)]
-    changing = most_telling_first([name for name in results if _varies(spreads, name)])
+    finished = [outcome.results for _, outcome in rows if not outcome.error]
+    varying = [name for name in results if len({row.get(name) for row in finished}) > 1]
+    changing = most_telling_first(varying)
     rates = [name for name in spreads if name.endswith(".rate_hz") and name not in results]
     wanted = dict.fromkeys([*asked, *_MEANINGS, *changing, *rates])
     names = [name for name in wanted if name in spreads]
@@ -79,7 +77,7 @@ def write_page(
             plots.append(
                 to_svg(figure, figure_heading(name), _MEANINGS.get(name, ""), SPREAD_TABLE)
             )
-    steady = {n: next(iter(spreads[n].values())).min for n in results if n not in changing}
+    steady = {name: finished[0][name] for name in results if name not in changing}
     columns = names[:6]
     warnings = defaultdict(list)
     for point, outcome in rows:

@@ -1,7 +1,9 @@
 from pathlib import Path
 
+from irispipe import Node, Payload, setting
 from tests.kit import write_deployment
 from tests.report.browser import cut_off, open_browser, table_rows
+from tests.report.test_report import text_of
 from tests.sweep.running import sweep
 
 
@@ -30,3 +32,19 @@ def test_clock_rates_are_plotted_to_scale(no_pool, no_plots):
     file = write_deployment({"source": {"type": "load.source", "count": 2}, "work": work})
     sweep(f"{file} --clock virtual --vary work.service.clock=250kHz,1GHz --plot wall_s --out out")
     assert "work.service.clock (MHz)" in Path("out/plot.svg").read_text()
+
+
+class Scorer(Node):
+    inputs = {"in": Payload}
+    seen: int = setting(0, "With none, there is no accuracy.")
+
+    def on_packet(self, packet):
+        self.results.update(accuracy=1.0 if self.seen else float("nan"), done=True)
+
+
+def test_a_result_that_some_points_lack_is_not_the_same_at_every_point(no_pool, no_plots):
+    scorer = {"type": f"{__file__}:Scorer", "input": "source"}
+    file = write_deployment({"source": {"type": "load.source", "count": 1}, "scorer": scorer})
+    sweep(f"{file} --clock virtual --vary scorer.seen=0,1 --out out")
+    steady = text_of("out/report.html").split("every point that finished")[1].split("Points")[0]
+    assert steady.split() == ["scorer.done", "true"]
