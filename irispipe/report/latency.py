@@ -63,8 +63,14 @@ def latency_plots(runs: list[StoredRun], csv_folder: CsvFolder) -> tuple[list[Sv
             plots.append(_plot_percentiles(paths[name], title, percentiles_csv))
             groups = {label: path["hops"] for label, path in paths[name].items()}
             caption = "Means in each run."
+        if any(map(_branches, groups.values())):
+            caption += " The path branches, and a packet counts as 0 in a hop that it did not take."
         plots.append(_plot_hops(groups, f"Hops of {name}", f"{caption} {_HOPS_CAPTION}", hops_csv))
     return plots, len(paths) - len(shown)
+
+
+def _branches(hops: list[Row]) -> bool:
+    return len({hop["to"] for hop in hops}) < len(hops)
 
 
 def _hops_by_group(path: Row) -> dict[str, list[Row]]:

@@ -175,3 +175,12 @@ def test_the_samples_of_a_series_end_with_its_highest_number():
     run = StoredRun(Path(), "run", {"nodes": {"mapper": {"files": ["maps"]}}}, None)
     (series,) = describe_files(run, Path()).series
     assert [it.link.text for it in series] == [f"maps/{n}.png" for n in (4, 8, 12, 16)]
+
+
+def test_the_hops_of_a_path_that_branches_say_what_their_means_cover(monkeypatch):
+    skip_drawing(monkeypatch)
+    slow_chain("chain", "1ms")
+    graph = Graph().add("source", "load.source", count=2)
+    graph.add("slow", "load.delay", input="source", service="1ms")
+    graph.add("sink", "load.sink", input=["source", "slow"]).run(out="fork", clock="virtual")
+    assert ["branches" in text_of(write_report(it)) for it in ("chain", "fork")] == [False, True]
