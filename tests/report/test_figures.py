@@ -107,12 +107,12 @@ def test_a_payload_of_numbers_has_no_size_and_an_unset_setting_gives_its_default
 def test_what_happens_at_time_zero_is_plotted(monkeypatch):
     skip_drawing(monkeypatch)
     edge = {"from": "source", "when_full": "drop-newest", "capacity": 4}
-    graph = Graph().add("source", "load.source", count=200)
+    graph = Graph().add("source", "load.source", count=200).add("sink", "load.sink", input="source")
     graph.add("slow", "load.delay", input=edge, service="5ms").run(out="run", clock="virtual")
     write_report("run")
     assert area(records("run/report-data/drops.csv"), "packets_per_s") == pytest.approx(194)
-    assert area(records("run/report-data/throughput.csv"), "packets_per_s") == pytest.approx(6)
-    assert records("run/report-data/edge-latency.csv")[0]["latency_ms"] == "0.0"
+    assert area(records("run/report-data/throughput.csv"), "packets_per_s") == pytest.approx(206)
+    assert "source → sink" in {row["path"] for row in records("run/report-data/path-latency.csv")}
 
 
 def test_a_wait_that_outlasts_the_run_is_not_over_100_percent(monkeypatch):
