@@ -7,14 +7,14 @@ from typing import Any
 
 from irispipe.report.layout import Place, lay_out
 from irispipe.report.load import Load
+from irispipe.report.stacking import XY, stack
 from irispipe.report.units import format_number, format_share, format_us
 from irispipe.report.wording import edge_names, place, shorten, shorten_apart, with_replicas
 
 BOX_WIDTH, BOX_HEIGHT, MARGIN = 134, 54, 4
-PAGE_WIDTH = 1000
+PAGE_WIDTH, PHONE_WIDTH = 1000, 480
 NOTABLE_WAIT = 0.05
 """An edge says how long it was awaited if that was over this share of the run."""
-XY = tuple[float, float]
 
 
 @dataclass
@@ -23,15 +23,17 @@ class Diagram:
     height: float
     boxes: list[dict[str, Any]]
     arrows: list[dict[str, Any]]
-    sideways: bool
 
 
 def draw_graphs(summary: dict[str, Any], load: Load, depths: Sequence[int]) -> dict[str, Diagram]:
     """Return a diagram for `any` window, or else one for a `wide` and one for a `narrow` window."""
     wide = draw_graph(summary, load, depths)
-    if wide.sideways and (narrow := draw_graph(summary, load, depths, True)).width < wide.width:
-        return {"wide": wide, "narrow": narrow}
-    return {"any": wide}
+    if wide.width <= PHONE_WIDTH:
+        return {"any": wide}
+    narrow = draw_graph(summary, load, depths, downwards=True)
+    if narrow.width > PHONE_WIDTH:
+        narrow = _draw_stack(summary, load, depths)
+    return {"wide": wide, "narrow": narrow}
 
 
 def draw_graph(
@@ -58,23 +60,41 @@ def draw_graph(
             return x + at[0] * 136 + side * BOX_WIDTH / 2, y + at[1] * 68
         return x + at[1] * 150, y + at[0] * 62 + side * BOX_HEIGHT / 2
 
-    short = shorten_apart(places, 16)
-    shorter = shorten_apart(places, 12)  # These leave room for the number of replicas.
-    short |= {name: shorter[name] for name in places if summary["nodes"][name].get("replicas")}
-    boxes = [_box(summary, load, name, short[name], point(at)) for name, at in places.items()]
-    arrows = []
-    for index, name in enumerate(edge_names(summary)):
-        start, end = (places[node] for node in ends[index])
-        points = [
-            point(start, 1),
-            *map(point, routes[index]),
-            point(end, 1 if end == start else -1),
-        ]
-        arrow = _arrow(edges[index], load.rates_hz[index], depths[index], summary["wall_s"])
-        curve = _curve(points[::-1] if is_feedback[index] else points, sideways)
-        arrows.append(arrow | {"name": name, "curve": curve, "x": points[1][0], "y": points[1][1]})
+    curves, labels = [], []
+    for (sender, receiver), route, feedback in zip(ends, routes, is_feedback, strict=True):
+        start, end = places[sender], places[receiver]
+        points = [point(start, 1), *map(point, route), point(end, 1 if end == start else -1)]
+        curves.append(_curve(points[::-1] if feedback else points, sideways))
+        labels.append(points[1])
+    boxes = _boxes(summary, load, {name: point(at) for name, at in places.items()})
     x, y = point((layers, across))
-    return Diagram(x + BOX_WIDTH / 2 + MARGIN, y + BOX_HEIGHT / 2 + MARGIN, boxes, arrows, sideways)
+    size = x + BOX_WIDTH / 2 + MARGIN, y + BOX_HEIGHT / 2 + MARGIN
+    return Diagram(*size, boxes, _arrows(summary, load, depths, curves, labels))
+
+
+def _draw_stack(summary: dict[str, Any], load: Load, depths: Sequence[int]) -> Diagram:
+    ends = [(edge["from"], edge["to"]) for edge in summary["edges"]]
+    middles, corners, labels, size = stack(list(summary["nodes"]), ends, (BOX_WIDTH, BOX_HEIGHT))
+    lines = ["M" + " L".join(f"{x:.0f},{y:.0f}" for x, y in points) for points in corners]
+    arrows = _arrows(summary, load, depths, lines, labels)
+    return Diagram(*size, _boxes(summary, load, middles), arrows)
+
+
+def _boxes(summary: dict[str, Any], load: Load, middles: dict[str, XY]) -> list[dict[str, Any]]:
+    short = shorten_apart(middles, 16)
+    shorter = shorten_apart(middles, 12)  # These leave room for the number of replicas.
+    short |= {name: shorter[name] for name in middles if summary["nodes"][name].get("replicas")}
+    return [_box(summary, load, name, short[name], middle) for name, middle in middles.items()]
+
+
+def _arrows(
+    summary: dict[str, Any], load: Load, depths: Sequence[int], curves: list[str], labels: list[XY]
+) -> list[dict[str, Any]]:
+    return [
+        _arrow(summary["edges"][index], load.rates_hz[index], depths[index], summary["wall_s"])
+        | {"name": name, "curve": curves[index], "x": labels[index][0], "y": labels[index][1]}
+        for index, name in enumerate(edge_names(summary))
+    ]
 
 
 def _box(summary: dict[str, Any], load: Load, name: str, label: str, middle: XY) -> dict[str, Any]:

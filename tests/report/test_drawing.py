@@ -6,10 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from irispipe import Graph
-from irispipe.report.diagram import BOX_HEIGHT, BOX_WIDTH, PAGE_WIDTH, draw_graph
+from irispipe.report.diagram import BOX_HEIGHT, BOX_WIDTH, PAGE_WIDTH, draw_graph, draw_graphs
 from irispipe.report.layout import lay_out
 from irispipe.report.load import measure_load
 from irispipe.report.plots import draw_curves, plotting
+from irispipe.report.stacking import stack
 from irispipe.report.wording import shorten
 from tests.kit import kit
 
@@ -44,6 +45,25 @@ def test_a_chain_of_thirty_fits_the_page_and_marks_its_bottleneck():
     for a, b in combinations(diagram.boxes, 2):
         assert abs(a["x"] - b["x"]) > BOX_WIDTH or abs(a["y"] - b["y"]) > BOX_HEIGHT
     assert [box["name"] for box in diagram.boxes if box["is_bottleneck"]] == ["n17"]
+
+
+def test_a_wide_fan_fits_a_phone():
+    graph = Graph().add("source", "load.source", count=2)
+    graph.add("hub", "load.delay", input="source", service="1us")
+    for n in range(9):
+        graph.add(f"sink{n}", "load.sink", input=["source", "hub"])
+    summary = graph.run(clock="virtual").summary
+    narrow = draw_graphs(summary, measure_load(summary), [1] * 19)["narrow"]
+    assert narrow.width < 388
+    assert len({arrow["y"] for arrow in narrow.arrows}) == 19
+
+
+@given(st.lists(st.tuples(*[st.sampled_from("abcdefgh")] * 2), max_size=20))
+def test_in_a_stack_two_senders_never_share_a_stretch_of_a_lane(edges):
+    corners = stack("abcdefgh", edges, (BOX_WIDTH, BOX_HEIGHT)).corners
+    stretches = [(edge[0], *sorted(line[2:4])) for edge, line in zip(edges, corners, strict=True)]
+    for (one, (x, top), (_, bottom)), (other, start, end) in combinations(stretches, 2):
+        assert one == other or x != start[0] or bottom < start[1] or end[1] < top
 
 
 def test_feedback_points_back_at_its_receiver():
