@@ -28,7 +28,7 @@ def figure_heading(figure: str) -> str:
 
 
 def format_figure(figure: str, value: Any) -> str:
-    unit = isinstance(value, int | float) and value >= 0 and unit_ns(figure)
+    unit = isinstance(value, int | float) and unit_ns(figure)
     return format_us(value * unit / 1000) if unit else format_value(value)
 
 

@@ -22,6 +22,7 @@ from irispipe.measure.bottleneck import STARVED
 from irispipe.node import settings_model
 from irispipe.planning.wiring import wire
 from irispipe.recorders import add_recorders
+from irispipe.report.wording import warnings
 from irispipe.result import RunFailed
 from irispipe.sweep.figures import Figures, node_results, runtime_figures
 from irispipe.sweep.inputs import digest, recording_inputs
@@ -176,7 +177,7 @@ def _run(shared: SharedSettings, point: Point, folder: Path) -> Outcome:
         None,
         runtime_figures(summary),
         node_results(summary, [key for key, _ in point.combination]),
-        [f"{name}: {text}" for name, node in summary["nodes"].items() for text in node["warnings"]],
+        warnings(summary),
         summary["bottleneck"]["node"] or summary["bottleneck"]["kind"],
         any(path["under_saturation"] for path in summary["paths"]),
         socket.gethostname(),
