@@ -49,9 +49,10 @@ class GuardedFolder:
         `files` are those in the draft that irispipe wrote. By default it wrote all of them.
         """
         self.check(final, overwrite=True)
-        self.enter_before_move(draft, final, files_at(draft) if files is None else files)
+        # Remove first: once its name has a new stamp, a file of release 0.1.0 is not recognised.
         if draft.is_dir() or final.is_dir():
             self.remove(final)
+        self.enter_before_move(draft, final, files_at(draft) if files is None else files)
         draft.replace(final)
 
     def enter_before_move(self, old: Path, new: Path, files: Iterable[Path]) -> None:

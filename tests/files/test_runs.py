@@ -306,6 +306,14 @@ def test_a_folder_of_the_first_release_is_overwritten_but_for_the_users_files():
     irispipe(f"{run} --overwrite")  # The first rows.csv is still known, though its summary is gone.
 
 
+def test_a_report_of_the_first_release_is_remade_though_its_tables_have_changed():
+    shutil.copytree(FIXTURES, ".", dirs_exist_ok=True, copy_function=shutil.copyfile)
+    table = Path("run/report-data/edges.csv")
+    table.write_text("run,edge\n")
+    assert write_report("run") == write_report("run")
+    assert "sent" in table.read_text()
+
+
 @pytest.mark.parametrize("process", ["main", "worker"])
 def test_a_warning_may_be_any_object(process):
     put("own.py", WARNS)
