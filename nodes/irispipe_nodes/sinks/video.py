@@ -24,7 +24,8 @@ class VideoSink(PictureSink):
     path: Path | None = setting(None, "The file, in the run's folder. Default: `NODE.mp4`.")
     frame_rate: float | None = setting(
         None,
-        "Frames a second. Default: real time, by the first two pictures, within these limits.",
+        f"Frames a second, from {SLOWEST_HZ} to {FASTEST_HZ}. "
+        "Default: real time, by the first two pictures, within those limits.",
         ge=SLOWEST_HZ,
         le=FASTEST_HZ,
     )
