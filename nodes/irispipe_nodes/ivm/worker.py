@@ -38,15 +38,15 @@ ASSUMED_FIELD_OF_VIEW = 60
 SHORTEST_DENOISE_US = 1000
 """Behind `dvs.denoise` the error grows as its window shrinks, and passes 3°/s at half of this."""
 _UNTRUSTED_WARNINGS = {
-    "saturated": "In {:,} windows the events came at the even pace of a saturated bus. Their times "
+    "saturated": "In {} windows the events came at the even pace of a saturated bus. Their times "
     "may be late, so their rotation is not trusted.",
-    "brief": "{:,} windows held too little motion for a speed, and are not trusted. Have the "
+    "brief": "{} windows held too little motion for a speed, and are not trusted. Have the "
     f"binner start one every {BRIEF_US // 1000} ms or more.",
-    "low": "In {:,} windows the motion spanned under half the view's height, as a passing object's "
+    "low": "In {} windows the motion spanned under half the view's height, as a passing object's "
     "would, so they are not trusted.",
-    "flat": "In {:,} windows the camera seemed to travel before a flat scene, where that looks "
+    "flat": "In {} windows the camera seemed to travel before a flat scene, where that looks "
     "like a turn, so they are not trusted. A gyro can settle it.",
-    "noisy": "In {:,} windows too few pixels had texture to fix the rotation within 3°/s, so they "
+    "noisy": "In {} windows too few pixels had texture to fix the rotation within 3°/s, so they "
     "are not trusted. A gyro or longer windows can help.",
 }
 _TRAVEL_PORTS = frozenset({"heading", "flow_field", "depth_map", "depth", "panorama"})
@@ -328,7 +328,7 @@ class Worker(Node):
                 self._report_fusion(self.maps)
             for reason, warning in _UNTRUSTED_WARNINGS.items():
                 if self._calibrated and (count := self.maps.untrusted[reason]):
-                    self.warn(warning.format(count))
+                    self.warn(warning.format(f"{count:,} of {windows:,}"))
 
     def _report_fusion(self, tracker: Tracker) -> None:
         gyro = tracker.gyro

@@ -64,7 +64,7 @@ class EventSink(SlicedSink):
 class BagSink(RosOutput, SlicedSink):
     """Writes a ROS 2 bag in MCAP, with the topics and messages that `ros.sink` would publish.
 
-    Foxglove, Rerun and `ros2 bag play` open it. It needs neither ROS nor an extra.
+    It is meant for Foxglove, Rerun and `ros2 bag play`, and needs neither ROS nor an extra.
     """
 
     default_suffix = ".mcap"
