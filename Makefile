@@ -9,9 +9,9 @@ demo: .venv/has-base
 # The tests start many processes, each of which would otherwise compile the source anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-# Three at once keep two cores busy, since many tests wait.
+# Three at once keep two cores busy, since many tests wait. More threads would only spin.
 test: .venv/has-dev
-	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 # Under the real camera drivers and DDS. Needs Linux, a C compiler and iproute2.
 test-drivers: .venv/has-dev

@@ -46,6 +46,7 @@ def test_fan_out_and_fan_in_lose_nothing(processes):
     graph = Graph().add("source", "load.source", count=3000, size_bytes=100)
     graph.add("delay", "load.delay", input={"from": "source", "capacity": 3}, service="10us")
     graph.add("sink", "load.sink", input=["delay", {"from": "source", "capacity": 1}])
+    earlier = set(psutil.Process().children())  # Dask's tests leave Python's resource tracker.
     result = graph.run(processes=processes)
     summary = json.loads((result.out / "summary.json").read_text())
     assert summary == result.summary
@@ -57,7 +58,7 @@ def test_fan_out_and_fan_in_lose_nothing(processes):
     ]
     pids = {node["pid"] for node in summary["nodes"].values()}
     assert pids == {os.getpid()} if processes == "one" else len(pids - {os.getpid()}) == 3
-    assert not psutil.Process().children()
+    assert set(psutil.Process().children()) <= earlier
 
 
 def test_kept_arrays_never_change_or_stall_the_edge(processes):
