@@ -94,7 +94,7 @@ class RunMonitor:
         self.began_ns = self._clock()
         self.began.set()
 
-    def sample(self, processes: Iterable[tuple[str, int]] = ()) -> None:
+    def sample(self, processes: Iterable[tuple[str, int]] = (), idle: bool = False) -> None:
         """Add a row to the timeline, with the usage of these processes, by name and pid."""
         for name, pid in processes:
             usage = self._usage.setdefault(name, Usage(self._host))
@@ -104,7 +104,7 @@ class RunMonitor:
             return
         everyone = {name: it for host in self.hosts.values() for name, it in host.processes.items()}
         now_ns = self._clock()
-        self.rows.sample(self.whole_table(), now_ns - self.began_ns, now_ns, everyone)
+        self.rows.sample(self.whole_table(), now_ns - self.began_ns, now_ns, everyone, idle)
 
     def whole_table(self) -> CounterTable:
         """Return the counters of all hosts, those of the others as last heard."""

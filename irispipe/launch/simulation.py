@@ -116,18 +116,21 @@ class VirtualRun:
         monitor.begin()
         self._job.on_begin()
         sample_ns, stopped, events = EPOCH_NS, False, itertools.count()
+        just_sampled = False
         while self._interrupts < 2 and all(failure.drains for failure in self._failures):
             if not (event := scheduler.next_event()):
                 if not self._failures and (waits := scheduler.waits()):
                     self._failures.append(describe_standstill(waits))
                 break
             at_ns, task = event
+            idle, just_sampled = just_sampled, False
             if self._failures and not task.driver.inlets:  # Only what was sent drains.
                 scheduler.cancel(task)
             elif sample_ns < at_ns and (stopped or sample_ns <= stop_ns):
                 scheduler.now_ns = sample_ns
-                monitor.sample()
+                monitor.sample(idle=idle)
                 sample_ns += monitor.rows.interval_ns
+                just_sampled = True
             elif not stopped and (
                 (told := self._interrupts or self._told_to_stop) or at_ns > stop_ns
             ):

@@ -34,8 +34,13 @@ class Timeline:
         t_ns: int,
         now_ns: int,
         processes: Mapping[str, Mapping[str, Any]],
+        idle: bool = False,
     ) -> None:
-        """Add a row for `t_ns` after the start, which the table's clock calls `now_ns`."""
+        """Add a row for `t_ns` after the start, which the table's clock calls `now_ns`.
+
+        `idle` says that no node has run since the last row, so the counts needn't be read again.
+        """
+        last = self._rows - 1
         if self._rows == MOST_ROWS:
             self._rows, self.interval_ns = MOST_ROWS // 2, self.interval_ns * 2
             for rows in (self._times, self._edges, self._paths, self._nodes, self._usage):
@@ -43,17 +48,23 @@ class Timeline:
         row = self._rows
         self._rows += 1
         self._times[row] = t_ns / 1e9
+        if idle:
+            self._edges[row], self._paths[row] = self._edges[last], self._paths[last]
+        else:
+            self._count_packets(table, row)
+        nodes = table.nodes[: len(self._plan.nodes)]
+        self._nodes[row] = [(it[BUSY_NS], blocked_ns(it, now_ns)) for it in nodes]
+        for index, place in enumerate(self._places):
+            figures = processes.get(place, {})
+            self._usage[row, index] = figures.get("cpu_s", 0), figures.get("memory_bytes", 0)
+
+    def _count_packets(self, table: CounterTable, row: int) -> None:
         for index in range(len(self._plan.edges)):
             sender, receiver = table.senders[index], table.receivers[index]
             gone = receiver[DELIVERED], sender[DROPPED]
             self._edges[row, index] = sender[SENT], *gone, *table.edge_times[index].totals()
         for index, times in enumerate(table.path_times):
             self._paths[row, index] = times.totals()
-        nodes = table.nodes[: len(self._plan.nodes)]
-        self._nodes[row] = [(it[BUSY_NS], blocked_ns(it, now_ns)) for it in nodes]
-        for index, place in enumerate(self._places):
-            figures = processes.get(place, {})
-            self._usage[row, index] = figures.get("cpu_s", 0), figures.get("memory_bytes", 0)
 
     def describe(self) -> dict[str, Any]:
         edges, paths, nodes, usage = (

@@ -124,6 +124,15 @@ def test_the_bottleneck_is_named(changes, kind, words):
     assert words in bottleneck["sentence"]
 
 
+def test_every_row_of_the_timeline_counts_the_packets_before_it():
+    step_ns = 19_970_000  # The sixth packet comes just before the rows are first thinned out.
+    graph = Graph().add("source", Clock, count=50, step_ns=step_ns, speed=1)
+    out = graph.add("sink", "load.sink", input="source").run(clock="virtual").out
+    timeline = json.loads((out / "timeline.json").read_text())
+    expected = [round(t_s * 1e9) // step_ns + 1 for t_s in timeline["t_s"]]
+    assert timeline["edges"][0]["delivered"] == timeline["paths"][0]["packets"] == expected
+
+
 def test_the_timeline_stays_bounded_and_ends_on_the_totals():
     graph = queue(None, 0.002, "100ms")
     result = graph.run(clock="virtual", duration="600s")
