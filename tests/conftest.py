@@ -17,6 +17,7 @@ DATA = os.environ.get("IRISPIPE_DATA") and Path(os.environ["IRISPIPE_DATA"]).abs
 
 def pytest_collection_finish():
     gc.freeze()  # Otherwise every full collection would walk all the imported modules again.
+    gc.set_threshold(100_000)  # At Python's default, collecting takes a tenth of the time.
 
 
 def _do_without(reason):
