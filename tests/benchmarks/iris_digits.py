@@ -1,7 +1,7 @@
 """MNIST digits through camera → arbiter → binner → IVM → emitter → voter.
 
 The default model is trained on what IVM sees of the first 8,000 digits of MNIST's test set, and
-tested on the other 2,000. Latency is over 100 digits in real time, with all nodes in one process:
+tested on the other 2,000. Latency is over 100 digits in real time, with IVM in its own process:
 from when the packet that closes a digit's last 25 ms window is due, to its row being written. The
 wait for the window to fill is stream time, and comes on top.
 
