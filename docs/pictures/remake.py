@@ -91,7 +91,7 @@ def report():
     """The tutorial's overloaded run."""
     save_examples(DOCS / "tutorial.md")
     irispipe("run centre.toml --set finder.work=60ms --set camera.duration=2s --report --out block")
-    screenshot("block/report.html", "report.png", 1310)
+    screenshot("block/report.html", "report.png", 1292)
 
 
 def live():
