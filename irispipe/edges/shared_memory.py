@@ -39,11 +39,6 @@ _CACHE_LINE = 64
 _INTEGERS = int, np.integer
 
 
-def _address(array: NDArray[Any]) -> int:
-    address: int = array.__array_interface__["data"][0]
-    return address
-
-
 class _Watch(weakref.ref[NDArray[Any]]):
     __slots__ = ("end", "key", "start")
     key: int
@@ -86,7 +81,7 @@ class SharedMemory:
         self._writable = LentMemory(pools[own], 0) if own in pools else None
         mappings = [(own, self._writable), *self.readable.items()]
         self._ranges = [
-            (start := _address(np.frombuffer(memory, np.uint8)), start + len(memory), number)
+            (start := np.frombuffer(memory, np.uint8).ctypes.data, start + len(memory), number)
             for number, memory in mappings
             if memory is not None
         ]
@@ -121,7 +116,7 @@ class SharedMemory:
         return self.share(copy)
 
     def _locate(self, array: NDArray[Any]) -> int | None:
-        address = _address(array)
+        address = array.ctypes.data
         for start, end, number in self._ranges:
             if start <= address < end:
                 return (number << POOL_SHIFT) + address - start
